@@ -1,0 +1,80 @@
+"""Which fold an event belongs to. Stored models and exported code depend on every bit of this."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mvakit.arrays import Array, Float32, Float64, Int64, UInt64
+from mvakit.jit import inline, kernel
+from mvakit.threads import over_rows
+
+GOLDEN = 0x9E3779B97F4A7C15
+NAN_BITS = 0x7FC00000
+
+
+@dataclass(frozen=True)
+class FoldRule:
+    """The fold is the id modulo the number of folds, never negative.
+
+    The id is the value of `expression`, a hash of the model's input `columns`, or the entry
+    number within the file.
+    """
+
+    source: Literal["expression", "hash", "entry"] = "hash"
+    expression: str = ""
+    columns: tuple[int, ...] = ()
+    seed: int = 0
+
+
+def fold_of(event_id: Array, n_folds: int) -> Int64:
+    return (event_id % event_id.dtype.type(n_folds)).astype(np.int64)
+
+
+def feature_hash(x: Float32, columns: tuple[int, ...], seed: int) -> Int64:
+    """A 63-bit id from the float32 bits of these columns. All NaNs are alike, and so are ±0.
+
+    From h = seed, each column gives h = mix(h + GOLDEN + bits); the id is h >> 1.
+    """
+    bits = np.ascontiguousarray(x, np.float32).view(np.uint32)
+    chosen = np.array(columns, np.int64)
+    ids = np.empty(len(x), np.int64)
+    over_rows(lambda rows: _hash(bits[rows], chosen, np.uint64(seed), ids[rows]), len(x), 16384)
+    return ids
+
+
+def uniform(event_id: Array, seed: int) -> Float64:
+    """A number in [0, 1) for each id, unrelated to its fold: rows of one id split together."""
+    return _uniform(event_id.astype(np.uint64), np.uint64(seed))
+
+
+@inline
+def _mix(h: np.uint64) -> np.uint64:
+    """The finaliser of SplitMix64."""
+    h = (h ^ (h >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    h = (h ^ (h >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return h ^ (h >> np.uint64(31))
+
+
+@kernel
+def _hash(bits: Array, columns: Int64, seed: np.uint64, ids: Int64) -> None:
+    for row in range(len(bits)):
+        h = seed
+        for column in columns:
+            value = np.uint64(bits[row, column])
+            size = value & np.uint64(0x7FFFFFFF)
+            if size > np.uint64(0x7F800000):
+                value = np.uint64(NAN_BITS)
+            elif size == 0:
+                value = size
+            h = _mix(h + np.uint64(GOLDEN) + value)
+        ids[row] = h >> np.uint64(1)
+
+
+@kernel
+def _uniform(ids: UInt64, seed: np.uint64) -> Float64:
+    start = _mix(seed + np.uint64(GOLDEN))
+    shares = np.empty(len(ids))
+    for row in range(len(ids)):
+        shares[row] = (_mix(start + ids[row] * np.uint64(GOLDEN)) >> np.uint64(11)) * 2.0**-53
+    return shares

@@ -1,0 +1,31 @@
+"""Sizes past which input is refused. Each lies well above real use; docs/limits.md lists them."""
+
+from typing import NamedTuple
+
+from mvakit.errors import Error
+
+
+class Limit(NamedTuple):
+    most: int
+    of: str
+
+    def check(self, size: int, what: str) -> None:
+        if size > self.most:
+            raise Error(f"{what} is past the limit of {self.most:,} {self.of}.")
+
+
+EXPRESSION_LENGTH = Limit(20_000, "characters in an expression")
+EXPRESSION_DEPTH = Limit(100, "levels of nesting in an expression")
+ANALYSIS_BYTES = Limit(4 << 20, "bytes in an analysis file")
+ANALYSIS_DEPTH = Limit(30, "levels of nesting in an analysis file")
+ANALYSIS_VALUES = Limit(200_000, "values in an analysis file, with aliases expanded")
+CLASSES = Limit(200, "classes")
+CATEGORIES = Limit(255, "values of a categorical feature")
+FEATURES = Limit(100_000, "input values an event")
+FOLDS = Limit(100, "folds")
+TEXT_LINE_BYTES = Limit(16 << 20, "bytes in a line of a text table")
+MODEL_BYTES = Limit(2 << 30, "bytes of arrays in a model, unpacked")
+MODEL_TEXT_BYTES = Limit(512 << 20, "bytes in another tool's model file, unpacked")
+MODEL_HEADER_BYTES = Limit(32 << 20, "bytes in the description of a model")
+MODEL_DEPTH = Limit(30, "levels of nested parts in a model")
+TREE_DEPTH = Limit(500, "levels in a tree")

@@ -1,0 +1,1 @@
+"""Private. Ways to train, as scikit-learn estimators. Each ends in a predictor."""

@@ -1,0 +1,86 @@
+"""The events that a method trains on, after the rules on weights have been applied."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mvakit.arrays import Array, Bool, Float32, Float64
+from mvakit.errors import Error
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """No weight is zero, and their absolute values average 1: no method can depend on the scale."""
+
+    x: Float32  # C order, and possibly the caller's own array: never write to it
+    y: Array  # int32 class index (1 is signal), float64 target, or zeros without labels
+    w: Float64
+    classes: tuple[str, ...] = ()
+    validation: Bool | None = None  # the split that all methods of an analysis share
+    features: tuple[str, ...] = ()
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # as in model.Inputs
+    categorical: tuple[int, ...] = ()  # columns that an analysis declares so
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
+
+    def take(self, rows: Any) -> "TrainingSet":
+        """Some events, with their weights as they are and no validation split."""
+        return replace(self, x=self.x[rows], y=self.y[rows], w=self.w[rows], validation=None)
+
+    def normalised(self) -> "TrainingSet":
+        """Without events of weight zero and at unit scale. Totals must be positive."""
+        data = self
+        if not (counts := self.w != 0).all():
+            validation = None if self.validation is None else self.validation[counts]
+            data = replace(self.take(counts), validation=validation)
+        if not len(data):
+            raise Error("All weights are zero, so there is nothing to learn from.")
+        check_totals(data.y, data.w, data.classes)
+        return replace(data, w=data.w / np.abs(data.w).mean())
+
+    def validation_rows(self, fraction: float, rng: np.random.Generator) -> Bool:
+        """The analysis's validation events, or else that share of each class."""
+        if self.validation is not None:
+            return self.validation
+        chosen = np.zeros(len(self), bool)
+        for group in range(self.n_classes or 1):
+            rows = np.flatnonzero(self.y == group) if self.classes else np.arange(len(self))
+            size = min(round(fraction * len(rows)), len(rows) - 1)
+            chosen[rng.choice(rows, size, replace=False)] = True
+        return chosen
+
+
+def check_totals(y: Array, w: Float64, classes: tuple[str, ...]) -> None:
+    names = [f"class {name!r}" for name in classes] or ["the events"]
+    totals = np.bincount(y, w, len(classes)) if classes else [w.sum()]
+    for name, total in zip(names, totals, strict=True):
+        if not total > 0:
+            raise Error(
+                f"The weights of {name} sum to {total:.6g}, but the total must be positive. "
+                "Check the sign of the weights, or supply more events."
+            )
+
+
+def checked_weights(sample_weight: Any, n_events: int) -> Float64:
+    w = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
+    if w.shape not in ((), (n_events,)):
+        raise Error(f"sample_weight has the shape {w.shape}, but there are {n_events} events.")
+    if not np.isfinite(w).all():
+        raise Error(f"{np.sum(~np.isfinite(w))} of the weights are NaN or infinite.")
+    return np.full(n_events, w) if w.ndim == 0 else w
+
+
+def finite_means(x: Float32, w: Float64) -> Float64:
+    """The mean finite value of each column by |weight|, or 0 where there is none."""
+    size = np.abs(w)
+    means = np.zeros(x.shape[1])
+    for j, column in enumerate(x.T):
+        if (finite := np.isfinite(column)).any():
+            means[j] = np.average(column[finite], weights=size[finite])
+    return means

@@ -1,0 +1,84 @@
+"""From a table of columns to the float32 matrix that predictors take.
+
+Training and scoring both come through here, so that they see the same bits.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from mvakit.arrays import Array, Float32
+from mvakit.errors import Error
+from mvakit.expressions import Expression, Table, parse
+
+
+@dataclass(frozen=True)
+class Inputs:
+    features: tuple[str, ...]
+    missing: tuple[float, ...] = ()  # values that stand for NaN
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of images and waveforms
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)  # text, coded by index
+    root_guards: bool = False  # ROOT's answers to invalid arithmetic, for TMVA's models
+
+    @cached_property
+    def expressions(self) -> tuple[Expression, ...]:
+        return tuple(parse(text, root_guards=self.root_guards) for text in self.features)
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """The columns of the matrix that each feature fills."""
+        spans, start = {}, 0
+        for name in self.features:
+            spans[name] = slice(start, start := start + prod(self.shapes.get(name, ())))
+        return spans
+
+    @property
+    def width(self) -> int:
+        return sum(prod(self.shapes.get(name, ())) for name in self.features)
+
+    def evaluate(self, table: Table) -> Float32:
+        x = np.empty((len(table), self.width), np.float32)
+        start = 0
+        for name, expression in zip(self.features, self.expressions, strict=True):
+            width = prod(self.shapes.get(name, ()))
+            with np.errstate(over="ignore"):
+                values = self._values(name, expression, table)
+                x[:, start : (start := start + width)] = values.reshape(len(table), width)
+        return self._marked(x)
+
+    def accept(self, array: Any) -> Float32:
+        """Check values that are evaluated already."""
+        try:
+            with np.errstate(over="ignore"):
+                x = np.asarray(array, np.float32)
+        except (TypeError, ValueError) as error:
+            raise Error(f"The events are not an array of numbers: {error}.") from None
+        if x.ndim < 2 or prod(x.shape[1:]) != self.width:
+            raise Error(
+                f"The model takes an array of events by {self.width} values, in the order of "
+                f"model.features, but this one has the shape {x.shape}."
+            )
+        return self._marked(x.reshape(len(x), self.width))
+
+    def _values(self, name: str, expression: Expression, table: Table) -> Array:
+        if name in self.categories:
+            found, index = np.unique(expression.labels(table), return_inverse=True)
+            code = {text: number for number, text in enumerate(self.categories[name])}
+            return np.array([code.get(text, np.nan) for text in found], np.float32)[index]
+        if name not in self.shapes:
+            return expression.numbers(table)
+        values = expression.arrays(table)
+        if len(table) and values.shape[1:] != self.shapes[name]:
+            raise Error(
+                f"{table.origin}: {name!r} has the shape {values.shape[1:]} in each event, "
+                f"but {self.shapes[name]} is needed."
+            )
+        return values
+
+    def _marked(self, x: Float32) -> Float32:
+        for mark in self.missing:
+            x = np.where(x == np.float32(mark), np.float32(np.nan), x)
+        return x

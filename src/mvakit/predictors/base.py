@@ -1,0 +1,105 @@
+"""What all predictors share: frozen, typed fields that are checked before any kernel sees them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cache
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, dataclass_transform, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from mvakit.arrays import Array
+from mvakit.errors import Error
+
+KINDS: dict[str, type["Predictor"]] = {}
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class Predictor(ABC):
+    """A function from events by `n_inputs` to events by `n_outputs`.
+
+    A subclass is a frozen dataclass, declared as `class Linear(Predictor, kind="linear")`. Its
+    kind and field names are part of the model file format. Fields are arrays typed as in
+    `mvakit.arrays`, numbers, text, literals, predictors, or tuples of one of these.
+
+    An event's result depends on that event alone, to the bit: not on its neighbours, the size of
+    the batch or the number of threads. Inputs are float32 or float64, and are never changed.
+    Transformations of features return float32, and everything else float64.
+    """
+
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str) -> None:
+        cls.kind = kind
+        KINDS[kind] = dataclass(frozen=True, eq=False, repr=False)(cls)
+
+    def __post_init__(self) -> None:
+        for name, hint in _field_types(type(self)).items():
+            object.__setattr__(self, name, self._conform(name, getattr(self, name), hint))
+        self.check()
+
+    @property
+    @abstractmethod
+    def n_inputs(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def n_outputs(self) -> int: ...
+
+    @abstractmethod
+    def check(self) -> None:
+        """Refuse, through `need`, any fields with which `score` would be unsafe or senseless."""
+
+    @abstractmethod
+    def score(self, x: Array) -> Array: ...
+
+    def need(self, holds: object, what: str) -> None:
+        if not holds:
+            raise Error(f"The model's {self.kind} part is not valid: it needs {what}.")
+
+    def stored(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _field_types(type(self))}
+
+    def parts(self) -> Iterator["Predictor"]:
+        """This predictor and all those inside it."""
+        yield self
+        for value in self.stored().values():
+            for item in value if isinstance(value, tuple) else (value,):
+                if isinstance(item, Predictor):
+                    yield from item.parts()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(self.stored().values())  # cached layouts stay behind
+
+    def __repr__(self) -> str:
+        return f"<{self.kind}: {self.n_inputs} to {self.n_outputs}>"
+
+    def _conform(self, name: str, value: Any, hint: Any) -> Any:
+        origin = get_origin(hint)
+        if origin is tuple:
+            self.need(isinstance(value, tuple | list), f"a list as {name}")
+            return tuple(self._conform(name, item, get_args(hint)[0]) for item in value)
+        if origin is Literal:
+            choices = get_args(hint)
+            self.need(isinstance(value, str) and value in choices, f"one of {choices} as {name}")
+            return value
+        if origin is not None:
+            return self._frozen_array(name, value, get_args(get_args(hint)[-1])[0])
+        wide = {int: Integral, float: Real, bool: bool | np.bool_}
+        self.need(isinstance(value, wide.get(hint, hint)), f"a {hint.__name__} as {name}")
+        return hint(value) if hint in wide else value
+
+    def _frozen_array(self, name: str, value: Any, dtype: type) -> Array:
+        given = np.asarray(value)
+        numeric = "biuf" if np.dtype(dtype).kind == "f" or given.size == 0 else "biu"
+        self.need(given.dtype.kind in numeric and given.ndim, f"{dtype.__name__} values as {name}")
+        array: Array = np.array(given, dtype, order="C")
+        array.flags.writeable = False
+        return array
+
+
+@cache
+def _field_types(cls: Any) -> dict[str, Any]:
+    hints = get_type_hints(cls)
+    return {field.name: hints[field.name] for field in fields(cls)}
