@@ -130,9 +130,9 @@ class _Job:
         given = dict(zip(self.shared_places, shared, strict=True))
         arguments = [given.get(place, item) for place, item in enumerate(self.arguments)]
         # The working folder, BLAS's threads and PyTorch's generator belong to the whole process.
-        with _one_job, chdir(self.folder if os.path.isdir(self.folder) else "."):
-            with _pinned(self.threads):
-                return self.function(*arguments)
+        folder = self.folder if os.path.isdir(self.folder) else "."
+        with _one_job, chdir(folder), _pinned(self.threads):
+            return self.function(*arguments)
 
 
 @contextmanager

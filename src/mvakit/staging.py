@@ -90,7 +90,7 @@ def _locked(work: Path, path: Path) -> Iterator[None]:
 
 def _recover(old: Path, target: Path) -> None:
     """Put back a run that was moved aside for one that never arrived."""
-    if old.exists() and not target.exists():
+    if old.exists() and old.with_name("new").exists():
         old.rename(target)
     elif old.exists():
         _remove(old.rename(old.with_name(f"replaced-{os.urandom(4).hex()}")))
