@@ -1,0 +1,1 @@
+"""Private. From an analysis file to a run folder: reading, training over folds, checking."""

@@ -1,0 +1,45 @@
+"""The selected events of an analysis, in input order."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from mvakit.arrays import Array, Float32, Float64, Int32, Int64
+from mvakit.model.inputs import Inputs
+
+
+@dataclass(frozen=True)
+class Dataset:
+    inputs: Inputs  # names the columns of `x`: every feature of any method
+    x: Float32
+    y: Array  # class index (of two, 1 is signal), target, or zeros without labels
+    weight: Float64  # as given and scaled to yields, never balanced
+    sample: Int32  # index into `samples`
+    file: Int32  # index into `files`
+    entry: Int64
+    event_id: Array  # the user's id, or else the hash or entry number that stands in for it
+    fold: Int64
+    spectators: dict[str, Float64]
+    classes: tuple[str, ...]  # of two: background, then signal
+    samples: tuple[str, ...]
+    files: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def take(self, rows: Any) -> "Dataset":
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        taken: Any = {name: a[rows] for name, a in arrays.items() if isinstance(a, np.ndarray)}
+        spectators = {name: values[rows] for name, values in self.spectators.items()}
+        return replace(self, **taken, spectators=spectators)
+
+    def scalars(self) -> dict[str, Float32]:
+        """The values of each feature that is one number an event."""
+        spans = self.inputs.spans.items()
+        return {name: self.x[:, s.start] for name, s in spans if name not in self.inputs.shapes}
+
+
+def balanced(y: Array, weight: Float64) -> Float64:
+    """Weights with which every class sums to 1."""
+    return weight / np.bincount(y, weight)[y]

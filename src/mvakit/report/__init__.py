@@ -1,0 +1,1 @@
+"""Private. Plots and the HTML page, drawn from the contents of `results.json` alone."""

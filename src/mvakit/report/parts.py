@@ -1,0 +1,34 @@
+"""What a section of the report is made of. All text is plain, and is escaped on the page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib.figure import Figure
+
+Results = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str  # of its PDF file
+    figure: Figure
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    items: Sequence[str | Plot | Table | Code]  # a string is a paragraph
