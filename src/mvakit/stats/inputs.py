@@ -1,0 +1,76 @@
+"""Checks on the arrays and options that users pass to the statistics."""
+
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mvakit.arrays import Bool, Float64
+from mvakit.errors import Error
+
+
+class Scored(NamedTuple):
+    """Events of two classes, each with a positive total and no weight of zero."""
+
+    signal: Bool
+    score: Float64
+    weight: Float64
+
+
+def numbers(name: str, given: Any, size: int | None = None) -> Float64:
+    """One number an event."""
+    try:
+        values = np.asarray(given, np.float64)
+    except (TypeError, ValueError) as error:
+        raise Error(f"{name} must hold numbers: {error}.") from None
+    if values.ndim != 1 or size not in (None, len(values)):
+        events = "event" if size is None else f"of the {size} events"
+        raise Error(f"{name} has the shape {values.shape}. Give one number for each {events}.")
+    return values
+
+
+def weights(name: str, given: Any, size: int | None) -> Float64:
+    if given is None and size is not None:
+        return np.ones(size)
+    values = numbers(name, given, size)
+    if bad := np.sum(~np.isfinite(values)):
+        raise Error(f"{name} is NaN or infinite for {bad} events. Give those a finite weight.")
+    return values
+
+
+def check_present(name: str, values: Float64) -> None:
+    if bad := np.isnan(values).sum():
+        raise Error(f"{name} is NaN for {bad} events. Leave those out, or give them a value.")
+
+
+def check_total(name: str, weight: Float64) -> None:
+    if not len(weight):
+        raise Error(f"There are no events in {name}, or all have the weight zero.")
+    if not (total := weight.sum()) > 0:
+        raise Error(f"The weights of {name} sum to {total:.6g}, but the total must be positive.")
+
+
+def scored(y: Any, score: Any, weight: Any, name: str = "score") -> Scored:
+    label = numbers("y", y)
+    if len(other := label[(label != 0) & (label != 1)]):
+        raise Error(f"y holds {other[0]:g}. Give 1 or true for signal, 0 or false for background.")
+    events = Scored(
+        label == 1, numbers(name, score, len(label)), weights("weight", weight, len(label))
+    )
+    if not (counts := events.weight != 0).all():
+        events = Scored(events.signal[counts], events.score[counts], events.weight[counts])
+    check_present(name, events.score)
+    check_total("the signal", events.weight[events.signal])
+    check_total("the background", events.weight[~events.signal])
+    return events
+
+
+def check_between(
+    name: str, value: Any, low: float, high: float = np.inf, least: bool = False
+) -> None:
+    """Refuse all but a number strictly between the ends, or with `least` also `low` itself."""
+    given: Any = value  # not as a float, which a whole number can overflow
+    if not (isinstance(value, Real) and (low < given < high or (least and given == low))):
+        lower = f"of at least {low:g}" if least else f"above {low:g}"
+        upper = f" and below {high:g}" if high < np.inf else ""
+        raise Error(f"{name} cannot be {value!r}. Give a number {lower}{upper}.")

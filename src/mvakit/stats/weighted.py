@@ -1,0 +1,116 @@
+"""Summaries of values with signed weights. Events whose value is NaN are left out."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mvakit.arrays import Array, Float64, Int64
+from mvakit.stats.inputs import weights
+
+_BLOCK_VALUES = 1 << 20
+
+
+class Estimate(NamedTuple):
+    """A value and its standard error."""
+
+    value: float
+    error: float
+
+
+def effective_size(weight: Any) -> float:
+    """(Σw)²/Σw²: the number of unweighted events that would fix the total as precisely.
+
+    >>> effective_size([2, 2, 2, -2])
+    1.0
+    """
+    w = weights("weight", weight, None)
+    if not w.any():
+        return 0.0
+    w = w / np.abs(w).max()
+    return float(w.sum() ** 2 / np.square(w).sum())
+
+
+def distinct(values: Array) -> tuple[Array, Int64]:
+    """The distinct values in rising order, and each event's index among them."""
+    return np.unique(values, return_inverse=True)
+
+
+def quantiles(values: Array, weight: Float64, shares: Any) -> Float64:
+    """The lowest values at or below which these shares of the weight lie; NaN without events.
+
+    They never fall as the share rises, even where negative weights make the running sum do so.
+    """
+    counts = ~np.isnan(values) & (weight != 0)
+    points, index = distinct(values[counts])
+    below = np.cumsum(np.bincount(index, weight[counts]))
+    if not len(points) or not below[-1] > 0:
+        return np.full(np.shape(shares), np.nan)
+    first = np.searchsorted(np.maximum.accumulate(below), np.multiply(shares, below[-1]))
+    return points[np.where(np.greater_equal(shares, 1), len(points) - 1, first)].astype(float)
+
+
+def variance_of_mean(residual: Float64, weight: Float64) -> float:
+    """Σ(w·r)²/(Σw)², times the n/(n − 1) that is due when residuals are from the sample's mean.
+
+    Here n is the effective size by |w|, which signs cannot bring near zero.
+    """
+    n = effective_size(np.abs(weight))
+    return float(np.square(weight / weight.sum() * residual).sum() * n / max(n - 1, 1))
+
+
+def mean_with_error(values: Array, weight: Float64) -> Estimate:
+    """The weighted mean, or NaN where the total is not positive. Of a mask, an efficiency."""
+    values = np.asarray(values, np.float64)
+    counts = ~np.isnan(values) & (weight != 0)
+    values, weight = values[counts], weight[counts]
+    if not weight.sum() > 0:
+        return Estimate(np.nan, np.nan)
+    mean = float((weight * values).sum() / weight.sum())
+    return Estimate(mean, variance_of_mean(values - mean, weight) ** 0.5)
+
+
+def bin_index(values: Array, edges: Any) -> Int64:
+    """Each value's bin, which holds its lower edge. The end bins take all beyond them."""
+    return np.searchsorted(np.asarray(edges, np.float64)[1:-1], values, side="right")
+
+
+def histogram(values: Array, weight: Float64, edges: Any) -> tuple[Float64, Float64]:
+    """Σw and Σw² in each bin. The end bins take all beyond them, so that no weight is lost."""
+    present = ~np.isnan(values)
+    index, weight, bins = bin_index(values[present], edges), weight[present], len(edges) - 1
+    sums, variances = (np.bincount(index, w, bins).astype(float) for w in (weight, weight**2))
+    return sums, variances
+
+
+def correlation(x: Array, weight: Float64) -> Float64:
+    """Pearson's r of each pair of columns, over the events in which both are finite.
+
+    It is NaN where a column does not vary among those, and clipped to [−1, 1].
+    """
+    width = x.shape[1]
+    origin = np.array([_some_value(column, weight) for column in x.T])
+    total, first, second, mixed = np.zeros((4, width, width))
+    step = max(_BLOCK_VALUES // max(width, 1), 256)
+    for start in range(0, len(x), step):
+        block, w = x[start : start + step] - origin, weight[start : start + step, None]
+        finite = np.isfinite(block)
+        present = np.ones((len(block), 1)) if finite.all() else finite.astype(float)
+        block[~finite] = 0
+        weighted = block * w
+        total += (present * w).T @ present
+        first += weighted.T @ present
+        second += (weighted * block).T @ present
+        mixed += weighted.T @ block
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean, square = first / total, second / total
+        variance = square - mean**2
+        spread = np.sqrt(np.where((total > 0) & (variance > 1e-12 * abs(square)), variance, np.nan))
+        return np.clip((mixed / total - mean * mean.T) / (spread * spread.T), -1, 1)
+
+
+def _some_value(column: Array, weight: Float64) -> float:
+    """A value near the bulk, about which moments lose no digits."""
+    for rows in (slice(1024), slice(None)):
+        if len(found := column[rows][np.isfinite(column[rows]) & (weight[rows] != 0)]):
+            return float(np.median(found))
+    return 0.0
