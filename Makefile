@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test lint constraints clean
+
+demo: $(VENV)/.core  ## simulate an analysis, train on it and write demo-run/report.html
+	$(BIN)/mvakit demo --force
+
+test: $(VENV)/.dev  ## run the tests, the docs' examples among them
+	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)
+
+lint: $(VENV)/.dev  ## style, types and the layering of the packages
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+constraints: $(VENV)/.dev  ## pin the versions that the environment holds now
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
+
+clean:
+	rm -rf $(VENV) build dist src/*.egg-info
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing mvakit in $(VENV) ..."
+	$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing mvakit, its extras and the test tools in $(VENV) ..."
+	$(INSTALL) -e ".[dev]"
+	@touch $@ $(VENV)/.core
