@@ -142,6 +142,9 @@ def _pinned(threads: int) -> Iterator[None]:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)
+        if arrow := sys.modules.get("pyarrow"):
+            stack.callback(arrow.set_cpu_count, arrow.cpu_count())
+            arrow.set_cpu_count(threads)
         stack.enter_context(pool.limit(threads))
         stack.enter_context(threadpool_limits(threads))
         yield

@@ -2,38 +2,44 @@
 
 Kernels release the GIL and run on `mvakit.threads`: Numba's own parallel layer aborts under
 concurrent callers where libgomp is missing, and dies after a fork. Its cache notices changes to
-a kernel's own file only, so each kernel is cached in a folder named after the sources of its
-module and of all the mvakit modules that this imports. Where no folder is writable, kernels
-are compiled anew in each process.
+a kernel's own file only, so each kernel is cached in a folder named after the CPU and the sources
+of its module and of all the mvakit modules that this imports. Where no folder is writable, or
+the disk is full, kernels are compiled anew in each process.
 """
 
 import hashlib
 import os
 import re
-import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 
 _SOURCES = Path(__file__).parent.parent
-_IMPORT = re.compile(rb"^from (mvakit[\w.]*) import (\w*)", re.MULTILINE)
+_IMPORT = re.compile(rb"^from (mvakit[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function on its first call. Arithmetic stays in IEEE order."""
-    options = {"nogil": True, "error_model": "numpy"}
-    root = _cache_root()
-    if root is None:
-        return numba.njit(**options)(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or home)
+    folder = str(root / "mvakit" / _stamp(function.__module__))
     config: Any = numba.config
-    before, config.CACHE_DIR = config.CACHE_DIR, str(root / _stamp(function.__module__))
+    before, config.CACHE_DIR = config.CACHE_DIR, folder
     try:
-        return numba.njit(cache=True, **options)(function)
+        with suppress(OSError, RuntimeError):  # there is nowhere to write
+            os.makedirs(folder, exist_ok=True)
+            if (store := _Cache(function)).cache_path.startswith(folder):
+                compiled._cache = store
     finally:
         config.CACHE_DIR = before
+    return compiled
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -41,33 +47,43 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(nogil=True, error_model="numpy", forceinline=True)(function)
 
 
-@cache
-def _cache_root() -> Path | None:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    root = Path(os.environ.get("NUMBA_CACHE_DIR") or home) / "mvakit"
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=root).close()
-    except OSError:
-        return None
-    return root
+class _Cache(FunctionCache):
+    """A cache whose faults cost a compilation, and never the job."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            found = super().load_overload(sig, target_context)
+        except Exception:  # a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+        # Processes that save at the same moment can leave one's code under the other's signature.
+        return found if found and found.signature.args == getattr(sig, "args", sig) else None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
 
 
 @cache
 def _stamp(module: str) -> str:
-    sources: dict[str, bytes] = {}
+    sources = {"": get_host_cpu_features().encode()}
     waiting = [module]
     while waiting:
         name = waiting.pop()
         if name not in sources:
-            sources[name] = _source(name)
-            for parent, child in _IMPORT.findall(sources[name]):
-                waiting += [parent.decode(), f"{parent.decode()}.{child.decode()}"]
+            sources[name], imported = _source(name)
+            waiting += imported
     return hashlib.sha256(b"".join(sources.values())).hexdigest()[:16]
 
 
 @cache
-def _source(module: str) -> bytes:
+def _source(module: str) -> tuple[bytes, list[str]]:
+    """A module's text, and the names that it imports from mvakit, which may be modules."""
     path = _SOURCES.joinpath(*module.split("."))
     files = (path.with_suffix(".py"), path / "__init__.py")
-    return next((file.read_bytes() for file in files if file.is_file()), b"")
+    text = next((file.read_bytes() for file in files if file.is_file()), b"")
+    imported = []
+    for parent, children in _IMPORT.findall(text):
+        imported += [parent, *(parent + b"." + child for child in re.findall(rb"\w+", children))]
+    return text, [name.decode() for name in imported]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
@@ -16,7 +16,14 @@ from mvakit.errors import Error
 T = TypeVar("T")
 R = TypeVar("R")
 
-_BATCH_VARIABLES = ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK", "NSLOTS", "PBS_NP")
+_BATCH_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "SLURM_CPUS_PER_TASK",
+    "NSLOTS",
+    "PBS_NP",
+    "LSB_DJOB_NUMPROC",
+)
+_CGROUP = Path("/sys/fs/cgroup")
 _MOST_THREADS = 256
 _allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -26,10 +33,17 @@ def cores() -> int:
     """The cores given to this job: the least of its affinity, its quota and the batch system's."""
     found = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
     found += [int(v) for name in _BATCH_VARIABLES if (v := os.environ.get(name, "")).isdigit()]
-    quota = Path("/sys/fs/cgroup/cpu.max")
-    if quota.exists() and not (words := quota.read_text().split())[0].startswith("max"):
-        found.append(-(-int(words[0]) // int(words[1])))
-    return min(filter(None, found), default=1)
+    return min(filter(None, [*found, _quota()]), default=1)
+
+
+def _quota() -> int | None:
+    """A container's share of the processors, rounded up, under either version of cgroups."""
+    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        with suppress(OSError, ValueError):
+            words = " ".join((_CGROUP / name).read_text() for name in names).split()
+            allowed, period = map(int, words)
+            return -(-allowed // period) if allowed > 0 else None
+    return None
 
 
 def count() -> int:
