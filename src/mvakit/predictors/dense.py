@@ -1,34 +1,26 @@
-"""Fully connected networks as plain arrays."""
+"""Fully connected networks as plain arrays, with float32 or 8-bit weights."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
-from mvakit.arrays import Array, Float32, Float64
+from mvakit.arrays import Array, Float32, Float64, Int8
 from mvakit.predictors.base import Predictor
-from mvakit.predictors.linear import affine_map
+from mvakit.predictors.dense_kernel import LEAK, Layout, forward, lay_out
+
+__all__ = ["LEAK", "Activation", "Dense", "Quantised"]
 
 Activation = Literal["identity", "sigmoid", "tanh", "relu", "leaky_relu", "elu", "maxout", "radial"]
-LEAK = 0.01
-
-_ACTIVATIONS: dict[str, Callable[[Float64], Float64]] = {
-    "identity": lambda a: a,
-    "sigmoid": lambda a: 1 / (1 + np.exp(-a)),
-    "tanh": np.tanh,
-    "relu": lambda a: np.maximum(a, 0.0),
-    "leaky_relu": lambda a: np.maximum(a, LEAK * a),
-    "elu": lambda a: np.where(a > 0, a, np.expm1(a)),
-    "maxout": lambda a: np.maximum(a[:, 0::2], a[:, 1::2]),
-    "radial": lambda a: np.exp(-0.5 * a * a),
-}
 
 
 class Dense(Predictor, kind="dense"):
     """Layer k is activations[k](biases[k] + x @ weights[k]), in float64.
 
     `maxout` keeps the larger of each adjacent pair of units, and so halves the width.
+    `leaky_relu` has the slope `LEAK` below zero, and `radial` is exp(-a²/2).
     """
 
     weights: tuple[Float32, ...]
@@ -41,23 +33,73 @@ class Dense(Predictor, kind="dense"):
 
     @property
     def n_outputs(self) -> int:
-        return self._widths()[-1][1]
+        return _widths(self.weights, self.activations)[-1][1]
 
     def check(self) -> None:
-        self.need(0 < len(self.weights) == len(self.biases) == len(self.activations), "layers")
-        for weights, bias, name in zip(self.weights, self.biases, self.activations, strict=True):
-            self.need(weights.ndim == 2 and bias.shape == weights.shape[1:], "one bias a unit")
-            self.need(weights.size and (name != "maxout" or len(bias) % 2 == 0), "whole units")
-        self.need(all(a[1] == b[0] for a, b in pairwise(self._widths())), "layers that fit")
+        _check_layers(self)
 
     def score(self, x: Array) -> Array:
-        for weights, bias, name in zip(self.weights, self.biases, self.activations, strict=True):
-            with np.errstate(over="ignore", invalid="ignore"):
-                x = _ACTIVATIONS[name](affine_map(x, weights.astype(float), bias.astype(float)))
-        return x
+        self.need(x.shape[1] == self.n_inputs, f"{self.n_inputs} inputs")
+        return forward(x, self._layout, self.n_outputs)
 
-    def _widths(self) -> list[tuple[int, int]]:
-        return [
-            (weights.shape[0], weights.shape[1] // (2 if name == "maxout" else 1))
-            for weights, name in zip(self.weights, self.activations, strict=True)
-        ]
+    @cached_property
+    def _layout(self) -> Layout:
+        return lay_out(self.weights, self.biases, self.activations)
+
+
+class Quantised(Predictor, kind="quantised"):
+    """A dense network whose products are of 8-bit integers. Layer k is, in float64,
+
+        q = clip(rint((x - centres[k]) * factors[k]), -127, 127)
+        activations[k]((q @ weights[k]) * scales[k] + biases[k])
+
+    where `rint` rounds halves to even, and the sum `q @ weights[k]` is an exact integer.
+    """
+
+    weights: tuple[Int8, ...]
+    scales: tuple[Float32, ...]
+    biases: tuple[Float32, ...]
+    activations: tuple[Activation, ...]
+    centres: Float64
+    factors: Float64
+
+    @property
+    def n_inputs(self) -> int:
+        return self.weights[0].shape[0]
+
+    @property
+    def n_outputs(self) -> int:
+        return _widths(self.weights, self.activations)[-1][1]
+
+    def check(self) -> None:
+        _check_layers(self)
+        shapes = [bias.shape for bias in self.biases]
+        self.need([scale.shape for scale in self.scales] == shapes, "one scale a unit")
+        self.need(self.centres.shape == self.factors.shape == (len(shapes),), "one grid a layer")
+
+    def score(self, x: Array) -> Array:
+        self.need(x.shape[1] == self.n_inputs, f"{self.n_inputs} inputs")
+        return forward(x, self._layout, self.n_outputs)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        sums = lay_out(self.weights, [np.zeros(len(b)) for b in self.biases], self.activations)
+        scales = np.column_stack([np.concatenate(self.scales), np.concatenate(self.biases)])
+        grids = np.column_stack([self.centres, self.factors])
+        return sums._replace(grids=grids, scales=scales.astype(float))
+
+
+def _check_layers(net: Dense | Quantised) -> None:
+    net.need(0 < len(net.weights) == len(net.biases) == len(net.activations), "layers")
+    for weights, bias, name in zip(net.weights, net.biases, net.activations, strict=True):
+        net.need(weights.ndim == 2 and bias.shape == weights.shape[1:], "one bias a unit")
+        net.need(weights.size and (name != "maxout" or len(bias) % 2 == 0), "whole units")
+    widths = _widths(net.weights, net.activations)
+    net.need(all(a[1] == b[0] for a, b in pairwise(widths)), "layers that fit")
+
+
+def _widths(weights: Sequence[Array], activations: Sequence[str]) -> list[tuple[int, int]]:
+    return [
+        (matrix.shape[0], matrix.shape[1] // (2 if name == "maxout" else 1))
+        for matrix, name in zip(weights, activations, strict=True)
+    ]

@@ -1,0 +1,128 @@
+"""Networks whose weights and activations are ±1, scored with XOR and popcount."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from mvakit.arrays import Array, Bool, Float32, Float64, Int8, Int32, Int64, UInt64
+from mvakit.jit import kernel
+from mvakit.predictors.base import Predictor
+from mvakit.threads import over_rows
+
+
+class Binarised(Predictor, kind="binarised"):
+    """Input bit i is x[columns[i]] > cuts[i], and so 0 for NaN. A set bit stands for +1.
+
+    `weights[k]` is units by words: bit i of a unit is bit i % 64 of its word i // 64, and spare
+    bits are 0. With d = popcount(bits XOR weights), the number of disagreements, a hidden unit
+    is set if d <= limits[k][unit], and an output is bias + scale * (number of bits - 2 * d).
+    """
+
+    n_features: int
+    columns: Int32
+    cuts: Float32
+    weights: tuple[UInt64, ...]
+    limits: tuple[Int32, ...]
+    scale: Float64
+    bias: Float64
+
+    @property
+    def n_inputs(self) -> int:
+        return self.n_features
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.bias)
+
+    @property
+    def widths(self) -> list[int]:
+        """The number of bits that enter each layer."""
+        return [len(self.cuts), *map(len, self.limits)]
+
+    def signs(self, layer: int) -> Int8:
+        """A layer's weights as ±1, inputs by units."""
+        return unpack(self.weights[layer])[:, : self.widths[layer]].T.astype(np.int8) * 2 - 1
+
+    def check(self) -> None:
+        self.need(self.cuts.ndim == 1 and self.columns.shape == self.cuts.shape, "a column a cut")
+        self.need(((self.columns >= 0) & (self.columns < self.n_features)).all(), "real columns")
+        self.need(len(self.weights) == len(self.limits) + 1, "limits for each hidden layer")
+        self.need(self.scale.shape == self.bias.shape, "one scale an output")
+        layers = zip(self.weights, self.widths, [*self.limits, self.bias], strict=True)
+        for words, width, units in layers:
+            self.need(width and units.ndim == 1 and units.size, "an input and a unit in a layer")
+            self.need(words.shape == (len(units), -(-width // 64)), "layers that fit")
+            self.need(not unpack(words[:, -1:])[:, (width - 1) % 64 + 1 :].any(), "spare bits of 0")
+
+    def score(self, x: Array) -> Array:
+        self.need(x.shape[1] == self.n_inputs, f"{self.n_inputs} inputs")
+        counts = np.empty((len(x), self.n_outputs), np.int64)
+        x = np.require(x, np.float32, "CW")
+        over_rows(lambda rows: _disagree(x[rows], *self._layout, counts[rows]), len(x), 512)
+        return self.bias + self.scale * (self.widths[-1] - 2 * counts)
+
+    @cached_property
+    def _layout(self) -> tuple[Array, ...]:
+        words = np.concatenate([layer.T.ravel() for layer in self.weights])
+        limits = np.concatenate([*self.limits, np.zeros(self.n_outputs)]).astype(np.int64)
+        shapes = np.array([layer.shape for layer in self.weights], np.int64)
+        return self.columns.astype(np.uint32), self.cuts, words, limits, shapes
+
+
+def pack(bits: Bool) -> UInt64:
+    """Each row of bits as words."""
+    padded = np.pad(bits, [(0, 0), (0, -bits.shape[1] % 64)])
+    return np.ascontiguousarray(np.packbits(padded, axis=1, bitorder="little")).view("<u8")
+
+
+def unpack(words: UInt64) -> Bool:
+    octets = np.ascontiguousarray(words, "<u8").view(np.uint8)
+    return np.unpackbits(octets, axis=1, bitorder="little").view(bool)
+
+
+@kernel
+def _disagree(
+    x: Float32,
+    columns: Array,
+    cuts: Float32,
+    words: UInt64,
+    limits: Int64,
+    shapes: Int64,
+    out: Int64,
+) -> None:
+    flags = np.zeros(max(shapes[:, 0].max(), 64 * shapes[:, 1].max()), np.uint8)
+    octets = flags[: len(flags) // 8 * 8].view(np.uint64)
+    counts = np.zeros(len(flags), np.int64)
+    for row in range(len(x)):
+        width, first_word, first_unit = len(cuts), 0, 0
+        for i in range(width):
+            flags[i] = x[row, columns[i]] > cuts[i]
+        for layer in range(len(shapes)):
+            units, n_words = shapes[layer, 0], shapes[layer, 1]
+            for i in range(width, 64 * n_words):
+                flags[i] = 0
+            for unit in range(units):
+                counts[unit] = 0
+            for word in range(n_words):
+                bits = np.uint64(0)
+                for k in range(8):  # the product gathers the lowest bits of eight bytes
+                    gathered = octets[8 * word + k] * np.uint64(0x0102040810204080)
+                    bits |= (gathered >> np.uint64(56)) << np.uint64(8 * k)
+                line = words[first_word : first_word + units]
+                for unit in range(units):
+                    counts[unit] += _popcount(bits ^ line[unit])
+                first_word += units
+            most = limits[first_unit : first_unit + units]
+            for unit in range(units):
+                flags[unit] = counts[unit] <= most[unit]
+            width, first_unit = units, first_unit + units
+        for unit in range(width):
+            out[row, unit] = counts[unit]
+
+
+@intrinsic
+def _popcount(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, _, words: builder.ctpop(words[0])

@@ -1,0 +1,129 @@
+"""Networks of any shape, stored as an ONNX graph and run by ONNX Runtime."""
+
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from mvakit import limits
+from mvakit.arrays import Array, UInt8
+from mvakit.errors import Error
+from mvakit.extras import require
+from mvakit.predictors.base import Predictor
+from mvakit.threads import over_rows
+
+# ONNX Runtime picks its routines by the size of the batch, so every batch is padded to this one.
+_BATCH = 16
+_PURPOSE = "Applying a convolutional network"
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+
+
+class Graph(Predictor, kind="onnx"):
+    """`graph` is a serialised ONNX model from float32 events by `n_features` to events by `width`.
+
+    It is data only: standard operators on tensors of known size, with no loops, random numbers,
+    functions or references to other files.
+    """
+
+    graph: UInt8
+    n_features: int
+    width: int
+
+    @property
+    def n_inputs(self) -> int:
+        return self.n_features
+
+    @property
+    def n_outputs(self) -> int:
+        return self.width
+
+    def proto(self) -> Any:
+        """A fresh `onnx.ModelProto`."""
+        onnx = require("onnx", _PURPOSE)
+        from google.protobuf.message import DecodeError
+
+        try:
+            return onnx.ModelProto.FromString(self.graph.tobytes())
+        except DecodeError:
+            raise Error("The model's ONNX graph is damaged. Copy the model again.") from None
+
+    def check(self) -> None:
+        self.need(self.n_features > 0 and self.width > 0, "an input and an output")
+        model = self.proto()
+        graph = model.graph
+        self.need(len(graph.input) == len(graph.output) == 1, "one input and one output")
+        self.need(not (model.functions or model.training_info), "a graph without functions")
+        self.need(not graph.sparse_initializer, "dense weights")
+        tensors = list(graph.initializer)
+        for node in graph.node:
+            standard = node.domain in ("", "ai.onnx") and not node.op_type.startswith(_RANDOM)
+            self.need(standard, f"standard, repeatable operators, not {node.op_type!r}")
+            for item in node.attribute:
+                nested = item.HasField("g") or item.graphs
+                self.need(not nested, f"a graph without loops or branches, not {node.op_type!r}")
+                self.need(not (item.HasField("sparse_tensor") or item.sparse_tensors), "dense data")
+                tensors += [item.t, *item.tensors]
+        outside = any(tensor.external_data or tensor.data_location for tensor in tensors)
+        self.need(not outside, "weights inside the graph, not in other files")
+        self._check_sizes(model)
+
+    def _check_sizes(self, model: Any) -> None:
+        """Work out every tensor's shape afresh, trusting none that the graph declares."""
+        onnx = require("onnx", _PURPOSE)
+        graph, result = model.graph, model.graph.output[0].name
+        del graph.value_info[:], graph.output[:]
+        given = graph.input[0].name, onnx.TensorProto.FLOAT, (_BATCH, self.n_features)
+        graph.input[0].CopyFrom(onnx.helper.make_tensor_value_info(*given))
+        try:
+            graph = onnx.shape_inference.infer_shapes(model, True, True, True).graph
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+            raise Error(f"The model's ONNX graph is not valid: {error}") from None
+        shapes = {
+            value.name: [size.dim_value for size in value.type.tensor_type.shape.dim]
+            for value in graph.value_info
+            if value.type.tensor_type.HasField("shape")
+            and all(size.HasField("dim_value") for size in value.type.tensor_type.shape.dim)
+        }
+        for node in graph.node:
+            known = all(name in shapes for name in node.output if name)
+            self.need(known, f"tensors whose size is fixed, unlike that from {node.op_type!r}")
+        self.need(shapes.get(result) == [_BATCH, self.width], f"{self.width} outputs an event")
+        values = sum(abs(prod(shape)) for shape in shapes.values()) // _BATCH
+        limits.NETWORK_VALUES.check(values, "The network")
+
+    def score(self, x: Array) -> Array:
+        out = np.empty((len(x), self.width))
+        session = self._session
+        name = session.get_inputs()[0].name
+
+        def run(rows: slice) -> None:
+            batch = np.zeros((_BATCH, self.n_features), np.float32)
+            for start in range(rows.start, rows.stop, _BATCH):
+                size = min(_BATCH, rows.stop - start)
+                batch[:size] = x[start : start + size]
+                out[start : start + size] = session.run(None, {name: batch})[0][:size]
+
+        try:
+            over_rows(run, len(x), 2 * _BATCH)
+        except _failures() as error:
+            raise Error(f"ONNX Runtime cannot run the model's network: {error}") from None
+        return out
+
+    @cached_property
+    def _session(self) -> Any:
+        runtime = require("onnxruntime", _PURPOSE)
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.load_model_format", "ONNX")
+        try:
+            return runtime.InferenceSession(self.graph.tobytes(), options, ["CPUExecutionProvider"])
+        except _failures() as error:
+            raise Error(f"ONNX Runtime cannot load the model's network: {error}") from None
+
+
+def _failures() -> tuple[type[Exception], ...]:
+    """ONNX Runtime's exceptions, which share no base class of their own."""
+    state = vars(require("onnxruntime.capi.onnxruntime_pybind11_state", _PURPOSE)).values()
+    return tuple(item for item in state if isinstance(item, type) and issubclass(item, Exception))
