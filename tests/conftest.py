@@ -15,3 +15,13 @@ def shared():
     if not (folder / "data").is_dir():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{folder} is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A Dask client of two worker processes. Its address is `cluster.scheduler.address`."""
+    pytest.importorskip("distributed")
+    from clusters import loopback_cluster
+
+    with loopback_cluster() as client:
+        yield client
