@@ -1,0 +1,1 @@
+"""Where to cut, what that is worth, and whether the classifier can be trusted."""
