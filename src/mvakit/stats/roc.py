@@ -60,6 +60,13 @@ def signal_efficiencies(y: Any, score: Any, weight: Any, backgrounds: Any) -> li
     return [_efficiency(events, roc, background) for background in backgrounds]
 
 
+def auc_terms(events: Scored) -> tuple[float, Float64]:
+    """The AUC, and how far each event moves it. The squares of those terms sum to its variance."""
+    placements, (signal, _, weight) = _placements(events), events
+    auc = float(np.average(placements[signal], weights=weight[signal]))
+    return auc, (placements - auc) * weight / np.bincount(signal, weight)[signal.astype(int)]
+
+
 def _curve(events: Scored) -> Roc:
     points, index = distinct(events.score)
 

@@ -1,0 +1,65 @@
+"""The verdict's sentences on the cut, from its entry in `results.json`."""
+
+from math import isfinite
+from typing import Any
+
+from mvakit.report.wording import measured, number, percent
+
+
+def describe(cut: dict[str, Any]) -> str:
+    s, b = (measured(cut[key], cut[f"{key}_error"]) for key in ("signal", "background"))
+    where = f"Cut at {cut['method']} ≥ {cut['threshold']:.6g}{_aim(cut)}."
+    if cut["merit"] == "on_off":
+        kept = f"That keeps {s} recorded events in the on region and {b} in the off region"
+    else:
+        shares = (percent(cut[f"{key}_efficiency"]) for key in ("signal", "background"))
+        kept = "That keeps {} signal events ({}) over {} background events ({})".format(
+            s, next(shares), b, next(shares)
+        )
+    words = f"{where} {kept}"
+    if isfinite(cut["significance"]):
+        words += (
+            f", for {_figure(cut)} of {measured(cut['significance'], cut['error'])}σ, against "
+            f"{number(cut['without_cut'], 3)}σ without a cut"
+        )
+    words += "."
+    if cut["limited"]:
+        words += " A tighter cut may do better, but too few background events are left to tell."
+    if not cut["scaled"] and cut["merit"] != "on_off":
+        words += (
+            " These yields are the samples' own counts: for expected ones, give each sample a "
+            "weight, total or cross_section."
+        )
+    return words
+
+
+def describe_bins(cut: dict[str, Any]) -> str:
+    binned = cut["binned"]
+    found = sum(entry["cut"] is not None for entry in binned["bins"])
+    if not found:
+        return f"No bin of {cut['spectator']} has enough events for a cut of its own."
+    words = (
+        f"Separate cuts in {found} bin(s) of {cut['spectator']} reach "
+        f"{measured(binned['significance'], binned['error'])}σ, added in quadrature."
+    )
+    if lacking := len(binned["bins"]) - found:
+        words += f" {lacking} further bin(s) have too few events for a cut."
+    if binned["signal_outside"] > 0:
+        words += f" {percent(binned['signal_outside'])} of the signal lies in no bin."
+    return words
+
+
+def _aim(cut: dict[str, Any]) -> str:
+    if cut["efficiency"]:
+        return f" for a {cut['merit'].replace('_', ' ')} of {percent(cut['efficiency'])}"
+    return ", where Punzi's figure of merit is highest" if cut["merit"] == "punzi" else ""
+
+
+def _figure(cut: dict[str, Any]) -> str:
+    if cut["merit"] == "simple":
+        return "an s/√(s+b)"
+    if cut["alpha"]:
+        return "a Li and Ma significance"
+    if uncertainty := cut["background_uncertainty"]:
+        return f"a significance, with the background known to {percent(uncertainty)},"
+    return "a significance"
