@@ -47,7 +47,7 @@ def choose_cuts(outcome: Outcome) -> Findings:
     if signal_class(outcome) is None:
         if settings != CutSettings():
             findings.sentences.append(
-                "No cut was chosen, for that needs two classes or, of several, one named by signal:."
+                "No cut was chosen: that needs two classes, or one that the key signal names."
             )
         return findings
     for name in outcome.methods:
@@ -99,7 +99,7 @@ def _in_full(outcome: Outcome, counted: _Counted, cut: Cut | None) -> Findings:
         findings.warn(
             "few_events",
             f"{subject} {shortage(weight[~signal])}, and no cut keeps {settings.min_background:g} "
-            "effective events of it, so none is quoted. Supply more, or lower the cut's min_background."
+            "effective events of it, so none is quoted. Supply more, or lower min_background."
             if weight[signal].sum() > 0
             else f"No cut is quoted, for {empty} holds no events. Check its expression.",
         )

@@ -12,9 +12,9 @@ def describe(cut: dict[str, Any]) -> str:
     if cut["merit"] == "on_off":
         kept = f"That keeps {s} recorded events in the on region and {b} in the off region"
     else:
-        shares = (percent(cut[f"{key}_efficiency"]) for key in ("signal", "background"))
-        kept = "That keeps {} signal events ({}) over {} background events ({})".format(
-            s, next(shares), b, next(shares)
+        kept = (
+            f"That keeps {s} signal events ({percent(cut['signal_efficiency'])}) over "
+            f"{b} background events ({percent(cut['background_efficiency'])})"
         )
     words = f"{where} {kept}"
     if isfinite(cut["significance"]):

@@ -1,0 +1,135 @@
+"""Seeded pseudo-experiments with a known truth: do the statistics mean what they claim?
+
+python benchmarks/pseudo_experiments.py [EXPERIMENTS]
+"""
+
+import sys
+import time
+
+import numpy as np
+from scipy.special import ndtr
+
+from mvakit import stats
+
+
+# Each way of weighting draws n events whose weighted density is the standard normal.
+def unit(rng, n):
+    return rng.normal(size=n), np.ones(n)
+
+
+def log_normal(rng, n):
+    return rng.normal(size=n), rng.lognormal(0, 1, n)
+
+
+def rising(rng, n):
+    """Importance sampling: the weight grows exponentially with the value."""
+    x = rng.normal(-0.7, 1, n)
+    return x, np.exp(0.7 * x)
+
+
+def signed(rng, n):
+    """A fifth of the weights are negative, as from a next-to-leading-order generator."""
+    return rng.normal(size=n), rng.choice([1.0, -1.0], n, p=[0.8, 0.2])
+
+
+def negative_region(rng, n):
+    """A third of the events are a bump in one place, which their own signs cancel."""
+    bump = rng.random(n) < 1 / 3
+    x = np.where(bump, rng.normal(1, 0.4, n), rng.normal(size=n))
+    return x, np.where(bump, rng.choice([1.0, -1.0], n), 1.0)
+
+
+WEIGHTINGS = (unit, log_normal, rising, signed, negative_region)
+KS_PAIRS = (*((way, way) for way in WEIGHTINGS), *((unit, way) for way in WEIGHTINGS[1:]))
+SHIFT = 1.5  # of the signal, in standard deviations
+SIGNAL, BACKGROUND = 50, 5000
+
+
+def ks_false_alarms(first, second, n, experiments, seed=0):
+    """The share of true nulls rejected at the 5% level."""
+    rng = np.random.default_rng(seed)
+
+    def pvalue():
+        (a, weight_a), (b, weight_b) = first(rng, n), second(rng, n)
+        return stats.ks_test(a, b, weight_a, weight_b).pvalue
+
+    return np.mean([pvalue() < 0.05 for _ in range(experiments)])
+
+
+def coverage(weighting, n, experiments, seed=0):
+    """How often one standard error covers the true AUC, AUC difference and signal efficiency."""
+    rng = np.random.default_rng(seed)
+    auc, blurred_auc = ndtr(SHIFT / 2**0.5), ndtr(SHIFT / 2.5**0.5)
+    truths = auc, auc - blurred_auc, ndtr(SHIFT - 1.2815515655)
+    covered = []
+    for _ in range(experiments):
+        (s, weight_s), (b, weight_b) = weighting(rng, n), weighting(rng, n)
+        y, score, weight = np.repeat([1, 0], n), np.r_[s + SHIFT, b], np.r_[weight_s, weight_b]
+        found = (
+            stats.roc_auc(y, score, weight),
+            stats.auc_difference(y, score, score + rng.normal(0, 0.5, 2 * n), weight),
+            stats.signal_efficiency(y, score, weight, 0.1),
+        )
+        covered.append([abs(f.value - t) <= f.error for f, t in zip(found, truths, strict=True)])
+    return np.mean(covered, axis=0)
+
+
+def true_significance(threshold):
+    s, b = SIGNAL * ndtr(SHIFT - threshold), BACKGROUND * ndtr(-threshold)
+    return np.sqrt(2 * ((s + b) * np.log1p(s / b) - s))
+
+
+def search(rng, n, spread):
+    """Labels, scores and yields, with log-normal background weights."""
+    weight = rng.lognormal(0, spread, n)
+    score = np.r_[rng.normal(SHIFT, 1, n), rng.normal(0, 1, n)]
+    weights = np.r_[np.full(n, SIGNAL / n), weight * BACKGROUND / weight.sum()]
+    return np.repeat([1, 0], n), score, weights
+
+
+def cut_figures(n, spread, experiments, seed=0):
+    """Means of the quoted and true significance, the coverage, and a plain scan's two figures."""
+    rng = np.random.default_rng(seed)
+    rows = []
+    for _ in range(experiments):
+        events = search(rng, n, spread)
+        cut, roc = stats.best_cut(*events), stats.roc_curve(*events)
+        truth = true_significance(cut.threshold)
+        scan = stats.asimov_significance(SIGNAL * roc.signal, BACKGROUND * roc.background)
+        peak = np.nanargmax(scan)
+        plain = scan[peak], true_significance(roc.thresholds[peak])
+        rows.append((cut.significance, truth, abs(cut.significance - truth) <= cut.error, *plain))
+    return np.mean(rows, axis=0)
+
+
+def main(experiments):
+    print(
+        "| Weights of a | Weights of b | 300 events each | 3,000 events each |\n|---|---|---|---|"
+    )
+    for seed, (a, b) in enumerate(KS_PAIRS):
+        rates = (f"{ks_false_alarms(a, b, n, experiments, seed):.1%}" for n in (300, 3000))
+        print("|", " | ".join([a.__name__, b.__name__, *rates]), "|", flush=True)
+
+    print("\n| Weights | AUC | AUC difference | Signal efficiency at 10% |\n|---|---|---|---|")
+    for seed, weighting in enumerate(WEIGHTINGS):
+        rates = (f"{rate:.1%}" for rate in coverage(weighting, 1000, experiments, seed))
+        print("|", " | ".join([weighting.__name__, *rates]), "|", flush=True)
+
+    best = true_significance(np.linspace(0, 5, 5001)).max()
+    print(f"\nThe best possible significance is {best:.3f}.\n")
+    print("| Events a class | σ | Quoted | True | Covered | Plain scan | True there |")
+    print("|---" * 7 + "|")
+    for n, spread in ((2000, 1.5), (2000, 0.0), (10_000, 1.5)):
+        quoted, true, covered, plain, there = cut_figures(n, spread, experiments // 2)
+        figures = f"{quoted:.3f} | {true:.3f} | {covered:.0%} | {plain:.3f} | {there:.3f}"
+        print(f"| {n:,} | {spread} | {figures} |", flush=True)
+
+    rng = np.random.default_rng(0)
+    (a, weight_a), (b, weight_b) = signed(rng, 10**6), log_normal(rng, 10**6)
+    start = time.process_time()
+    stats.ks_test(a, b, weight_a, weight_b)
+    print(f"\nks_test on 1M against 1M events: {time.process_time() - start:.2f} s of one core")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 2000)
