@@ -42,4 +42,4 @@ def located(place: object) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        raise Error(f"{place}: {error}") from None
+        raise type(error)(f"{place}: {error}") from None

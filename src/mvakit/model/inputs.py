@@ -3,7 +3,7 @@
 Training and scoring both come through here, so that they see the same bits.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -38,6 +38,25 @@ class Inputs:
     @property
     def width(self) -> int:
         return sum(prod(self.shapes.get(name, ())) for name in self.features)
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """An expression for each column of the matrix."""
+        return tuple(
+            name + "".join(f"[{k}]" for k in index)
+            for name in self.features
+            for index in np.ndindex(self.shapes.get(name, ()))
+        )
+
+    def columns_of(self, features: tuple[str, ...]) -> Array:
+        return np.concatenate(
+            [np.arange(s.start, s.stop) for s in map(self.spans.__getitem__, features)]
+        )
+
+    def with_features(self, features: tuple[str, ...]) -> "Inputs":
+        shapes = {name: shape for name, shape in self.shapes.items() if name in features}
+        texts = {name: values for name, values in self.categories.items() if name in features}
+        return replace(self, features=features, shapes=shapes, categories=texts)
 
     def evaluate(self, table: Table) -> Float32:
         x = np.empty((len(table), self.width), np.float32)

@@ -64,6 +64,10 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
+def class_colour(index: int, n_classes: int) -> str:
+    return (BACKGROUND, SIGNAL)[index] if n_classes == 2 else colour(index)
+
+
 def values(numbers: Any) -> Float64:
     """Numbers from `results.json`, in which null stands for NaN."""
     return np.array(numbers, np.float64)
