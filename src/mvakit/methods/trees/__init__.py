@@ -1,0 +1,1 @@
+"""One histogram grower, and the methods built on it."""

@@ -1,0 +1,147 @@
+"""AdaBoost, discrete and real, with the extension to more classes of Zhu et al. (2009)."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils._param_validation import StrOptions
+
+from mvakit.arrays import Array, Float64
+from mvakit.jit import kernel
+from mvakit.methods.base import MarginClassifier
+from mvakit.methods.data import TrainingSet
+from mvakit.methods.trees.assembly import assemble, gain_shares
+from mvakit.methods.trees.averages import CRITERIA, FOR_CLASSES, Planter, every_class
+from mvakit.methods.trees.base import COUNT, POSITIVE, TreeMethod
+from mvakit.methods.trees.nodes import Tree
+from mvakit.predictors.base import Predictor
+from mvakit.predictors.links import with_probabilities
+
+_LEAST_SHARE = 1e-3  # real AdaBoost takes the logarithm of shares
+_LEAST_ERROR = 1e-10
+
+
+class AdaBoostClassifier(TreeMethod, MarginClassifier):
+    """Shallow trees, each grown with more weight on the events that those before got wrong.
+
+    `algorithm="discrete"` gives a tree of weighted error ε the vote α = ln((1 − ε)/ε), times
+    `learning_rate`, and multiplies weights by exp(−α·y·h/2), where y and h are ±1. `"real"` votes
+    with each leaf's log-odds instead. Weights keep their sign. The sum of the votes estimates the
+    log-odds. Training ends early at ε ≤ 0 or ε ≥ 1/2; `estimator_errors_` holds each ε.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **TreeMethod._parameter_constraints,
+        "n_estimators": [COUNT],
+        "learning_rate": [POSITIVE],
+        "algorithm": [StrOptions({"discrete", "real"})],
+        "criterion": [FOR_CLASSES],
+        "max_trees": [COUNT, None],
+    }
+    _search_space: ClassVar[dict[str, Any]] = {
+        "max_depth": [2, 3, 4, 5, 6],
+        "learning_rate": {"low": 0.05, "high": 1.0, "log": True},
+        "n_estimators": [200, 400, 800],
+    }
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 400,
+        learning_rate: float = 0.5,
+        algorithm: str = "discrete",
+        criterion: str = "gini",
+        max_depth: int | None = 3,
+        min_samples_leaf: float = 0.01,
+        max_features: Any = None,
+        max_trees: int | None = None,
+        max_bins: int = 255,
+        validation_fraction: float = 0.15,
+        categorical_features: Any = None,
+        monotonic_cst: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.algorithm = algorithm
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.max_trees = max_trees
+        self.max_bins = max_bins
+        self.validation_fraction = validation_fraction
+        self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _train(self, data: TrainingSet) -> Predictor:
+        rng = self._rng()
+        bins, events = self._binned(data, rng)
+        rules = self._rules(CRITERIA[self.criterion], data)
+        planter = Planter.of(data, events, rules, effective=data.w.min() < 0)
+        budgeted = self.max_trees is not None
+        held_out = self._held_out(data, rng, "max_trees") if budgeted else np.zeros(len(data), bool)
+        trees, votes = self._boost(planter, data.w * ~held_out, rng)
+        self.n_estimators_ = len(trees)
+        self.feature_importances_ = gain_shares(trees, len(bins.edges))
+        if data.n_classes == 2:
+            votes = [vote[:, 1:] - vote[:, :1] for vote in votes]
+        forest = assemble(trees, votes, bins, np.zeros(votes[0].shape[1]))
+        return with_probabilities(self._within_budget(forest, data, held_out, averaged=False))
+
+    def _boost(
+        self, planter: Planter, w: Float64, rng: np.random.Generator
+    ) -> tuple[list[Array], list[Float64]]:
+        trees: list[Array] = []
+        votes, errors, taught = [], [], 1.0 * (w != 0)
+        chance = 1 - 1 / planter.n_classes
+        for _ in range(self.n_estimators):
+            tree = planter.grow(w, taught, int(rng.integers(1 << 63)))
+            if not tree.units.weights(tree.sums[0]) > 0:  # negative weights have taken over
+                break
+            shares = planter.values(tree)
+            shares = every_class(shares) if planter.n_classes == 2 else shares
+            error = _error(tree, shares.argmax(axis=1))
+            useless = error >= chance - 1e-9
+            if trees and (useless or error < 0):
+                break
+            trees.append(tree.nodes)
+            errors.append(error)
+            votes.append(self._votes(shares, min(error, chance)))
+            if useless or error <= _LEAST_ERROR:
+                break
+            _reweight(w, planter.y, planter.leaves(tree), np.exp(-votes[-1].clip(-100, 100)))
+        self.estimator_errors_ = np.array(errors)
+        return trees, votes
+
+    def _votes(self, shares: Float64, error: float) -> Float64:
+        """Nodes by classes: what each adds to the log-probabilities, which is 0 on average."""
+        n_classes = shares.shape[1]
+        if self.algorithm == "real":
+            votes = np.log(np.maximum(shares, _LEAST_SHARE))
+        else:
+            alpha = np.log((1 - error) / max(error, _LEAST_ERROR) * (n_classes - 1))
+            votes = alpha * (shares.argmax(axis=1)[:, None] == np.arange(n_classes))
+        return self.learning_rate * (votes - votes.mean(axis=1, keepdims=True))
+
+
+def _error(tree: Tree, verdicts: Array) -> float:
+    """The share of the weight in leaves whose verdict is another class."""
+    weights, others = tree.units.weights(tree.sums), tree.units.targets(tree.sums)
+    by_class = np.column_stack([weights - others.sum(axis=1), others])
+    leaves = np.flatnonzero(tree.nodes["feature"] < 0)
+    return float(1 - by_class[leaves, verdicts[leaves]].sum() / weights[0])
+
+
+@kernel
+def _reweight(w, y, leaves, factors):  # type: ignore
+    """Also restores the mean size of 1."""
+    size = 0.0
+    for i in range(len(w)):
+        w[i] *= factors[leaves[i], np.uint32(y[i])]
+        size += abs(w[i])
+    scale = len(w) / size
+    for i in range(len(w)):
+        w[i] *= scale

@@ -1,0 +1,90 @@
+"""Each value as one byte: 0 if it is missing, and else its bin or category, counted from 1."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mvakit import limits, threads
+from mvakit.arrays import Bool, Float32, UInt8
+from mvakit.jit import kernel
+from mvakit.methods.data import TrainingSet
+
+MOST_BINS = 255
+_SAMPLE = 200_000  # events from which quantiles are taken
+_LARGEST = np.finfo(np.float32).max
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Bin b of feature j ends at `edges[j, b - 1]`, inclusive; for a category that is its value."""
+
+    edges: Float32  # features by 256, padded with infinity
+    categorical: Bool
+    by_row: UInt8  # events by features, for histograms
+    by_column: UInt8  # features by events, for following cuts
+
+    @classmethod
+    def of(cls, data: TrainingSet, max_bins: int, rng: np.random.Generator) -> "Bins":
+        x = data.x
+        chosen = np.sort(rng.choice(len(x), _SAMPLE, replace=False)) if len(x) > _SAMPLE else None
+        sample = x if chosen is None else x[chosen]
+        edges = np.full((x.shape[1], MOST_BINS + 1), np.inf, np.float32)
+        categorical = np.isin(np.arange(x.shape[1]), data.categorical)
+
+        def find_edges(j: int) -> None:
+            if categorical[j]:
+                found = _categories(x[:, j], data.features[j] if data.features else str(j))
+            else:
+                found = cuts(sample[:, j], max_bins)
+            edges[j, : len(found)] = found
+
+        threads.parallel(find_edges, range(x.shape[1]))
+        by_row, by_column = np.empty(x.shape, np.uint8), np.empty(x.shape[::-1], np.uint8)
+        frozen = x.view()
+        frozen.flags.writeable = False  # or the kernel is compiled for both kinds of array
+        threads.over_rows(
+            lambda rows: _encode(frozen, edges, rows.start, rows.stop, by_row, by_column), len(x)
+        )
+        return cls(edges, categorical, by_row, by_column)
+
+
+def cuts(column: Float32, max_bins: int) -> Float32:
+    """Cuts midway between neighbouring values, leaving about as many events in each bin."""
+    ordered = np.sort(np.clip(column[~np.isnan(column)], -_LARGEST, _LARGEST))
+    steps = np.flatnonzero(ordered[1:] != ordered[:-1])
+    if len(steps) >= max_bins:
+        # A value shared by many events fills one bin, and leaves the others to the rest.
+        counts = np.diff(steps, prepend=-1, append=len(ordered) - 1).astype(float)
+        for _ in range(8):
+            counts = np.minimum(counts, counts.sum() / max_bins)
+        filled = np.cumsum(counts)
+        wanted = filled[-1] * np.arange(1, max_bins) / max_bins
+        steps = steps[np.unique(np.searchsorted(filled[:-2], wanted))]
+    below, above = ordered[steps], ordered[steps + 1]
+    middle = below / 2 + above / 2
+    return np.where((below <= middle) & (middle < above), middle, below)
+
+
+def _categories(column: Float32, name: str) -> Float32:
+    values = np.unique(column[~np.isnan(column)])
+    limits.CATEGORIES.check(len(values), f"{name}, with {len(values):,} different values,")
+    return values
+
+
+@kernel
+def _encode(x, edges, start, stop, by_row, by_column):  # type: ignore
+    found = np.empty(256, np.uint32)
+    values = np.empty(256, np.float32)
+    for first in range(start, stop, 256):
+        size = min(256, stop - first)
+        for j in range(x.shape[1]):
+            for i in range(size):
+                values[i], found[i] = x[first + i, j], 0
+            step = 128
+            while step:  # many binary searches in step, so that none waits for its own loads
+                for i in range(size):
+                    found[i] += step * (edges[j, np.uint32(found[i] + step - 1)] < values[i])
+                step >>= 1
+            for i in range(size):
+                code = 0 if np.isnan(values[i]) else found[i] + 1
+                by_row[first + i, j] = by_column[j, first + i] = code
