@@ -9,7 +9,10 @@ import numpy as np
 from mvakit import limits
 from mvakit.arrays import Array, Bool, Float32, Float64, Int32
 from mvakit.predictors.base import Predictor
-from mvakit.predictors.trees.walk import Nodes, add_leaves, around_median, find_leaves
+from mvakit.predictors.trees.deep import Deep, deep_layout
+from mvakit.predictors.trees.nodes import Nodes, left_ranges, splits_by_level
+from mvakit.predictors.trees.shallow import Shallow, shallow_layout
+from mvakit.predictors.trees.walk import add_leaves, around_median, find_leaves
 from mvakit.threads import over_rows
 
 _LEAVES_AT_ONCE = 1 << 18
@@ -75,8 +78,8 @@ class Forest(Predictor, kind="forest"):
         return self.terms[self.term_starts[test] : self.term_starts[test + 1]]
 
     def left_ranges(self, test: int) -> Float64:
-        """Rows of the lowest and highest value that go left, at a special test that is not linear."""
-        return np.repeat(self.terms_of(test), 1 if self.intervals else 2).reshape(-1, 2)
+        """Rows of the lowest and highest value that go left, at a test that is not linear."""
+        return left_ranges(self._nodes, test)
 
     def check(self) -> None:
         self._check_sizes()
@@ -148,10 +151,7 @@ class Forest(Predictor, kind="forest"):
         self.need(
             reached.all() and len(roots) + 2 * len(parents) == len(feature), "one parent a node"
         )
-        level, depth = roots, 0
-        while len(level := level[split[level]]):
-            limits.TREE_DEPTH.check(depth := depth + 1, "A tree of the model")
-            level = np.concatenate([self.left[level], self.right[level]])
+        splits_by_level(self._nodes)  # refuses too many
 
     def _check_tests(self) -> None:
         special, linear, starts, terms = self.special, self.linear, self.term_starts, self.terms

@@ -1,4 +1,4 @@
-"""From trees whose nodes come in any order to a `Forest`, and from a forest to some of its trees."""
+"""From trees whose nodes come in any order to a `Forest`, and back."""
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mvakit import limits
-from mvakit.arrays import Array, Float32, Int64
+from mvakit.arrays import Array, Int64
 from mvakit.errors import Error
 from mvakit.predictors.forest import Forest
+from mvakit.predictors.trees.nodes import at_most, below
+
+__all__ = ["Tree", "assemble", "at_most", "below", "trees_of"]
 
 
 class Tree(NamedTuple):
@@ -30,21 +33,6 @@ class Tree(NamedTuple):
     root: int = 0
     categories: Mapping[int, ArrayLike] = MappingProxyType({})  # by node: the values that go left
     planes: Mapping[int, ArrayLike] = MappingProxyType({})  # by node: a linear test's terms
-
-
-def at_most(threshold: ArrayLike) -> Float32:
-    """The float32 cut that passes the same float32 values as `x <= threshold`."""
-    with np.errstate(over="ignore"):
-        near = np.asarray(threshold).astype(np.float32)
-        return np.where(near > np.asarray(threshold), np.nextafter(near, -np.inf), near)
-
-
-def below(threshold: ArrayLike) -> Float32:
-    """The same for `x < threshold`. Below minus infinity is NaN, which passes nothing."""
-    cut = at_most(threshold)
-    with np.errstate(over="ignore"):
-        lower = np.where(cut == -np.inf, np.nan, np.nextafter(cut, -np.inf))
-    return np.where(cut == np.asarray(threshold), lower, cut)
 
 
 def assemble(trees: Sequence[Tree], n_features: int, base: ArrayLike, **fields: Any) -> Forest:

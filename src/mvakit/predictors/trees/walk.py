@@ -1,30 +1,10 @@
 """One event down one tree at a time. Needs no layout, and takes every kind of split."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from mvakit.arrays import Bool, Float32, Float64, Int32
+from mvakit.arrays import Float32, Float64, Int32
 from mvakit.jit import inline, kernel
-
-
-class Nodes(NamedTuple):
-    """The fields of a `Forest` that the kernels read."""
-
-    starts: Int32
-    feature: Int32
-    threshold: Float32
-    left: Int32
-    right: Int32
-    missing_left: Bool
-    cover: Float32
-    value: Float64
-    output: Int32
-    special: Int32
-    linear: Bool
-    term_starts: Int32
-    terms: Float64
-    intervals: bool
+from mvakit.predictors.trees.nodes import Nodes
 
 
 @kernel

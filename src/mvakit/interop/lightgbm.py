@@ -1,0 +1,155 @@
+"""LightGBM's text models, read without LightGBM."""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+
+from mvakit import limits
+from mvakit.arrays import Array, Float32
+from mvakit.errors import Error, listing
+from mvakit.interop.ensembles import foreign_model, linked, reading, whole_number_ranges
+from mvakit.model.model import Model
+from mvakit.predictors.trees.assemble import Tree, assemble, at_most, below
+
+_LINKS = {
+    "binary": "sigmoid",
+    "cross_entropy": "sigmoid",
+    "multiclass": "softmax",
+    "multiclassova": "sigmoid",
+    **dict.fromkeys(["regression", "regression_l1", "huber", "fair", "quantile", "mape", "custom"]),
+    **dict.fromkeys(["poisson", "gamma", "tweedie"], "exp"),
+}
+_ZERO = np.float32(1e-35)  # LightGBM reads any value up to this size as 0
+_CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of `decision_type`; the next two say what is missing
+_NOTHING_MISSING, _ZERO_MISSING = 0, 1
+
+
+def from_lightgbm(text: bytes) -> Model:
+    """A model whose score is that of `Booster.predict`."""
+    with reading("LightGBM"):
+        body, end, footer = text.decode().replace("\r\n", "\n").partition("\nend of trees")
+        if not end:
+            raise ValueError("it stops before the end of its trees")
+        header, *blocks = map(_entries, body.split("\nTree="))
+        objective, scale = _objective(header)
+        n_outputs, names = int(header["num_tree_per_iteration"]), header["feature_names"].split(" ")
+        limits.CLASSES.check(n_outputs, "The model")
+        limits.FEATURES.check(len(names), "The model")
+        declared = len(header["tree_sizes"].split()) if "tree_sizes" in header else len(blocks)
+        if len(blocks) != declared or len(blocks) % n_outputs:
+            raise ValueError("it does not hold the number of trees that it declares")
+        if "average_output" in header:
+            scale /= len(blocks) // n_outputs
+        trees = [_tree(block, k % n_outputs, scale) for k, block in enumerate(blocks)]
+        n_features = int(header["max_feature_idx"]) + 1
+        forest = assemble(trees, n_features, np.zeros(n_outputs), intervals=True)
+        return foreign_model(
+            linked(forest, _LINKS[objective]),
+            names,
+            _category_names(header, footer),
+            ("0", "1") if objective == "binary" else (),
+            source="LightGBM",
+            method=objective,
+        )
+
+
+def _entries(block: str) -> dict[str, str]:
+    return dict(line.partition("=")[::2] for line in block.split("\n"))
+
+
+def _objective(header: dict[str, str]) -> tuple[str, float]:
+    """Its name, and the factor on the sum of the trees."""
+    name, *words = header.get("objective", "custom").split()
+    options = dict(word.partition(":")[::2] for word in words)
+    if name not in _LINKS:
+        raise Error(
+            f"LightGBM's objective {name[:60]!r} is not supported, only "
+            f"{listing(_LINKS, len(_LINKS))}."
+        )
+    if unknown := sorted(options.keys() - {"sigmoid", "num_class"}):
+        raise Error(f"The option {unknown[0][:60]!r} of LightGBM's objective is not supported.")
+    return name, float(options.get("sigmoid", 1))
+
+
+def _tree(block: dict[str, str], output: int, scale: float) -> Tree:
+    """The splits come first and the leaves after them."""
+    if block.get("is_linear", "0") != "0":
+        raise Error("LightGBM's linear_tree is not supported: its leaves are not constants.")
+    value = _numbers(block, "leaf_value", float) * scale
+    feature, decision = _numbers(block, "split_feature"), _numbers(block, "decision_type")
+    threshold = _numbers(block, "threshold", float)
+    left, right = _numbers(block, "left_child"), _numbers(block, "right_child")
+    n_splits = int(block["num_leaves"]) - 1
+    sizes = {len(value) - 1, *map(len, (feature, decision, threshold, left, right))}
+    if sizes != {n_splits} or (feature < 0).any() or (np.maximum(left, right) >= n_splits).any():
+        raise ValueError("a tree's entries do not fit its number of leaves")
+    categorical, missing = decision & _CATEGORICAL > 0, decision >> 2 & 3
+    default_left = np.where(
+        missing == _NOTHING_MISSING, threshold >= 0, decision & _DEFAULT_LEFT > 0
+    )
+    cut = np.where(
+        threshold < 0, np.minimum(threshold, below(-_ZERO)), np.maximum(threshold, _ZERO)
+    )
+    tests = _categories(block, np.flatnonzero(categorical), threshold)
+    zero_apart = ~categorical & (missing == _ZERO_MISSING) & (default_left != (threshold >= 0))
+    for node in np.flatnonzero(zero_apart):
+        tests[node] = _ranges_around_zero(at_most(cut[node]))
+    counts = np.r_[_numbers(block, "internal_count", float), _numbers(block, "leaf_count", float)]
+    at_leaves = np.full(len(value), -1)
+    return Tree(
+        feature=np.r_[feature, at_leaves],
+        threshold=np.r_[cut, at_leaves],
+        left=np.r_[np.where(left < 0, n_splits + ~left, left), at_leaves],
+        right=np.r_[np.where(right < 0, n_splits + ~right, right), at_leaves],
+        value=np.r_[np.zeros(n_splits), value],
+        missing_left=np.r_[default_left & ~categorical, at_leaves],
+        cover=counts if len(counts) == n_splits + len(value) else 1.0,
+        output=output,
+        categories=tests,
+    )
+
+
+def _numbers(block: dict[str, str], key: str, kind: type = np.int64) -> Array:
+    return np.array(block.get(key, "").split(), kind)
+
+
+def _ranges_around_zero(cut: Float32) -> Array:
+    """The values that go left where zero is missing, and takes the other way than its neighbours."""
+    if cut < 0:
+        return np.array([-np.inf, cut, -_ZERO, _ZERO])
+    above = [np.nextafter(_ZERO, np.inf), cut] if cut > _ZERO else []
+    return np.array([-np.inf, below(-_ZERO), *above])
+
+
+def _categories(block: dict[str, str], nodes: Array, threshold: Array) -> dict[int, Array]:
+    """At these nodes the threshold is the number of a set of bits."""
+    words, bounds = _numbers(block, "cat_threshold", np.uint32), _numbers(block, "cat_boundaries")
+    sets = threshold[nodes].astype(np.int64)
+    if len(set(sets)) != len(sets) or (sets < 0).any() or (np.diff(bounds, prepend=0) < 0).any():
+        raise ValueError("its sets of categories overlap")
+    tests = {}
+    for node, number in zip(nodes, sets, strict=True):
+        own = words[bounds[number] : bounds[number + 1]].astype("<u4").view(np.uint8)
+        ranges = whole_number_ranges(np.flatnonzero(np.unpackbits(own, bitorder="little")))
+        ranges[ranges == 0] = -below(1.0)  # values are rounded towards zero
+        tests[node] = ranges
+    return tests
+
+
+def _category_names(header: dict[str, str], footer: str) -> dict[int, list[Any]]:
+    """The categories of the DataFrame that it was trained on."""
+    names = json.loads(footer.partition("\npandas_categorical:")[2].strip() or "null") or []
+    infos = header.get("feature_infos", "").split()
+    columns = {j for j, info in enumerate(infos) if info != "none" and not info.startswith("[")}
+    if declared := re.search(r"\n\[categorical_feature: ([\d,]+)\]", footer):
+        columns |= set(map(int, declared[1].split(",")))
+    if len(columns) == len(names):
+        return dict(zip(sorted(columns), names, strict=True))
+    if not all(isinstance(value, str) for known in names for value in known):
+        raise Error(
+            "The LightGBM model does not say which features its numeric pandas categories belong "
+            "to. Train it on plain columns, naming them in categorical_feature."
+        )
+    return {}

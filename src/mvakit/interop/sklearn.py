@@ -1,0 +1,148 @@
+"""Fitted scikit-learn trees, forests and boosted trees."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mvakit import limits
+from mvakit.arrays import Array
+from mvakit.errors import Error, listing
+from mvakit.interop.ensembles import foreign_model, linked
+from mvakit.model.model import Model
+from mvakit.predictors.base import Predictor
+from mvakit.predictors.trees.assemble import Tree, assemble
+
+_Reading = tuple[Predictor, dict[int, list[Any]]]  # with the categories that are text, by column
+_LINKS = {
+    "IdentityLink": None,
+    "LogLink": "exp",
+    "LogitLink": "sigmoid",
+    "HalfLogitLink": "sigmoid",
+}
+_LINKS |= {"MultinomialLogit": "softmax"}
+
+
+def from_sklearn(fitted: Any) -> Model:
+    """A model whose score is that of `predict_proba`, for the second of two classes, or `predict`."""
+    name = type(fitted).__name__
+    if name not in _READERS or not type(fitted).__module__.startswith("sklearn."):
+        raise Error(
+            f"A {name} of {type(fitted).__module__.partition('.')[0]} cannot be imported. Give the "
+            f"path of a saved model, or scikit-learn's {listing(_READERS, len(_READERS))}."
+        )
+    if not any(hasattr(fitted, part) for part in ("tree_", "estimators_", "_predictors")):
+        raise Error(f"This {name} is not fitted. Call its fit first.")
+    classes = getattr(fitted, "classes_", ())
+    if len(classes) and getattr(fitted, "n_outputs_", 1) > 1:
+        raise Error(f"A {name} with several labels an event is not supported.")
+    limits.CLASSES.check(len(classes), f"The {name}")
+    predictor, categories = _READERS[name](fitted)
+    names = getattr(fitted, "feature_names_in_", [f"x{j}" for j in range(fitted.n_features_in_)])
+    return foreign_model(predictor, names, categories, classes, source="scikit-learn", method=name)
+
+
+def _tree(member: Any, value: Array, output: int = 0) -> Tree:
+    nodes = member.tree_
+    feature = np.where(nodes.children_left < 0, -1, nodes.feature)
+    children = nodes.children_left, nodes.children_right
+    missing_left, cover = nodes.missing_go_to_left, nodes.n_node_samples
+    return Tree(feature, nodes.threshold, *children, value, missing_left, cover, output)
+
+
+def _averaged(fitted: Any) -> _Reading:
+    members = getattr(fitted, "estimators_", [fitted])
+    outputs = slice(1, 2) if len(getattr(fitted, "classes_", ())) == 2 else slice(None)
+    values = [m.tree_.value.reshape(m.tree_.node_count, -1)[:, outputs] for m in members]
+    trees = [_tree(m, value / len(members)) for m, value in zip(members, values, strict=True)]
+    return assemble(trees, fitted.n_features_in_, np.zeros(values[0].shape[1])), {}
+
+
+def _adaboost(fitted: Any) -> _Reading:
+    """Each tree votes 1 for its class and -1/(K - 1) for the others, over K - 1 in the softmax."""
+    others, members = fitted.n_classes_ - 1, fitted.estimators_
+    if not hasattr(members[0], "tree_") or not others:
+        raise Error("An AdaBoostClassifier is supported only with trees and two classes or more.")
+    votes = np.where(np.eye(others + 1), 1, -1 / others) / others
+    votes = votes[:, 1:] * 2 if others == 1 else votes
+    shares = fitted.estimator_weights_[: len(members)] / fitted.estimator_weights_.sum()
+    trees = [
+        _tree(member, share * votes[member.tree_.value[:, 0].argmax(axis=1)])
+        for member, share in zip(members, shares, strict=True)
+    ]
+    forest = assemble(trees, fitted.n_features_in_, np.zeros(votes.shape[1]))
+    return linked(forest, "sigmoid" if others == 1 else "softmax"), {}
+
+
+def _boosted(fitted: Any) -> _Reading:
+    if fitted.init not in (None, "zero"):
+        raise Error(
+            f"Boosting that starts from init={type(fitted.init).__name__} is not supported."
+        )
+    link = type(fitted._loss.link).__name__
+    scale = 2 if link == "HalfLogitLink" else 1
+    base = fitted._raw_predict_init(np.zeros((1, fitted.n_features_in_), np.float32))[0]
+    trees = [
+        _tree(member, scale * fitted.learning_rate * member.tree_.value[:, 0], output)
+        for stage in fitted.estimators_
+        for output, member in enumerate(stage)
+    ]
+    return linked(assemble(trees, fitted.n_features_in_, scale * base), _LINKS[link]), {}
+
+
+def _histogram_boosted(fitted: Any) -> _Reading:
+    link = type(fitted._loss.link).__name__
+    if link not in _LINKS or link == "HalfLogitLink":
+        raise Error(f"A loss with scikit-learn's {link} is not supported in histogram boosting.")
+    columns, known, texts = np.arange(fitted.n_features_in_), [], {}
+    if fitted.is_categorical_ is not None:  # its trees see the categorical columns first
+        columns = np.argsort(~fitted.is_categorical_, kind="stable")
+        encoder = fitted._preprocessor.named_transformers_["encoder"]
+        for column, values in zip(columns, encoder.categories_, strict=False):
+            values = values[values == values]  # without NaN
+            if values.dtype.kind not in "biuf":
+                texts[column], values = values.tolist(), np.arange(len(values))
+            known.append(values.astype(np.float32))
+    trees = [
+        _histogram_tree(member, output, columns, known)
+        for stage in fitted._predictors
+        for output, member in enumerate(stage)
+    ]
+    forest = assemble(trees, len(columns), fitted._baseline_prediction.ravel())
+    return linked(forest, _LINKS[link]), texts
+
+
+def _histogram_tree(member: Any, output: int, columns: Array, known: list[Array]) -> Tree:
+    """An unknown category goes with the missing values, so those that do not are listed."""
+    nodes = member.nodes
+    categorical = (nodes["is_categorical"] > 0) & (nodes["is_leaf"] == 0)
+    swapped = categorical & (nodes["missing_go_to_left"] > 0)
+    categories = {}
+    for node in np.flatnonzero(categorical).tolist():
+        values = known[nodes["feature_idx"][node]]
+        words = member.raw_left_cat_bitsets[nodes["bitset_idx"][node]].astype("<u4")
+        goes_left = np.unpackbits(words.view(np.uint8), bitorder="little")[: len(values)] > 0
+        categories[node] = values[goes_left ^ swapped[node]]
+    return Tree(
+        feature=np.where(nodes["is_leaf"], -1, columns[nodes["feature_idx"]]),
+        threshold=nodes["num_threshold"],
+        left=np.where(swapped, nodes["right"], nodes["left"]),
+        right=np.where(swapped, nodes["left"], nodes["right"]),
+        value=nodes["value"],
+        missing_left=(nodes["missing_go_to_left"] > 0) & ~categorical,
+        cover=nodes["count"],
+        output=output,
+        categories=categories,
+    )
+
+
+_FAMILIES: dict[str, Callable[[Any], _Reading]] = {
+    **dict.fromkeys(["DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees"], _averaged),
+    "GradientBoosting": _boosted,
+    "HistGradientBoosting": _histogram_boosted,
+}
+_READERS = {
+    family + task: read
+    for family, read in _FAMILIES.items()
+    for task in ("Classifier", "Regressor")
+} | {"AdaBoostClassifier": _adaboost}

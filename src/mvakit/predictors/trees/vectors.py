@@ -1,0 +1,112 @@
+"""A 512-bit value for kernels. LLVM splits it into whatever registers the processor has.
+
+Nothing here checks a bound: `load` and `store` take a row of a C-ordered array of 64 bytes a row.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, register_model
+
+from mvakit.arrays import UInt8
+
+BYTES = 64
+WINDOW = 8  # the number of cuts that `count_below` compares at once
+_WORDS = ir.VectorType(ir.IntType(64), BYTES // 8)
+
+
+class _Bits(types.Type):
+    pass
+
+
+_BITS = _Bits("mvakit.Bits")
+
+
+@register_model(_Bits)
+class _BitsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _WORDS)
+
+
+def empty_rows(n_rows: int) -> UInt8:
+    """Room for that many values, each on a cache line of its own."""
+    room = np.empty((n_rows + 1) * BYTES, np.uint8)
+    start = -room.ctypes.data % BYTES
+    return room[start : start + n_rows * BYTES].reshape(n_rows, BYTES)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, step: int, to: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    return builder.bitcast(
+        builder.gep(data, [builder.mul(index, index.type(step))]), to.as_pointer()
+    )
+
+
+def _spread(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
+
+
+@intrinsic
+def load(typing: Any, rows: Any, row: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, BYTES, _WORDS), align=1)
+
+    return _BITS(rows, row), emit
+
+
+@intrinsic
+def store(typing: Any, rows: Any, row: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _address(context, builder, signature, args, BYTES, _WORDS), align=1)
+
+    return types.void(rows, row, _BITS), emit
+
+
+@intrinsic
+def repeated(typing: Any, byte: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _spread(builder, builder.mul(args[0], args[0].type(0x0101010101010101)), _WORDS)
+
+    return _BITS(types.int64), emit
+
+
+def _operation(emit: Callable[..., Any], second: Any) -> Any:
+    def declare(typing: Any, bits: Any, other: Any) -> Any:
+        return _BITS(_BITS, second), lambda context, builder, signature, args: emit(builder, *args)
+
+    return intrinsic(declare)
+
+
+both = _operation(lambda builder, a, b: builder.and_(a, b), _BITS)
+either = _operation(lambda builder, a, b: builder.or_(a, b), _BITS)
+differ = _operation(lambda builder, a, b: builder.xor(a, b), _BITS)
+up = _operation(lambda builder, a, n: builder.shl(a, _spread(builder, n, _WORDS)), types.int64)
+down = _operation(lambda builder, a, n: builder.lshr(a, _spread(builder, n, _WORDS)), types.int64)
+
+
+@intrinsic
+def count_below(typing: Any, cuts: Any, first: Any, value: Any) -> Any:
+    """How many of the `WINDOW` float32 cuts from `first` on are below the value."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats = ir.VectorType(ir.FloatType(), WINDOW)
+        window = builder.load(_address(context, builder, signature, args, 1, floats), align=4)
+        flags = builder.fcmp_ordered("<", window, _spread(builder, args[2], floats))
+        word = builder.zext(builder.bitcast(flags, ir.IntType(WINDOW)), ir.IntType(64))
+        return builder.ctpop(word)
+
+    return types.uint64(cuts, first, types.float32), emit
+
+
+@intrinsic
+def any_set(typing: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = builder.bitcast(args[0], ir.IntType(8 * BYTES))
+        return builder.icmp_unsigned("!=", whole, whole.type(0))
+
+    return types.boolean(_BITS), emit
