@@ -1,0 +1,1 @@
+"""Methods that end in a linear form, and the optimiser that they share."""

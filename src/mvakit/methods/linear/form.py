@@ -1,0 +1,39 @@
+"""What every method that ends in a linear form shows of it."""
+
+from typing import Any
+
+import numpy as np
+
+from mvakit.arrays import Float64
+from mvakit.methods import moments
+from mvakit.methods.base import Estimator
+from mvakit.methods.data import TrainingSet
+from mvakit.methods.transformations import column_names
+from mvakit.predictors.linear import Linear
+
+
+class LinearForm(Estimator):
+    """Sets `coef_` and `intercept_`, shaped as in scikit-learn, and reports them."""
+
+    def _form(self, data: TrainingSet, weights: Float64, bias: Float64) -> Linear:
+        form = Linear(weights, bias)
+        self.coef_, self.intercept_ = (
+            (weights.T, bias) if data.classes else (weights[:, 0], bias[0])
+        )
+        per_sigma = weights * moments.spread(data.x, data.w)[:, None]
+        self._coefficients = {
+            "features": column_names(data),
+            "outputs": list(data.classes[-len(bias) :]),
+            "values": weights.T.tolist(),
+            "per_sigma": per_sigma.T.tolist(),
+            "intercepts": bias.tolist(),
+        }
+        return form
+
+    def _details(self, held_out: TrainingSet) -> dict[str, Any]:
+        details = super()._details(held_out)
+        if hasattr(self, "_coefficients"):
+            sizes = np.linalg.norm(self._coefficients["per_sigma"], axis=0)
+            details["coefficients"] = self._coefficients
+            details["importance"] = {"measure": "|coefficient| × σ", "values": sizes.tolist()}
+        return details
