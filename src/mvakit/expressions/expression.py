@@ -1,0 +1,206 @@
+"""A parsed expression, and its values in the forms that callers need."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from mvakit import limits
+from mvakit.arrays import Array, Bool
+from mvakit.errors import Error, located
+from mvakit.expressions.evaluator import Evaluator
+from mvakit.expressions.nodes import Name, Node, walk
+from mvakit.expressions.table import Table
+from mvakit.expressions.values import INVALID, Value, owners, span, spread
+
+_PLAIN = re.compile(r"(?!(true|false|kTRUE|kFALSE)\Z)[^\W\d]\w*(\.\w+)*")
+
+
+def quote(column: object) -> str:
+    """An expression for a column of any name.
+
+    >>> quote("Jet_pt"), quote("E (GeV)")
+    ('Jet_pt', '`E (GeV)`')
+    """
+    name = str(column)
+    return name if _PLAIN.fullmatch(name) else "`" + name.replace("`", "``") + "`"
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str, root_guards: bool = False) -> "Expression":
+    """Parse a formula in the language of ROOT's `TTree::Draw`.
+
+    With `root_guards`, invalid arithmetic gives ROOT's answers instead of a missing value.
+
+    >>> parse("Sum$(pt > 40)").numbers(Table.of({"pt": [[], [50.0], [80.0, 30.0, 45.0]]}))
+    array([0., 1., 2.])
+    """
+    limits.EXPRESSION_LENGTH.check(len(text), f"The expression {_short(text)}")
+    if _PLAIN.fullmatch(text):
+        return Expression(text, Name(text), root_guards)
+    from mvakit.expressions.parser import parse_tree
+
+    with located(f"Cannot read the expression {_short(text)}"):
+        return Expression(text, parse_tree(text), root_guards)
+
+
+def define(table: Table, definitions: Mapping[str, "Expression"]) -> Table:
+    """The table with columns added or replaced. Every expression sees the columns as they were."""
+    return table.with_columns({name: rule.values(table) for name, rule in definitions.items()})
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str
+    tree: Node
+    root_guards: bool = False
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple({node.name: None for node, _ in walk(self.tree) if isinstance(node, Name)})
+
+    def numbers(self, table: Table) -> Array:
+        """One float an event, NaN where it is missing. It may be the table's own array."""
+        with self._blamed(table):
+            if (column := self._plain(table, "biuf")) is not None and column.ndim == 1:
+                return column if column.dtype.kind == "f" else column.astype(np.float64)
+            return _owned(self._scalar(table).floats())
+
+    def integers(self, table: Table) -> Array:
+        """One exact int64 an event, or uint64 where that is needed."""
+        with self._blamed(table):
+            if (column := self._plain(table, "iu")) is not None and column.ndim == 1:
+                return column if column.dtype == np.uint64 else column.astype(np.int64, copy=False)
+            return _exact_integers(self._scalar(table), table)
+
+    def passes(self, table: Table) -> Bool:
+        """Whether each event passes this selection. A missing value fails."""
+        with self._blamed(table):
+            value = self._scalar(table)
+        return (value.data != 0) & ~value.missing()
+
+    def labels(self, table: Table) -> Array:
+        """One string an event, empty where the value is missing."""
+        with self._blamed(table):
+            value = self._scalar(table, text=True)
+            column = self._plain(table, "f")
+        data = value.data if column is None else column  # float32 0.1 is spelled "0.1"
+        if value.text:
+            mixed = data.dtype == object and set(map(type, data)) - {str, type(None)}
+            names = np.array([_label(item) for item in data] if mixed else data.tolist(), str)
+        else:
+            found, index = np.unique(data, return_inverse=True)
+            names = np.array([_label(item) for item in found], str)[index]
+        return np.where(value.missing(), "", names)
+
+    def arrays(self, table: Table) -> Array:
+        """Events by a shape that all of them share, for images and waveforms."""
+        with self._blamed(table):
+            if (column := self._plain(table, "biuf")) is not None:
+                return column
+            value = self._evaluate(table)
+            shape = _shape(value)
+            if shape is None:
+                raise Error("Its length varies, but an array of one size in every event is needed.")
+            return value.floats().reshape(len(table), *shape)
+
+    def values(self, table: Table) -> Any:
+        """The values as a column of a table: numbers, text, arrays or lists."""
+        with self._blamed(table):
+            if isinstance(self.tree, Name):
+                return table.column(self.tree.name)
+            return _as_column(self._evaluate(table, text=True))
+
+    @contextmanager
+    def _blamed(self, table: Table) -> Iterator[None]:
+        with located(f"{table.origin}, in {_short(self.text)}"), np.errstate(all="ignore"):
+            yield
+
+    def _plain(self, table: Table, kinds: str) -> Array | None:
+        """The column that this expression merely names, if it can be used as it is."""
+        if not isinstance(self.tree, Name):
+            return None
+        column = table.column(self.tree.name)
+        usable = isinstance(column, np.ndarray) and not hasattr(column, "mask")
+        return column if usable and column.dtype.kind in kinds else None
+
+    def _evaluate(self, table: Table, text: bool = False) -> Value:
+        evaluator = Evaluator(table, self.root_guards)
+        value = evaluator.value(self.tree)
+        value = spread(value if text else evaluator.number(value), len(table))
+        if (invalid := value.state & INVALID != 0).any():
+            rows = np.unique(owners(value.levels)[invalid]) if value.levels else invalid[invalid]
+            table.invalid[self.text] += len(rows)
+        return value
+
+    def _scalar(self, table: Table, text: bool = False) -> Value:
+        value = self._evaluate(table, text)
+        if value.levels:
+            raise Error(
+                "This is a list in each event, but one value is needed. Take an element, as in "
+                "Jet_pt[0], or reduce the list with Sum$, Max$, Min$ or Length$."
+            )
+        return value
+
+
+def _exact_integers(value: Value, table: Table) -> Array:
+    data, bad = value.data, value.missing()
+    if data.dtype.kind == "f":
+        bad = bad | (data != np.trunc(data)) | (np.abs(data) > 2**53)
+    elif data.dtype == object:
+        bad = bad | (data < (0 if span(data)[1] >= 2**63 else -(2**63))) | (data >= 2**64)
+    if bad.any():
+        row = int(np.argmax(bad))
+        found = "missing" if value.missing()[row] else data[row]
+        raise Error(
+            f"An exact integer of up to 64 bits is needed, but at {table.place(row)} the value "
+            f"is {found}."
+        )
+    return data.astype(np.uint64 if span(data)[1] >= 2**63 else np.int64)
+
+
+def _shape(value: Value) -> list[int] | None:
+    if any((lengths != lengths[:1]).any() for lengths in value.levels):
+        return None
+    return [int(lengths.max(initial=0)) for lengths in value.levels]
+
+
+def _as_column(value: Value) -> Any:
+    data, missing = _owned(value.data), value.missing()
+    if value.text:
+        data = np.where(missing, np.array(None), data)
+    elif data.dtype.kind == "f":
+        data = _owned(value.floats())
+    else:
+        if data.dtype == object:
+            low, high = span(data)
+            data = data.astype(np.uint64 if low >= 0 and high < 2**64 else np.float64)
+        data = np.ma.array(data, mask=missing) if missing.any() else data
+    if not value.levels:
+        return data
+    import awkward as ak
+
+    nested = ak.from_iter(data) if value.text else ak.from_numpy(data)
+    for lengths in reversed(value.levels):
+        nested = ak.unflatten(nested, lengths)
+    return nested
+
+
+def _owned(data: Array) -> Array:
+    return data if data.flags.writeable else data.copy()
+
+
+def _label(item: Any) -> str:
+    if isinstance(item, bool | np.bool_):
+        return "true" if item else "false"
+    if isinstance(item, float | np.floating) and float(item).is_integer():
+        return str(int(item))
+    return str(item)
+
+
+def _short(text: str) -> str:
+    return repr(text if len(text) <= 80 else text[:77] + "...")

@@ -1,0 +1,50 @@
+"""The tree of a parsed expression."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Number:
+    value: int | float  # an int wherever the number is whole
+
+
+@dataclass(frozen=True)
+class Text:
+    value: str
+
+
+@dataclass(frozen=True)
+class Name:
+    """A column."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Binary operators of one precedence, applied from left to right. `**` is spelled `^`."""
+
+    operators: tuple[str, ...]
+    operands: tuple["Node", ...]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function under its name as written, or one of the operators `-`, `!`, `?:` and `[]`."""
+
+    function: str
+    operands: tuple["Node", ...]
+
+
+Node = Number | Text | Name | Chain | Call
+
+
+def walk(root: Node) -> Iterator[tuple[Node, int]]:
+    """Every node with its depth, in the order of the text."""
+    pending = [(root, 1)]
+    while pending:
+        node, depth = pending.pop()
+        yield node, depth
+        if isinstance(node, Chain | Call):
+            pending.extend((operand, depth + 1) for operand in reversed(node.operands))

@@ -1,0 +1,100 @@
+"""From text to a tree of nodes."""
+
+import math
+import re
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
+
+from mvakit import limits
+from mvakit.errors import Error, suggest
+from mvakit.expressions.evaluator import ARITY
+from mvakit.expressions.nodes import Call, Chain, Name, Node, Number, Text, walk
+
+_CONSTANTS = {"pi": math.pi, "true": 1, "false": 0, "kTRUE": 1, "kFALSE": 0}
+
+_HINTS = {
+    r"(?<![=!<>])=(?!=)": "Equality is written ==.",
+    r"\b(and|or|not)\b": "Write && for and, || for or, and ! for not.",
+    r"<<|>>": "Put a shift in parentheses, as in (flags >> 2) > 0.",
+    r"~": "Negation is written !.",
+    r"\[\s*\]\s*\[": "An index cannot follow [].",
+    r"": "A column whose name holds spaces or signs goes in backticks, as in `E (GeV)`.",
+}
+
+
+def parse_tree(text: str) -> Node:
+    try:
+        tree: Any = _parser().parse(text)
+    except UnexpectedInput as error:
+        raise Error(_fault(text, error)) from None
+    limits.EXPRESSION_DEPTH.check(max(depth for _, depth in walk(tree)), "It")
+    return tree
+
+
+def _fault(text: str, error: UnexpectedInput) -> str:
+    if isinstance(error, UnexpectedToken) and error.token.type == "$END":
+        return "It ends too soon. Look for an open bracket or an absent operand."
+    at = error.pos_in_stream or 0
+    hint = next(hint for pattern, hint in _HINTS.items() if re.search(pattern, text))
+    return f"{text[at : at + 12]!r} is not expected at character {at + 1}. {hint}"
+
+
+@cache
+def _parser() -> Lark:
+    return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", transformer=_Builder())
+
+
+@v_args(inline=True)
+class _Builder(Transformer[Token, Node]):
+    def chain(self, *parts: Any) -> Node:
+        return Chain(tuple(str(sign).replace("**", "^") for sign in parts[1::2]), parts[::2])
+
+    def comparison(self, *parts: Any) -> Node:
+        if len(parts) > 3:
+            raise Error("Comparisons cannot be chained. For 1 < x < 2, write 1 < x && x < 2.")
+        return self.chain(*parts)
+
+    def prefix(self, sign: Token, operand: Node) -> Node:
+        return operand if sign == "+" else Call(str(sign), (operand,))
+
+    def choice(self, *operands: Node) -> Node:
+        return Call("?:", operands)
+
+    def index(self, *operands: Node) -> Node:
+        return Call("[]", operands)
+
+    def number(self, token: Token) -> Node:
+        if token[:2].lower() == "0x":
+            if len(token) > 18:
+                raise Error(f"{token[:20]} has more than 64 bits.")
+            return Number(int(token, 16))
+        value = float(token)
+        # Whole numbers stay exact however they are spelled, for ids such as run*1e10 + event.
+        if 1 <= value <= 2**64 and (exact := Decimal(token)) == int(exact):
+            return Number(int(exact))
+        return Number(value or 0)
+
+    def text(self, token: Token) -> Node:
+        return Text(token[1:-1])
+
+    def name(self, token: Token) -> Node:
+        if token in _CONSTANTS:
+            return Number(_CONSTANTS[token])
+        return self.call(token) if token.endswith("$") else Name(str(token))
+
+    def quoted(self, token: Token) -> Node:
+        return Name(token[1:-1].replace("``", "`"))
+
+    def size(self, token: Token) -> Node:
+        return Call("@", (Name(token[1:].removesuffix(".size()")),))
+
+    def call(self, token: Token, *operands: Node) -> Node:
+        name = str(token).removeprefix("std::")
+        if name not in ARITY:
+            raise Error(f"There is no function {name[:60]!r}. {suggest(name, ARITY)}")
+        if len(operands) != ARITY[name]:
+            raise Error(f"{name} takes {ARITY[name]} arguments, not {len(operands)}.")
+        return Call(name, operands)

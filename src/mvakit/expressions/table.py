@@ -1,0 +1,208 @@
+"""Named columns of one length: what expressions are evaluated on."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mvakit.arrays import Array, Int64
+from mvakit.errors import Error, suggest
+
+
+class Table:
+    """Some events. `entries` holds their row numbers in `origin`, counted from 0.
+
+    `locate` words an entry for a message where that has a better name, such as a line of text.
+    `invalid` counts, by expression, the events in which arithmetic was invalid.
+    """
+
+    def __init__(
+        self,
+        columns: Mapping[str, Any],
+        entries: Int64,
+        origin: str,
+        locate: Callable[[int], str] | None = None,
+    ) -> None:
+        self.entries = entries
+        self.origin = origin
+        self.invalid: Counter[str] = Counter()
+        self._locate = locate
+        self._names = dict.fromkeys(columns)
+        self._fetch = lambda name: as_column(columns[name])
+        self._ready: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, events: Any, origin: str = "The table") -> "Table":
+        if isinstance(events, Table):
+            return events
+        if not is_table(events):
+            raise Error(
+                f"A {type(events).__name__} is not a table of events. Give a DataFrame, a dict of "
+                "arrays or an awkward array of records."
+            )
+        columns: dict[str, Any] = {}
+        for name, values in named_columns(events):
+            if name in columns:
+                raise Error(f"{origin} has two columns called {name!r}. Rename one.")
+            columns[name] = values
+        return cls(columns, np.arange(_common_length(columns, origin)), origin)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._names)
+
+    def column(self, name: str) -> Any:
+        """A NumPy array, masked where integers are missing, or an awkward array of lists."""
+        if name not in self._names:
+            raise Error(f"There is no column {name!r}. {suggest(name, self._names)}")
+        if name not in self._ready:
+            self._ready[name] = self._fetch(name)
+        return self._ready[name]
+
+    def take(self, rows: Array | slice) -> "Table":
+        """The events that a mask, an array of row numbers or a slice picks."""
+        taken = copy(self)
+        taken.entries, taken._ready = self.entries[rows], {}
+        taken._fetch = lambda name: self.column(name)[rows]
+        return taken
+
+    def with_columns(self, columns: Mapping[str, Any]) -> "Table":
+        """The same events with columns added or replaced."""
+        wider = copy(self)
+        wider._names = self._names | dict.fromkeys(columns)
+        wider._ready = {name: as_column(values) for name, values in columns.items()}
+        wider._fetch = self.column
+        return wider
+
+    def place(self, row: int) -> str:
+        entry = int(self.entries[row])
+        return self._locate(entry) if self._locate else f"entry {entry}"
+
+
+def is_table(events: Any) -> bool:
+    return (
+        isinstance(events, Table | Mapping)
+        or _is_a(events, "pandas", "DataFrame")
+        or bool(_fields(events))
+    )
+
+
+def is_awkward(values: Any) -> bool:
+    return _is_a(values, "awkward", "Array")
+
+
+def named_columns(events: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The columns of a table, with the fields of nested records under dotted names."""
+    fields = _fields(events)
+    for key, values in ((f, events[f]) for f in fields) if fields else events.items():
+        if _fields(values):
+            yield from named_columns(values, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", values
+
+
+def as_column(values: Any) -> Any:
+    if is_awkward(values):
+        return _from_awkward(values)
+    if _is_a(values, "pandas", "Series"):
+        values = _from_pandas(values)
+    elif isinstance(values, list | tuple):
+        values = np.fromiter(values, object, len(values))
+    elif not isinstance(values, np.ndarray):
+        values = np.asarray(values)
+    if values.dtype == object:
+        return _from_objects(values)
+    if values.dtype.kind == "S":
+        return np.strings.decode(values, "utf-8", "backslashreplace")
+    if values.dtype.kind == "f" and np.ma.isMaskedArray(values):
+        values = values.filled(np.nan)
+    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
+
+
+def _from_pandas(series: Any) -> Array:
+    if isinstance(series.dtype, np.dtype) and series.dtype != object:
+        return series.to_numpy()
+    if series.dtype.kind in "iubf":
+        return np.ma.array(
+            series.to_numpy(series.dtype.numpy_dtype, na_value=0), mask=series.isna()
+        )
+    return series.astype(object).to_numpy(na_value=None)
+
+
+def _from_awkward(values: Any) -> Any:
+    import awkward as ak
+
+    if values.layout.purelist_parameter("__array__") in ("string", "bytestring"):
+        if values.ndim > 1:
+            return values
+        return _from_objects(np.fromiter(values.to_list(), object, len(values)))
+    if values.layout.purelist_isregular:
+        try:
+            return as_column(ak.to_numpy(values))
+        except (TypeError, ValueError):
+            return values
+    return values
+
+
+def _from_objects(values: Array) -> Any:
+    """Python objects as the narrowest kind of column that holds them exactly."""
+    kinds = set(map(type, values.ravel())) - {type(None)}
+    if any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        import awkward as ak
+
+        return _from_awkward(ak.from_iter(values))
+    if any(issubclass(kind, bytes) for kind in kinds):
+        decode = np.frompyfunc(_decoded, 1, 1)
+        return decode(values)
+    if not all(issubclass(kind, Real | np.bool_) for kind in kinds):
+        return values
+    absent = np.equal(values, np.array(None))
+    present = np.where(absent, False, values).tolist()
+    numbers = np.array(present)
+    if numbers.dtype.kind == "f" and all(issubclass(kind, int | np.integer) for kind in kinds):
+        numbers = np.array(present, np.uint64 if (numbers >= 0).all() else np.float64)
+    if numbers.dtype == object:
+        return values
+    return as_column(np.ma.array(numbers, mask=absent)) if absent.any() else numbers
+
+
+def _decoded(value: Any) -> Any:
+    return value.decode("utf-8", "backslashreplace") if isinstance(value, bytes) else value
+
+
+def _common_length(columns: Mapping[str, Any], origin: str) -> int:
+    lengths: dict[int, str] = {}
+    for name, values in columns.items():
+        if (
+            isinstance(values, str)
+            or not hasattr(values, "__len__")
+            or not getattr(values, "ndim", 1)
+        ):
+            raise Error(f"{origin}: {name!r} must be an array, with a value for each event.")
+        lengths.setdefault(len(values), name)
+    if len(lengths) > 1:
+        found = ", ".join(f"{name!r} has {length:,}" for length, name in lengths.items())
+        raise Error(f"{origin} has columns of different lengths: {found}.")
+    return next(iter(lengths), 0)
+
+
+def _fields(values: Any) -> list[str]:
+    if isinstance(values, np.ndarray):
+        return list(values.dtype.names or ())
+    return values.fields if is_awkward(values) else []
+
+
+def _is_a(value: Any, package: str, name: str) -> bool:
+    """`isinstance` that imports nothing: a package that is not loaded has made no object."""
+    kind = getattr(sys.modules.get(package), name, None)
+    return kind is not None and isinstance(value, kind)
