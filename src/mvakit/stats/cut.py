@@ -1,6 +1,6 @@
 """Where to cut on a score, and what that cut is worth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -34,7 +34,7 @@ class Cut:
 
     threshold: float
     significance: float
-    error: float  # of the significance, from the sizes of the samples
+    error: float  # of the significance, from the sizes of the samples and the choice of the cut
     signal: float  # the yields past the cut
     signal_error: float
     background: float
@@ -109,7 +109,8 @@ def best_cut(
     A plain scan finds the place where the background sample fluctuated low, and quotes too much.
     So a cut must keep `min_background` effective background events; it is an error if none does.
     And while the threshold is chosen on all events, the yields and significance are summed over
-    ten random parts, each cut where the other nine would cut.
+    ten random parts, each cut where the other nine would cut. The significance is also corrected
+    for its curvature in b, and so lies a little below the formula's for the quoted yields.
 
     `merit` is "asimov" (with a relative `background_uncertainty`), "simple" for s/√(s+b), "punzi"
     (at `sigmas`, 3 by default), "li_ma" (expected, with the exposure ratio `alpha`), "on_off" (Li
@@ -142,8 +143,12 @@ def choose_cut(events: Scored, part: Int64, merit: Merit, least: float) -> Cut:
     scale = PARTS / (PARTS - 1)
     picks = [_best((total - own) * scale, merit, least / scale)[0] for own in parts]
     held_out = sum(own[:, -1 if i is None else i] for own, i in zip(parts, picks, strict=True))
-    quoted = held_out if held_out[2] > 0 else total[:, best]
-    return _cut(thresholds[best], quoted, total[:, -1], merit, limited)
+    quoted = held_out if effective_background(held_out) >= 1 else total[:, best]
+    cut = _cut(thresholds[best], quoted, total[:, -1], merit, limited)
+    # The more the choice gained on its own events, the less certain is what remains of it.
+    gained = merit.significance(total[0, best], total[2, best]) - cut.significance
+    unbiased = cut.significance - _curvature_bias(quoted, merit)
+    return replace(cut, significance=unbiased, error=float(np.hypot(cut.error, gained / 2)))
 
 
 def candidates(events: Scored) -> Float64:
@@ -178,6 +183,16 @@ def significance_error(yields: Array, merit: Merit) -> Any:
     by_signal = merit.significance(s + step * np.sqrt(s_variance), b) - z
     by_background = merit.significance(s, b + step * np.sqrt(b_variance)) - z
     return np.hypot(by_signal, by_background) / step
+
+
+def _curvature_bias(yields: Array, merit: Merit) -> float:
+    """Z″·var(b)/2: a background that fluctuates down raises Z more than one up lowers it."""
+    if merit.name == "on_off":  # its counts are the observation itself
+        return 0.0
+    s, _, b, variance = yields
+    step = 0.1
+    low, middle, high = merit.significance(s, b + step * np.sqrt(variance) * np.array([-1, 0, 1]))
+    return float((low - 2 * middle + high) / (2 * step**2))
 
 
 def _has_ties(events: Scored) -> bool:

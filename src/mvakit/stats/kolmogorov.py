@@ -64,18 +64,25 @@ def _step_ends(variance: Float64) -> Any:
 def _pvalue(gap: float, cdf: Float64, variance: Float64) -> float:
     if gap == 0:
         return 1.0
-    steps = np.sqrt(np.diff(variance, prepend=0.0)).astype(np.float32)
-    walk = steps[:, None] * _normals()[: len(steps)]
-    for row in range(1, len(walk)):  # several times faster than cumsum along this axis
-        walk[row] += walk[row - 1]
-    walk -= cdf.astype(np.float32)[:, None] * walk[-1]
-    drawn = np.sort(np.abs(walk, out=walk).max(axis=0)).astype(float)
+    drawn = np.sort(_drawn_gaps(cdf, variance))
     start = drawn[-_TAIL_DRAWS]
     if gap <= start:
         return float(np.mean(drawn >= gap))
     # Too few draws reach this far, but a Gaussian process has the tail of its widest point.
     widest = np.max(variance * (1 - cdf) ** 2 + (variance[-1] - variance) * cdf**2)
     return float(_TAIL_DRAWS / _DRAWS * np.exp((start**2 - gap**2) / (2 * widest)))
+
+
+def _drawn_gaps(cdf: Float64, variance: Float64) -> Float64:
+    """The largest gap of each draw. The factors within a step add up to one normal number."""
+    steps = np.sqrt(np.diff(variance, prepend=0.0)).astype(np.float32)
+    normals = _normals()[: len(steps)]
+    end = np.einsum("s,sd->d", steps, normals)
+    walk, peak = np.zeros((2, _DRAWS), np.float32)
+    for step, normal, share in zip(steps, normals, cdf.astype(np.float32), strict=True):
+        walk += step * normal
+        np.maximum(peak, np.abs(walk - share * end), out=peak)
+    return peak.astype(float)
 
 
 @cache

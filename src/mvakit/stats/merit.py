@@ -23,7 +23,7 @@ def asimov_significance(s: Any, b: Any, background_uncertainty: float = 0.0) -> 
     check_between("background_uncertainty", background_uncertainty, 0, least=True)
     s, b = np.asarray(s, float), np.where(np.greater(b, 0), b, np.nan)
     if not background_uncertainty:
-        return np.sign(s) * np.sqrt(2 * _deviance(s + b, b))
+        return np.sign(s) * np.sqrt(2 * _deviance(s, b))
     off = background_uncertainty**-2.0  # a control region that fixes b as precisely
     return _on_off(s + b, off, b / off)
 
@@ -58,14 +58,14 @@ def li_ma_significance(n_on: Any, n_off: Any, alpha: float) -> Any:
 
 def _on_off(n_on: Any, n_off: Any, alpha: Any) -> Any:
     fitted = (n_on + n_off) / (1 + alpha)
-    deviance = _deviance(n_on, alpha * fitted) + _deviance(n_off, fitted)
+    deviance = _deviance(n_on - alpha * fitted, alpha * fitted) + _deviance(n_off - fitted, fitted)
     return np.sign(n_on - alpha * n_off) * np.sqrt(2 * deviance)
 
 
-def _deviance(n: Any, mean: Any) -> Any:
-    """n·ln(n/mean) − (n − mean), by its series where the two terms cancel."""
+def _deviance(excess: Any, mean: Any) -> Any:
+    """n·ln(n/mean) − excess for n = mean + excess, by its series where the two terms cancel."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        excess = (n - mean) / mean
-        direct = np.where(n == 0, 1.0, (1 + excess) * np.log1p(excess) - excess)
-        series = excess**2 * (1 / 2 - excess * (1 / 6 - excess / 12))
-        return np.where(n < 0, np.nan, mean * np.where(np.abs(excess) < 1e-4, series, direct))
+        r = excess / mean
+        direct = np.where(r == -1, 1.0, (1 + r) * np.log1p(r) - r)
+        series = r**2 * (1 / 2 - r * (1 / 6 - r / 12))
+        return np.where(mean > 0, mean, np.nan) * np.where(np.abs(r) < 1e-4, series, direct)
