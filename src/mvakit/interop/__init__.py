@@ -1,0 +1,1 @@
+"""Private. Other tools' models in; C++, ONNX and TMVA XML out."""

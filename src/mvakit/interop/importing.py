@@ -1,0 +1,47 @@
+"""Recognise another tool's model, and hand it to the importer for its format."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from mvakit.errors import Error, located
+from mvakit.interop.files import read_unpacked
+from mvakit.model.model import Model
+
+_XML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
+_JSON = re.compile(rb"\s*\{")
+_LIGHTGBM = re.compile(rb"\s*tree\s")
+
+
+def import_model(source: Any, efficiency: float | None = None) -> Model:
+    """From a path or a fitted scikit-learn estimator. `efficiency` picks among TMVA's Cuts."""
+    if not isinstance(source, str | os.PathLike):
+        from mvakit.interop.sklearn import from_sklearn
+
+        refuse_efficiency(efficiency)
+        return from_sklearn(source)
+    with located(source):
+        text = read_unpacked(Path(source))
+        if _XML.match(text):
+            from mvakit.interop.tmva.reader import from_tmva
+
+            return from_tmva(text, Path(source).parent, efficiency)
+        refuse_efficiency(efficiency)
+        if _JSON.match(text):
+            from mvakit.interop.xgboost import from_xgboost
+
+            return from_xgboost(text)
+        if _LIGHTGBM.match(text):
+            from mvakit.interop.lightgbm import from_lightgbm
+
+            return from_lightgbm(text)
+        raise Error(
+            "This is not a model that mvakit reads. Give a .mva file, TMVA weight XML, "
+            "an XGBoost model saved as JSON or a LightGBM model saved as text."
+        )
+
+
+def refuse_efficiency(efficiency: float | None) -> None:
+    if efficiency is not None:
+        raise Error("An efficiency applies only to TMVA's Cuts method. Leave it out.")

@@ -1,0 +1,1 @@
+"""TMVA weight files, read into predictors that give the numbers of `TMVA::Reader`."""

@@ -1,0 +1,87 @@
+"""TMVA's methods that keep histograms or training events: Likelihood, KNN and SVM."""
+
+import numpy as np
+
+from mvakit.arrays import Float32, Float64
+from mvakit.errors import Error
+from mvakit.interop.tmva.histograms import DENSITIES, SAMPLES, read_curve
+from mvakit.interop.tmva.setup import Setup, refuse_flags
+from mvakit.predictors.base import Predictor
+from mvakit.predictors.compose import chain
+from mvakit.predictors.links import Link
+from mvakit.predictors.neighbours import Neighbours
+from mvakit.predictors.radial import KernelSum
+from mvakit.predictors.tmva import Densities
+from mvakit.predictors.transforms import Scale
+
+
+def likelihood(setup: Setup) -> Predictor:
+    """It takes the variables as transformed for the signal, then as for the background."""
+    found = {
+        (item.integer("ClassIndex"), item.integer("VarIndex")): item.child("PDF")
+        for item in setup.weights.every("PDFDescriptor")
+    }
+    if set(found) != set(np.ndindex(2, setup.width)):
+        raise Error("The Likelihood needs a signal and a background density for each variable.")
+    DENSITIES.check(len(found), "The Likelihood")
+    curves = [read_curve(found[place]) for place in sorted(found)]
+    samples = np.zeros((len(curves), SAMPLES), np.float32)
+    for row, (low, high, values, _) in zip(samples, curves, strict=True):
+        area = values.sum(dtype=np.float64) * (high - low) / len(values)
+        row[: len(values)] = values / area if area > 0 else values
+    if any(
+        (signal.low, signal.high, signal.stepped) != (other.low, other.high, other.stepped)
+        for signal, other in zip(curves[: setup.width], curves[setup.width :], strict=True)
+    ):
+        raise Error("Densities that differ in range or in use of Spline0 are not supported.")
+    return Densities(
+        np.array([curve.low for curve in curves]),
+        np.array([curve.high for curve in curves]),
+        samples,
+        tuple(len(curve.samples) if curve.stepped else 0 for curve in curves),
+        setup.options.flag("TransformOutput"),
+    )
+
+
+def neighbours(setup: Setup) -> Predictor:
+    refuse_flags(setup.options, "UseKernel", "UseLDA", "Trim")
+    events = setup.weights.every("Event")
+    if not events:
+        raise Error("The KNN method has no events.")
+    points = np.array([event.numbers(setup.width) for event in events], np.float32)
+    weighted = setup.options.flag("UseWeight", True)
+    weights = np.array([event.number("Weight") if weighted else 1.0 for event in events])
+    if not (weights >= 0).all():
+        raise Error("A KNN method with negative weights and UseWeight=True is not supported.")
+    spans = _central_spans(points, setup.options.number("ScaleFrac", 0.8))
+    scale = Scale(np.zeros(setup.width), 1 / spans)
+    is_signal = np.array([[event.integer("Type") == 1] for event in events], float)
+    count = setup.options.integer("nkNN", 20)
+    return chain(scale, Neighbours(scale.score(points), weights, is_signal, count))
+
+
+def _central_spans(points: Float32, fraction: float) -> Float64:
+    """The width of the range that holds this fraction of each variable, in whole percentiles."""
+    if not 0 <= fraction <= 1:
+        raise Error(f"ScaleFrac={fraction} is not supported.")
+    percent = int(100 * float(np.float32(fraction)))
+    if percent == 0:
+        return np.ones(points.shape[1])
+    tail = (100 - percent) // 2
+    percentiles = 100 * np.arange(len(points)) // len(points)
+    ends = [np.flatnonzero(percentiles == wanted) for wanted in (tail, 100 - tail)]
+    rows = [found[0] for found in ends] if all(map(len, ends)) else [0, -1]
+    low, high = np.sort(points, axis=0)[rows]
+    if not (low < high).all():
+        raise Error(f"A variable of the KNN method is constant within ScaleFrac={fraction}.")
+    return (high - low).astype(np.float64)
+
+
+def support_vectors(setup: Setup) -> Predictor:
+    setup.options.choice("Kernel", ("RBF", "Gauss"), "RBF")
+    header = setup.weights
+    rows = [vector.numbers(setup.width + 4) for vector in header.every("SupportVector")]
+    table = np.array(rows, np.float32).reshape(len(rows), setup.width + 4)
+    gamma, offset = np.array([header.number("fGamma"), header.number("fBparm")], np.float32)
+    weights = -table[:, 1:2] * table[:, 2:3]
+    return chain(KernelSum(table[:, 4:], gamma, weights, np.array([offset])), Link("sigmoid"))

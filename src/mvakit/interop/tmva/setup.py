@@ -1,0 +1,122 @@
+"""What every TMVA method declares: its task, options, variables, classes and targets."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mvakit import limits
+from mvakit.errors import Error
+from mvakit.interop.tmva.document import Element
+
+_COMMON = """V Verbose VerbosityLevel VarTransform VarTransformType H CreateMVAPdfs D Normalise
+    IgnoreNegWeightsInTraining TxtWeightFilesOnly NbinsMVAPdf NsmoothMVAPdf"""
+_DEEP = """Layout InputLayout BatchLayout ErrorStrategy WeightInitialization RandomSeed
+    ValidationSize Architecture TrainingStrategy"""
+
+# An option that is not here could change the score in a way that we do not know.
+OPTIONS = {
+    "BDT": """AdaBoostBeta AdaBoostR2Loss BaggedSampleFraction BoostType Cbb Css Ctb_ss Cts_sb
+        DoBoostMonitor DoPreselection GradBaggingFraction HuberQuantile MaxDepth MinLinCorrForFisher
+        MinNodeSize NNodesMax NTrees NegWeightTreatment NodePurityLimit NoNegWeightsInTraining
+        PruneBeforeBoost PruneMethod PruneStrength PruningValFraction RegressionLossFunctionBDTG
+        RenormByClass SampleSizeFraction SeparationType Shrinkage SigToBkgFraction SkipNormalization
+        UseBaggedBoost UseBaggedGrad UseExclusiveVars UseFisherCuts UseNTrainEvents UseNvars
+        UsePoissonNvars UseRandomisedTrees UseWeightedTrees UseYesNoLeaf nCuts nEventsMin""",
+    "Fisher": "Method",
+    "LD": "",
+    "MLP": """BPMode BatchSize CalculateErrors ConvergenceImprove ConvergenceTests DecayRate
+        EpochMonitoring EstimatorType HiddenLayers LearningRate NCycles NeuronInputType NeuronType
+        RandomSeed ResetStep Sampling SamplingEpoch SamplingImportance SamplingTesting
+        SamplingTraining Tau TestRate TrainingMethod UpdateLimit UseRegulator WeightRange""",
+    "DL": _DEEP,
+    "SVM": "Kernel Gamma Order Theta GammaList Tune KernelList Loss C Tol MaxIter NSubSets Sigma",
+    "Likelihood": "TransformOutput",
+    "KNN": "nkNN BalanceDepth TreeOptDepth ScaleFrac SigmaFact Kernel Trim UseKernel UseWeight "
+    "UseLDA",
+    "Cuts": "FitMethod EffMethod CutRangeMin CutRangeMax VarProp",
+    "Category": "",
+    "CrossValidation": "EncapsulatedMethodName EncapsulatedMethodTypeName NumFolds "
+    "OutputEnsembling SplitExpr",
+}
+_MANY_TASKS = ("BDT", "MLP", "DL", "LD", "CrossValidation")
+
+
+class Variable(NamedTuple):
+    expression: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Setup:
+    element: Element
+    method: str
+    task: str  # Classification, Multiclass or Regression
+    options: Element  # with each option as an attribute
+    variables: list[Variable]
+    spectators: list[Variable]
+    targets: list[Variable]
+    classes: list[str]
+
+    @property
+    def weights(self) -> Element:
+        return self.element.child("Weights")
+
+    @property
+    def width(self) -> int:
+        return len(self.variables)
+
+    @property
+    def n_outputs(self) -> int:
+        counts = {"Multiclass": len(self.classes), "Regression": len(self.targets)}
+        return counts.get(self.task, 1)
+
+    def class_index(self, name: str, otherwise: int) -> int:
+        return self.classes.index(name) if name in self.classes else otherwise
+
+
+def read_setup(element: Element) -> Setup:
+    method = Element("", {"Method": element.text("Method").partition("::")[0]})
+    facts = element.every("GeneralInfo", "Info")
+    general = Element("GeneralInfo", {fact.text("name"): fact.text("value") for fact in facts})
+    setup = Setup(
+        element,
+        name := method.choice("Method", OPTIONS),
+        general.choice("AnalysisType", _tasks(name), "Classification"),
+        _options(element, name),
+        _variables(element, "Variable"),
+        _variables(element, "Spectator"),
+        _variables(element, "Target"),
+        [item.text("Name") for item in element.every("Classes", "Class")],
+    )
+    if not (setup.width and setup.n_outputs):
+        raise Error(f"The {name} method declares no variables, or no classes or targets.")
+    limits.FEATURES.check(setup.width + len(setup.spectators), "The model")
+    limits.CLASSES.check(setup.n_outputs, "The model")
+    return setup
+
+
+def _tasks(method: str) -> tuple[str, ...]:
+    return ("Classification", *(("Multiclass", "Regression") if method in _MANY_TASKS else ()))
+
+
+def _options(element: Element, method: str) -> Element:
+    spelling = {name.lower(): name for name in f"{_COMMON} {OPTIONS[method]}".split()}
+    options = Element("Options", {})
+    for option in element.every("Options", "Option"):
+        if (name := option.text("name")).lower() not in spelling:
+            raise Error(f"The {method} option {name[:80]!r} is not supported.")
+        options.attributes[spelling[name.lower()]] = "".join(option.content).strip()
+    refuse_flags(options, "Normalise")
+    return options
+
+
+def refuse_flags(options: Element, *names: str) -> None:
+    for name in names:
+        if options.flag(name):
+            raise Error(f"The option {name}=True is not supported.")
+
+
+def _variables(element: Element, tag: str) -> list[Variable]:
+    return [
+        Variable(expression := item.text("Expression"), item.text("Label", expression))
+        for item in element.every(f"{tag}s", tag)
+    ]

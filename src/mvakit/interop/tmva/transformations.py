@@ -1,0 +1,164 @@
+"""TMVA's transformations of variables, and their inverses on regression targets.
+
+`Scale` computes in float64 and rounds once, which for one operation on float32 values is the
+float32 result. So a chain of them repeats TMVA's single-precision steps to the bit.
+"""
+
+import numpy as np
+
+from mvakit.arrays import Array, Float32
+from mvakit.errors import Error
+from mvakit.interop.tmva.document import Element
+from mvakit.interop.tmva.histograms import DENSITIES, read_curve
+from mvakit.interop.tmva.setup import Setup, Variable
+from mvakit.limits import Limit
+from mvakit.predictors.base import Predictor
+from mvakit.predictors.beside import Beside
+from mvakit.predictors.compose import chain
+from mvakit.predictors.tmva import Cumulative
+from mvakit.predictors.transforms import Columns, Project, Scale
+
+TRANSFORMATIONS = Limit(20, "transformations in a TMVA method")
+_NAMES = ("Normalize", "Decorrelation", "PCA", "Gauss", "Rearrange", "Id")
+Steps = list[tuple[Array | float, Array | float]]  # the centre and factor of each
+
+
+def forward(setup: Setup, block: int = -1) -> list[Predictor]:
+    """With the parameters of class `block`. The last block is for all classes together."""
+    steps: list[Predictor] = []
+    for name, transform in _transforms(setup):
+        columns, places = _selected(setup, transform, "Variable")
+        if name == "Normalize":
+            ranges = _ranges(setup, transform, block)[:, places]
+            steps += _scales(setup.width, columns, _normalising(transform, *ranges))
+        elif _selected(setup, transform, "Target")[0] and name not in ("Rearrange", "Id"):
+            raise Error(f"The {name} transformation of a target is not supported.")
+        elif name == "Rearrange" and columns != list(range(setup.width)):
+            raise Error("A Rearrange transformation that moves variables is not supported.")
+        elif name in _MAPS and columns:
+            steps.append(_within(setup.width, columns, _MAPS[name](transform, len(columns), block)))
+    return steps
+
+
+def backward(setup: Setup) -> list[Predictor]:
+    """From a regression's raw outputs to the targets' own scale."""
+    width = setup.n_outputs
+    steps = _scales(width, list(range(width)), [(0.0, 1.0)])
+    for name, transform in reversed(_transforms(setup)):
+        columns, places = _selected(setup, transform, "Target")
+        if name == "Normalize" and columns:
+            ranges = _ranges(setup, transform, -1)[:, places]
+            steps += _scales(width, columns, _restoring(transform, *ranges))
+    return steps
+
+
+def _transforms(setup: Setup) -> list[tuple[str, Element]]:
+    found = setup.element.every("Transformations", "Transform")
+    TRANSFORMATIONS.check(len(found), "The method")
+    return [(transform.choice("Name", _NAMES), transform) for transform in found]
+
+
+def _selected(setup: Setup, transform: Element, kind: str) -> tuple[list[int], list[int]]:
+    """The variables or targets that it acts on, and their places among its parameters."""
+    known = setup.variables if kind == "Variable" else setup.targets
+    if not transform.every("Selection"):  # before TMVA 4.1
+        count = len(known) if kind == "Variable" else len(transform.every("Class", "Targets")[:1])
+        start = 0 if kind == "Variable" else setup.width
+        return list(range(count)), list(range(start, start + count))
+    inputs = transform.every("Selection", "Input", "Input")
+    outputs = transform.every("Selection", "Output", "Output")
+    if [item.attributes for item in inputs] != [item.attributes for item in outputs]:
+        raise Error("A transformation whose outputs are not its inputs is not supported.")
+    if any(item.text("Type") not in ("Variable", "Target") for item in inputs):
+        raise Error("A transformation of spectators is not supported.")
+    places = [place for place, item in enumerate(inputs) if item.text("Type") == kind]
+    columns = positions(known, [inputs[place].text("Label") for place in places])
+    if len(set(columns)) < len(columns):
+        raise Error("A transformation lists a variable twice.")
+    return columns, places
+
+
+def positions(known: list[Variable], names: list[str]) -> list[int]:
+    """Where each label or expression stands among the known ones."""
+    index = {variable.expression: j for j, variable in enumerate(known)}
+    index |= {variable.label: j for j, variable in enumerate(known)}
+    for name in names:
+        if name not in index:
+            raise Error(f"It refers to {name[:80]!r}, which is not among its variables.")
+    return [index[name] for name in names]
+
+
+def _block(blocks: list[Element], block: int) -> Element:
+    if not blocks:
+        raise Error("A transformation lacks its parameters.")
+    return blocks[min(block, len(blocks) - 1)]
+
+
+def _ranges(setup: Setup, transform: Element, block: int) -> Float32:
+    groups = _block(transform.every("Class"), block).children
+    ranges = [[r.number("Min"), r.number("Max")] for group in groups for r in group.children]
+    if len(ranges) != sum(len(_selected(setup, transform, k)[0]) for k in ("Variable", "Target")):
+        raise Error("The Normalize transformation needs one range for each of its inputs.")
+    return np.array(ranges, np.float32).reshape(-1, 2).T
+
+
+def _has_offset(transform: Element) -> bool:
+    return transform.choice("UseOffsetOrNot", ("UseOffset", "NoOffset"), "UseOffset") != "NoOffset"
+
+
+def _normalising(transform: Element, low: Float32, high: Float32) -> Steps:
+    if _has_offset(transform):
+        return [(low, 1.0), (0.0, 1 / (high - low)), (0.5, 2.0)]
+    return [(0.0, 1 / np.maximum(abs(low), abs(high), dtype=np.float64))]
+
+
+def _restoring(transform: Element, low: Float32, high: Float32) -> Steps:
+    if _has_offset(transform):
+        return [(-1.0, 1.0), (0.0, 0.5 / (1 / (high - low)).astype(np.float64)), (-low, 1.0)]
+    return [(0.0, np.maximum(abs(low), abs(high)))]
+
+
+def _scales(width: int, columns: list[int], steps: Steps) -> list[Predictor]:
+    scales: list[Predictor] = []
+    for step in steps:
+        centre, factor = np.zeros(width), np.ones(width)
+        centre[columns], factor[columns] = step
+        scales.append(Scale(centre, factor))
+    return scales
+
+
+def _within(width: int, columns: list[int], inner: Predictor) -> Predictor:
+    """Apply `inner` to some columns, and pass the others through."""
+    if columns == list(range(width)):
+        return inner
+    order = np.arange(width) + len(columns)
+    order[columns] = np.arange(len(columns))
+    both = Beside(
+        (chain(Columns(width, np.array(columns)), inner), Columns(width, np.arange(width)))
+    )
+    return chain(both, Columns(both.n_outputs, order))
+
+
+def _decorrelation(transform: Element, size: int, block: int) -> Predictor:
+    matrix = _block(transform.every("Matrix"), block).numbers(size * size)
+    return Project(np.zeros(size), matrix.reshape(size, size).T)
+
+
+def _components(transform: Element, size: int, block: int) -> Predictor:
+    means = _block(transform.every("Statistics"), block).numbers(size)
+    vectors = _block(transform.every("Eigenvectors"), block).numbers(size * size)
+    return Project(means, vectors.reshape(size, size))
+
+
+def _cumulative(transform: Element, size: int, block: int) -> Predictor:
+    variables = transform.every("Variable")
+    DENSITIES.check(size, "The transformation")
+    curves = [read_curve(_block(item.children, block).child("PDF")) for item in variables[:size]]
+    if len(variables) != size or any(curve.stepped for curve in curves):
+        raise Error("The Gauss transformation needs one smooth distribution for each input.")
+    low, high, samples, _ = map(np.array, zip(*curves, strict=True))
+    gaussian = transform.choice("FlatOrGauss", ("Flat", "Gauss"), "Gauss") == "Gauss"
+    return Cumulative(low, high, samples, gaussian)
+
+
+_MAPS = {"Decorrelation": _decorrelation, "PCA": _components, "Gauss": _cumulative}
