@@ -1,0 +1,103 @@
+"""The whole header: names, missing-value marks and fold routing around the predictors."""
+
+import hashlib
+import re
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import StrictUndefined, Template
+
+from mvakit.errors import Error, check_choice
+from mvakit.interop.cpp.parts import function_for
+from mvakit.interop.cpp.running import compiler, run_header
+from mvakit.interop.cpp.source import Source, number, text_literal
+from mvakit.interop.draft import Draft, id_in_words, takes_ids
+from mvakit.model.model import Model
+from mvakit.version import VERSION
+
+LAYOUTS = ("array", "branches")
+_RESERVED = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t
+    char16_t char32_t class co_await co_return co_yield compl concept const const_cast consteval
+    constexpr constinit continue decltype default delete do double dynamic_cast else enum explicit
+    export extern false float for friend goto if inline int long main mutable namespace new noexcept
+    not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires
+    return short signed sizeof static static_assert static_cast std struct switch template this
+    thread_local throw true try typedef typeid typename union unsigned using virtual void volatile
+    wchar_t while xor xor_eq"""
+
+
+def draft_header(model: Model, path: Path, namespace: str, layout: str | None) -> Draft:
+    _check_namespace(namespace)
+    check_choice("layout", layout or LAYOUTS[0], LAYOUTS)
+    source = Source(layout or LAYOUTS[0])
+    fields = _names(model) | _routing(model, source)
+    fields |= {"body": source.text(), "namespace": namespace, "version": VERSION}
+    stamp = hashlib.sha256(repr(fields).encode()).hexdigest()[:16]
+    template = files(__package__).joinpath("header.hpp.jinja").read_text("utf-8")
+    text = Template(template, trim_blocks=True, undefined=StrictUndefined).render(
+        fields, stamp=stamp
+    )
+    header = f"{text}\n".encode()
+    notes = [_how_to_call(model, namespace)]
+    if source.layout == "array" and "branches" in source.layouts:
+        notes.append("Trees that the array layout cannot hold are written as branches.")
+    run = partial(run_header, header, namespace, takes_ids(model))
+    return Draft({path: header}, notes, " ".join(compiler()), run, 1e-6, takes_ids(model))
+
+
+def _check_namespace(namespace: str) -> None:
+    for name in namespace.split("::"):
+        if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) or name in _RESERVED.split():
+            raise Error(f"{namespace!r} cannot be a C++ namespace. Give one such as my::tagger.")
+
+
+def _names(model: Model) -> dict[str, Any]:
+    """Users' text enters the header here alone, and only as string literals."""
+    inputs, rule = model.inputs, model.fold_rule
+    numbered = list(enumerate(inputs.features))
+    return {
+        "features": [text_literal(name) for name in inputs.features],
+        "classes": [text_literal(name) for name in model.labels],
+        "categories": [
+            (j, [text_literal(value) for value in inputs.categories[name]])
+            for j, name in numbered
+            if name in inputs.categories
+        ],
+        "shapes": [
+            (j, " x ".join(f"{size:d}" for size in inputs.shapes[name]))
+            for j, name in numbered
+            if name in inputs.shapes
+        ],
+        "id_name": text_literal("Entry$" if rule.source == "entry" else rule.expression),
+        "width": inputs.width,
+        "n_outputs": model.n_outputs,
+    }
+
+
+def _routing(model: Model, source: Source) -> dict[str, Any]:
+    rule, count = model.fold_rule, len(model.predictors)
+    marks = [np.float32(mark) for mark in model.inputs.missing if not np.isnan(mark)]
+    is_mark = " || ".join(f"features[j] == {number(mark)}" for mark in marks)
+    hashed_fold = "0"
+    if count > 1:
+        columns = f"detail::{source.array(np.array(rule.columns, int))}, {len(rule.columns)}"
+        hashed = f"detail::{source.helper('feature_hash')}(x.data(), {columns}, {rule.seed:d}u)"
+        hashed_fold = f"{hashed} % {count}"
+    return {
+        "folds": [function_for(predictor, source) for predictor in model.predictors],
+        "n_folds": count,
+        "takes_ids": takes_ids(model),
+        "hashed_fold": hashed_fold,
+        "marks": "".join(f", and so is {mark:g}" for mark in marks),
+        "marked": f"{is_mark} ? absent : features[j]" if marks else "features[j]",
+    }
+
+
+def _how_to_call(model: Model, namespace: str) -> str:
+    values = f"the {model.inputs.width} values that {namespace}::feature_names lists"
+    if not takes_ids(model):
+        return f"Call {namespace}::score(features) on {values}."
+    return f"Call {namespace}::score(features, id) on {values}; the id is {id_in_words(model)}."

@@ -1,0 +1,44 @@
+"""The formulas that choose among TMVA's categories and folds, in another language."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from mvakit.errors import Error
+from mvakit.expressions import parse
+from mvakit.expressions.nodes import Call, Chain, Name, Node, Number
+from mvakit.model.formula import Formula
+
+T = TypeVar("T")
+_SPELLINGS = {"fabs": "abs", "TMath::Abs": "abs", "TMath::Floor": "floor"}
+
+
+def translate(
+    formula: Formula,
+    operations: Mapping[str, Callable[..., T]],
+    column: Callable[[int], T],
+    number: Callable[[float], T],
+) -> T:
+    """Negation is the operation `neg`. Truth values are the numbers 0 and 1."""
+
+    def apply(name: str, *operands: T) -> T:
+        if name not in operations:
+            raise Error(f"{name!r} in a formula that chooses a sub-model cannot be exported.")
+        return operations[name](*operands)
+
+    def visit(node: Node) -> T:
+        match node:
+            case Number(value):
+                return number(float(value))
+            case Name(name):
+                return column(int(name[1:]))
+            case Chain(signs, operands):
+                result = visit(operands[0])
+                for sign, operand in zip(signs, operands[1:], strict=True):
+                    result = apply(sign, result, visit(operand))
+                return result
+            case Call(function, operands):
+                name = "neg" if function == "-" else _SPELLINGS.get(function, function)
+                return apply(name, *map(visit, operands))
+        raise Error("Text in a formula that chooses a sub-model cannot be exported.")
+
+    return visit(parse(formula.expression, root_guards=True).tree)
