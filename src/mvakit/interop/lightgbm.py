@@ -116,7 +116,7 @@ def _numbers(block: dict[str, str], key: str, kind: type = np.int64) -> Array:
 
 
 def _ranges_around_zero(cut: Float32) -> Array:
-    """The values that go left where zero is missing, and takes the other way than its neighbours."""
+    """What goes left where zero is missing, and takes another way than its neighbours."""
     if cut < 0:
         return np.array([-np.inf, cut, -_ZERO, _ZERO])
     above = [np.nextafter(_ZERO, np.inf), cut] if cut > _ZERO else []

@@ -24,7 +24,7 @@ _LINKS |= {"MultinomialLogit": "softmax"}
 
 
 def from_sklearn(fitted: Any) -> Model:
-    """A model whose score is that of `predict_proba`, for the second of two classes, or `predict`."""
+    """A model that scores as `predict_proba` (of two classes, the second) or `predict`."""
     name = type(fitted).__name__
     if name not in _READERS or not type(fitted).__module__.startswith("sklearn."):
         raise Error(

@@ -15,6 +15,7 @@ from mvakit.predictors.trees.shallow import Shallow, shallow_layout
 from mvakit.predictors.trees.walk import add_leaves, around_median, find_leaves
 from mvakit.threads import over_rows
 
+_FEW_EVENTS = 16  # fewer are scored sooner one by one
 _LEAVES_AT_ONCE = 1 << 18
 
 
@@ -91,7 +92,11 @@ class Forest(Predictor, kind="forest"):
         x = self._events(x)
         out = np.empty((len(x), self.n_outputs))
         out[:] = self.base
-        over_rows(lambda rows: self._walk(x[rows], out[rows]), len(x), 256)
+        if len(x) < _FEW_EVENTS:
+            self._walk(x, out)
+        else:
+            add = self._walk if self._layout is None else self._layout.add
+            over_rows(lambda rows: add(x[rows], out[rows]), len(x), 512)
         return out
 
     def leaves(self, x: Array) -> Int32:
@@ -120,6 +125,13 @@ class Forest(Predictor, kind="forest"):
                 total[:, 0] += around_median(self.value[leaves, 0], self.tree_weight)
             else:
                 add_leaves(leaves, self.value, self.output, total)
+
+    @cached_property
+    def _layout(self) -> Shallow | Deep | None:
+        """Threads that come for it at once at worst build it twice: a layout never changes."""
+        if self.combine == "median":
+            return None
+        return shallow_layout(self._nodes) or deep_layout(self._nodes)
 
     @cached_property
     def _nodes(self) -> Nodes:

@@ -1,70 +1,73 @@
-"""Large trees: a block of events goes down one tree together, a level at a time.
+"""Large trees: many events go down one tree together, a level at a time.
 
-The events' steps do not wait for each other, so the processor overlaps their cache misses, and no
-branch depends on an event. Siblings lie side by side, and the children of the one that training
-events reached more often follow at once: the usual paths are a few cache lines long.
+The events' steps do not wait for each other, so the processor overlaps them, and no branch depends
+on an event. A split takes 16 bytes, and the child that training events reached more often follows
+it at once. One tree serves thousands of events while it is in the cache, and the next is fetched
+meanwhile.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from mvakit.arrays import Array, Float32, Float64, Int32
-from mvakit.jit import inline, kernel
+from mvakit.arrays import Array, Float32, Float64, Int32, Int64
+from mvakit.jit import kernel
 from mvakit.predictors.trees.nodes import Nodes, leaf_counts, splits_by_level
+from mvakit.predictors.trees.vectors import BYTES, prefetch
 
-_VALUES_A_BLOCK = 1 << 17  # half of a second-level cache of 1 MB
-_MOST_EVENTS = 4096
-_LEVELS_A_SWEEP = 4  # between sweeps that drop the events which have reached a leaf
+_VALUES_A_BLOCK = 1 << 18
+_TOGETHER = 256  # their keys stay in the first-level cache
+_LEAF = 1 << 31  # marks a child that is a row of `values`
 
 
 class Deep(NamedTuple):
-    """A node is three numbers: its cut's key, twice its feature plus a shift, and its left child.
+    """A split is four numbers: its cut's key, twice its feature plus a shift, and its children.
 
     Keys are unsigned integers in the order of their floats, and 0 for NaN. Where NaN goes right,
-    the shift is 1 and is taken off both keys, so that NaN wraps round to the top. A leaf is its
-    own left child, and its cut is the highest.
+    the shift is 1 and is taken off both keys, so that NaN wraps round to the top.
     """
 
-    nodes: Array
+    splits: Array
     values: Float64
-    starts: Int32
+    first_split: Int64  # of each tree, and of one past the last
     output: Int32
 
     def add(self, x: Float32, out: Float64) -> None:
         """Add the trees' values to `out`."""
-        step = min(max(_VALUES_A_BLOCK // x.shape[1], 256), _MOST_EVENTS)
-        for start in range(0, len(x), step):
-            _add(_keys(x[start : start + step].view(np.uint32)), self, out[start : start + step])
+        n_blocks = max(min(x.size // _VALUES_A_BLOCK, len(x) // _TOGETHER), 1)
+        for events, totals in zip(
+            np.array_split(x, n_blocks), np.array_split(out, n_blocks), strict=True
+        ):
+            _add(_keys(events.view(np.uint32)), self, totals)
 
 
 def deep_layout(nodes: Nodes) -> Deep | None:
     """None for a forest that does not suit this kernel."""
     if len(nodes.special):
         return None
-    place, split = _places(nodes), nodes.feature >= 0
-    cuts = (nodes.threshold + np.float32(0)).view(np.uint32)[:, None]  # -0 becomes +0
+    first_split = (nodes.starts - np.arange(len(nodes.starts))) // 2
+    splits, leaves = np.flatnonzero(nodes.feature >= 0), np.flatnonzero(nodes.feature < 0)
+    place = _places(nodes, first_split)
+    place[leaves] = _LEAF + np.arange(len(leaves))
+    cuts = (nodes.threshold[splits] + np.float32(0)).view(np.uint32)[:, None]  # -0 becomes +0
     cuts.flags.writeable = False
-    shift = ~nodes.missing_left & split
-    table, values = np.empty((len(place), 3), np.uint32), np.empty_like(nodes.value)
-    table[place, 0] = np.where(split, _keys(cuts) - shift, np.uint32(2**32 - 1))
-    table[place, 1] = 2 * nodes.feature * split + shift
-    table[place, 2] = np.where(split, place[nodes.left * split], place)
-    values[place] = nodes.value
-    return Deep(table.ravel(), values, nodes.starts, nodes.output)
+    shift, rows = ~nodes.missing_left[splits], place[splits]
+    table = np.empty((len(splits), 4), np.uint32)
+    table[rows, 0], table[rows, 1] = _keys(cuts) - shift, 2 * nodes.feature[splits] + shift
+    table[rows, 2], table[rows, 3] = place[nodes.left[splits]], place[nodes.right[splits]]
+    return Deep(table, nodes.value[leaves], first_split, nodes.output)
 
 
-def _places(nodes: Nodes) -> Array:
+def _places(nodes: Nodes, first_split: Int64) -> Int64:
+    """Each split's row: depth first, and the likelier side first."""
     levels = splits_by_level(nodes)
-    below = 2 * leaf_counts(nodes, levels) - 2  # the number of nodes under each
-    place = np.arange(len(below))
-    children_at = place + 1
+    n_splits, place = leaf_counts(nodes, levels) - 1, np.zeros(len(nodes.feature), np.int64)
+    place[nodes.starts[:-1]] = first_split[:-1]
     for level in levels:
-        left, right, pair = nodes.left[level], nodes.right[level], children_at[level]
-        place[left], place[right] = pair, pair + 1
+        left, right = nodes.left[level], nodes.right[level]
         right_first = nodes.cover[right] > nodes.cover[left]
-        children_at[left] = pair + 2 + below[right] * right_first
-        children_at[right] = pair + 2 + below[left] * ~right_first
+        place[left] = place[level] + 1 + n_splits[right] * right_first
+        place[right] = place[level] + 1 + n_splits[left] * ~right_first
     return place
 
 
@@ -80,32 +83,35 @@ def _keys(bits: Array) -> Array:
 @kernel
 def _add(keys: Array, layout: Deep, out: Float64) -> None:
     """Indices are unsigned, so that Numba does not test each for a negative value."""
-    nodes, values, n = layout.nodes, layout.values, len(out)
-    at, events, leaves = np.empty(n, np.uint32), np.empty(n, np.uint32), np.empty(n, np.uint32)
-    width = np.uint64(len(keys) // n)
+    splits, values, first_split = layout.splits.reshape(-1), layout.values, layout.first_split
+    state, leaves = np.empty(2 * _TOGETHER, np.uint32), np.empty(_TOGETHER, np.uint32)
+    zero, one, two, four = np.uint64(0), np.uint64(1), np.uint64(2), np.uint64(4)
+    width, row_bytes = np.uint64(len(keys) // len(out)), 8 * values.shape[1]
     for tree in range(len(layout.output)):
-        for event in range(n):
-            at[event], events[event] = layout.starts[tree], event
-        walking = np.uint64(n)
-        while walking:
-            for _ in range(_LEVELS_A_SWEEP):
-                for i in range(walking):
-                    at[i] = _child(nodes, at[i], keys, events[i] * width)
-            kept = np.uint64(0)
-            for i in range(walking):
-                node, event = at[i], events[i]
-                leaves[event], at[kept], events[kept] = node, node, event
-                kept += np.uint64(nodes[np.uint64(3) * node + np.uint64(2)] != node)
-            walking = kept
-        for k in range(values.shape[1]):
-            column = np.uint64(layout.output[tree] + k)
+        root, following = first_split[tree], first_split[tree + 1]
+        fetched, last = following, first_split[min(tree + 2, len(first_split) - 1)]
+        for start in range(0, len(out), _TOGETHER):
+            n = np.uint64(min(_TOGETHER, len(out) - start))
+            block = keys[start * np.int64(width) :]
             for event in range(n):
-                out[event, column] += values[leaves[event], k]
-
-
-@inline
-def _child(nodes: Array, node: int, keys: Array, row: int) -> int:
-    one, at = np.uint64(1), np.uint64(3) * node
-    test = np.uint64(nodes[at + one])
-    key = np.uint32(keys[row + (test >> one)] - (test & one))
-    return nodes[at + one + one] + np.uint32(key > nodes[at])
+                state[two * event], state[two * event + one] = root, event
+                leaves[event] = _LEAF + root + tree
+            end = two * n if following > root else zero
+            while end:
+                for _ in range(min(32, (last - fetched) // 4)):
+                    prefetch(splits, fetched * 16 // BYTES)
+                    prefetch(values, (fetched + tree) * row_bytes // BYTES)
+                    fetched += 4
+                kept = zero
+                for i in range(end >> one):
+                    at, event = four * state[two * i], np.uint64(state[two * i + one])
+                    test = np.uint64(splits[at + one])
+                    key = np.uint32(block[event * width + (test >> one)] - (test & one))
+                    child = splits[at + two + np.uint64(key > splits[at])]
+                    leaves[event], state[kept], state[kept + one] = child, child, event
+                    kept += two * np.uint64(child < _LEAF)
+                end = kept
+            for k in range(values.shape[1]):
+                first, column = np.uint64(start), np.uint64(layout.output[tree] + k)
+                for event in range(n):
+                    out[first + event, column] += values[leaves[event] - np.uint64(_LEAF), k]

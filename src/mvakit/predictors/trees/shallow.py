@@ -6,7 +6,7 @@ leaves from a up to b, then P[k] is P[b] for events that it would send left and 
 one instruction. Bit i of an event's leaf number is the parity of P[k] over the multiples k of 2^i.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +15,15 @@ from mvakit.jit import inline, kernel
 from mvakit.predictors.trees.masks import BLOCK, Tests, fill_masks, tests_of
 from mvakit.predictors.trees.nodes import Nodes, leaf_counts, splits_by_level
 from mvakit.predictors.trees.vectors import (
-    both,
+    BYTES,
+    choose,
     differ,
-    down,
     empty_rows,
     load,
+    prefetch,
     repeated,
     store,
-    up,
+    transpose,
 )
 
 MOST_LEAVES = 256  # a leaf's number is one byte
@@ -32,7 +33,7 @@ _GROUP = 8  # trees whose values are added in one pass over the events
 
 class Shallow(NamedTuple):
     tests: Tests
-    steps: Array  # without NaN and with, by split in order of tree and level: mask, a, b, k
+    steps: Int64  # without NaN and with, by tree and level: the mask, then bytes for k, b - 1, a
     trees: Int64  # by group and member: first step, number of leaves, first leaf's place in values
     outputs: Int64  # of each group
     values: Float64  # by output of a leaf, then by leaf
@@ -40,7 +41,9 @@ class Shallow(NamedTuple):
     def add(self, x: Float32, out: Float64) -> None:
         """Add the trees' values to `out`."""
         room = empty_rows(self.tests.n_masks), empty_rows(MOST_LEAVES + 1), empty_rows(8 * _GROUP)
-        _add(x, self, *room, out)
+        totals = out.T.copy()
+        _add(x, self, room, totals)
+        out[:] = totals.T
 
 
 def shallow_layout(nodes: Nodes) -> Shallow | None:
@@ -61,16 +64,14 @@ def shallow_layout(nodes: Nodes) -> Shallow | None:
         return None
     end = first[splits] + counts[splits]
     end[end == n_leaves[owner[splits]]] = MOST_LEAVES  # no event is past the last leaf
-    steps = [np.c_[mask, first[splits], end, first[nodes.right[splits]]] for mask in masks]
+    steps = masks << 32 | first[nodes.right[splits]] << 16 | (end - 1) << 8 | first[splits]
     places, leaves = np.cumsum(n_leaves) - n_leaves, np.flatnonzero(nodes.feature < 0)
     values = np.full((nodes.value.shape[1], len(leaves) + 1), -0.0)
     values[:, places[owner[leaves]] + first[leaves]] = nodes.value[leaves].T
     trees = np.c_[places - np.arange(len(places)), n_leaves, places]
     filler = [0, 1, len(leaves)]  # a tree of one leaf, whose -0.0 changes no bit of any sum
     groups, outputs = _groups(nodes)
-    return Shallow(
-        tests, np.array(steps, np.uint32), np.vstack([trees, filler])[groups], outputs, values
-    )
+    return Shallow(tests, steps, np.vstack([trees, filler])[groups], outputs, values)
 
 
 def _groups(nodes: Nodes) -> tuple[Int64, Int64]:
@@ -85,102 +86,58 @@ def _groups(nodes: Nodes) -> tuple[Int64, Int64]:
 
 
 @kernel
-def _add(
-    x: Float32, layout: Shallow, masks: UInt8, past: UInt8, found: UInt8, out: Float64
-) -> None:
-    trees, values, leaves = layout.trees, layout.values, found.reshape(-1)
-    totals = np.empty((out.shape[1], BLOCK))
+def _add(x: Float32, layout: Shallow, room: tuple[UInt8, UInt8, UInt8], totals: Float64) -> None:
+    masks, past, found = room
+    trees, n_events = layout.trees, len(x)
     store(past, 0, repeated(255))
     store(past, MOST_LEAVES, repeated(0))
-    for start in range(0, len(x), BLOCK):
-        n = min(BLOCK, len(x) - start)
-        steps = layout.steps[1 if fill_masks(x[start : start + n], layout.tests, masks) else 0]
-        for output in range(len(totals)):
-            for event in range(n):
-                totals[output, event] = out[start + event, output]
+    lines = BLOCK * x.shape[1] * 4 // BYTES
+    ahead = min(lines // max(len(trees) * _GROUP, 1) + 1, 16)
+    for start in range(0, n_events, BLOCK):
+        n = min(BLOCK, n_events - start)
+        has_nan = fill_masks(x[start : start + n], layout.tests, masks)
+        steps, line = layout.steps[np.int64(has_nan)], (start // BLOCK + 1) * lines
         for group in range(len(trees)):
             for member in range(_GROUP):
+                for _ in range(ahead):  # the next block arrives while this one is worked on
+                    prefetch(x, line)
+                    line += 1
                 first, n_leaves = trees[group, member, 0], trees[group, member, 1]
-                _split(steps, first, n_leaves, masks, past)
-                _number(past, n_leaves, found, 8 * member)
-            for k in range(len(values)):
-                _gather(values[k], trees[group], leaves, n, totals[layout.outputs[group] + k])
-        for output in range(len(totals)):
-            for event in range(n):
-                out[start + event, output] = totals[output, event]
+                _find_leaves(steps, first, n_leaves, masks, past, found, 8 * member)
+            for k in range(len(layout.values)):
+                output = layout.outputs[group] + k
+                _gather(layout.values[k], trees[group], found, totals[output, start : start + n])
 
 
 @inline
-def _choose(mask: Any, where_set: Any, elsewhere: Any) -> Any:
-    return differ(elsewhere, both(mask, differ(where_set, elsewhere)))
+def _find_leaves(
+    steps: Array, first: int, n_leaves: int, masks: UInt8, past: UInt8, found: UInt8, row: int
+) -> None:
+    """Each event's leaf, as a byte in the eight rows of `found` from `row` on."""
+    for at in range(np.uint64(first), np.uint64(first + n_leaves - 1)):
+        step = steps[at]
+        a, b, k = step & 0xFF, step >> 8 & 0xFF, step >> 16 & 0xFF
+        store(past, k, choose(load(masks, step >> 32), load(past, b + 1), load(past, a)))
+    parity = repeated(0)
+    for bit in range(7, -1, -1):
+        k = 1 << bit
+        while k < n_leaves:
+            parity = differ(parity, load(past, k))
+            k += 2 << bit
+        store(found, row + bit, parity)
+    transpose(found, row)
 
 
 @inline
-def _split(steps: Array, first: int, n_leaves: int, masks: UInt8, past: UInt8) -> None:
-    flat = steps.reshape(-1)
-    for step in range(np.uint64(first), np.uint64(first + n_leaves - 1)):
-        at = np.uint64(4) * step
-        mask, a = flat[at], flat[at + np.uint64(1)]
-        b, k = flat[at + np.uint64(2)], flat[at + np.uint64(3)]
-        store(past, k, _choose(load(masks, mask), load(past, b), load(past, a)))
-
-
-@inline
-def _number(past: UInt8, n_leaves: int, found: UInt8, row: int) -> None:
-    """From the masks to each event's leaf as a byte: its bits, then their 8 by 8 transpose."""
-    b7 = _parity(past, n_leaves, 128, repeated(0))
-    b6 = _parity(past, n_leaves, 64, b7)
-    b5 = _parity(past, n_leaves, 32, b6)
-    b4 = _parity(past, n_leaves, 16, b5)
-    b3 = _parity(past, n_leaves, 8, b4)
-    b2 = _parity(past, n_leaves, 4, b3)
-    b1 = _parity(past, n_leaves, 2, b2)
-    b0 = _parity(past, n_leaves, 1, b1)
-    (b0, b4), (b1, b5) = _swap(b0, b4, 4, 0x0F), _swap(b1, b5, 4, 0x0F)
-    (b2, b6), (b3, b7) = _swap(b2, b6, 4, 0x0F), _swap(b3, b7, 4, 0x0F)
-    _store_four(found, row, b0, b1, b2, b3)
-    _store_four(found, row + 4, b4, b5, b6, b7)
-
-
-@inline
-def _parity(past: UInt8, n_leaves: int, unit: int, of_even_multiples: Any) -> Any:
-    bits, k = of_even_multiples, unit
-    while k < n_leaves:
-        bits = differ(bits, load(past, k))
-        k += 2 * unit
-    return bits
-
-
-@inline
-def _swap(a: Any, b: Any, shift: int, low: int) -> tuple[Any, Any]:
-    return _choose(repeated(low), a, up(b, shift)), _choose(repeated(low), down(a, shift), b)
-
-
-@inline
-def _store_four(found: UInt8, row: int, a: Any, b: Any, c: Any, d: Any) -> None:
-    (a, c), (b, d) = _swap(a, c, 2, 0x33), _swap(b, d, 2, 0x33)
-    (a, b), (c, d) = _swap(a, b, 1, 0x55), _swap(c, d, 1, 0x55)
-    store(found, row, a)
-    store(found, row + 1, b)
-    store(found, row + 2, c)
-    store(found, row + 3, d)
-
-
-@inline
-def _gather(values: Float64, group: Int64, leaves: UInt8, n: int, total: Float64) -> None:
-    v0, v1, v2, v3 = (
-        values[group[0, 2] :],
-        values[group[1, 2] :],
-        values[group[2, 2] :],
-        values[group[3, 2] :],
-    )
-    v4, v5, v6, v7 = (
-        values[group[4, 2] :],
-        values[group[5, 2] :],
-        values[group[6, 2] :],
-        values[group[7, 2] :],
-    )
-    for e in range(n):
-        s = total[e] + v0[leaves[e]] + v1[leaves[e + BLOCK]] + v2[leaves[e + 2 * BLOCK]]
-        s = s + v3[leaves[e + 3 * BLOCK]] + v4[leaves[e + 4 * BLOCK]] + v5[leaves[e + 5 * BLOCK]]
-        total[e] = s + v6[leaves[e + 6 * BLOCK]] + v7[leaves[e + 7 * BLOCK]]
+def _gather(values: Float64, group: Int64, found: UInt8, totals: Float64) -> None:
+    leaves, block = found.reshape(-1), np.uint64(BLOCK)
+    v0, v1 = np.uint64(group[0, 2]), np.uint64(group[1, 2])
+    v2, v3 = np.uint64(group[2, 2]), np.uint64(group[3, 2])
+    v4, v5 = np.uint64(group[4, 2]), np.uint64(group[5, 2])
+    v6, v7 = np.uint64(group[6, 2]), np.uint64(group[7, 2])
+    for event in range(np.uint64(len(totals))):
+        total, at = totals[event], event
+        for first in (v0, v1, v2, v3, v4, v5, v6, v7):
+            total += values[first + leaves[at]]
+            at += block
+        totals[event] = total

@@ -3,18 +3,19 @@
 Nothing here checks a bound: `load` and `store` take a row of a C-ordered array of 64 bytes a row.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, register_model
 
 from mvakit.arrays import UInt8
 
 BYTES = 64
 WINDOW = 8  # the number of cuts that `count_below` compares at once
+_EACH_BYTE = 0x0101010101010101
 _WORDS = ir.VectorType(ir.IntType(64), BYTES // 8)
 
 
@@ -70,23 +71,62 @@ def store(typing: Any, rows: Any, row: Any, bits: Any) -> Any:
 @intrinsic
 def repeated(typing: Any, byte: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _spread(builder, builder.mul(args[0], args[0].type(0x0101010101010101)), _WORDS)
+        return _spread(builder, builder.mul(args[0], args[0].type(_EACH_BYTE)), _WORDS)
 
     return _BITS(types.int64), emit
 
 
-def _operation(emit: Callable[..., Any], second: Any) -> Any:
-    def declare(typing: Any, bits: Any, other: Any) -> Any:
-        return _BITS(_BITS, second), lambda context, builder, signature, args: emit(builder, *args)
-
-    return intrinsic(declare)
+@intrinsic
+def either(typing: Any, a: Any, b: Any) -> Any:
+    return _BITS(_BITS, _BITS), lambda context, builder, signature, args: builder.or_(*args)
 
 
-both = _operation(lambda builder, a, b: builder.and_(a, b), _BITS)
-either = _operation(lambda builder, a, b: builder.or_(a, b), _BITS)
-differ = _operation(lambda builder, a, b: builder.xor(a, b), _BITS)
-up = _operation(lambda builder, a, n: builder.shl(a, _spread(builder, n, _WORDS)), types.int64)
-down = _operation(lambda builder, a, n: builder.lshr(a, _spread(builder, n, _WORDS)), types.int64)
+@intrinsic
+def differ(typing: Any, a: Any, b: Any) -> Any:
+    return _BITS(_BITS, _BITS), lambda context, builder, signature, args: builder.xor(*args)
+
+
+def _choose(builder: Any, mask: Any, where_set: Any, elsewhere: Any) -> Any:
+    return builder.xor(elsewhere, builder.and_(mask, builder.xor(where_set, elsewhere)))
+
+
+@intrinsic
+def choose(typing: Any, mask: Any, where_set: Any, elsewhere: Any) -> Any:
+    return _BITS(_BITS, _BITS, _BITS), lambda context, builder, _, args: _choose(builder, *args)
+
+
+@intrinsic
+def transpose(typing: Any, rows: Any, first: Any) -> Any:
+    """In eight rows from `first` on, bit i of a byte of row j changes place with bit j of row i."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = _address(context, builder, signature, args, BYTES, _WORDS)
+        places = [builder.gep(start, [ir.IntType(64)(row)]) for row in range(8)]
+        bits = [builder.load(place, align=1) for place in places]
+        for step, byte in ((4, 0x0F), (2, 0x33), (1, 0x55)):
+            low, shift = _WORDS([byte * _EACH_BYTE] * 8), _WORDS([step] * 8)
+            for row in (row for row in range(8) if not row & step):
+                a, b = bits[row], bits[row + step]
+                bits[row] = _choose(builder, low, a, builder.shl(b, shift))
+                bits[row + step] = _choose(builder, low, builder.lshr(a, shift), b)
+        for place, value in zip(places, bits, strict=True):
+            builder.store(value, place, align=1)
+
+    return types.void(rows, first), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, line: Any) -> Any:
+    """Ask for that cache line of an array. One past its end does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        step, word = BYTES * 8 // signature.args[0].dtype.bitwidth, ir.IntType(32)
+        place = _address(context, builder, signature, args, step, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [place.type, word, word, word])
+        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [place, word(0), word(2), word(1)])
+
+    return types.void(array, line), emit
 
 
 @intrinsic
