@@ -1,0 +1,1 @@
+"""Neural networks. The estimators import without PyTorch; the modules that train them need it."""

@@ -1,0 +1,65 @@
+"""Binarised layers in PyTorch (Courbariaux et al., arXiv:1602.02830), and their packed form."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mvakit.arrays import Array, Float32, Int32
+from mvakit.methods.nets.layers import normalisation
+from mvakit.predictors.binarised import Binarised, pack
+
+
+def _sign(x: Tensor, slope: Tensor) -> Tensor:
+    """±1, with the gradient of `slope`: the straight-through estimator."""
+    exact = x.detach().sign().add_(0.5).sign_()  # zero counts as +1
+    return exact + (slope - slope.detach()) if slope.requires_grad else exact
+
+
+class BinaryLinear(nn.Module):
+    """Only the signs of the weights count. Their sizes are the inertia against a flip."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(outputs, inputs).uniform_(-0.05, 0.05))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training:
+            self.weight.data.clamp_(-1, 1)
+        return nn.functional.linear(x, _sign(self.weight, self.weight))
+
+
+class BinaryNetwork(nn.Module):
+    """Takes bits as 0 and 1. An output is 1 where the last layer's vote wins by `margin`."""
+
+    def __init__(self, sizes: Sequence[int], margin: float) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(BinaryLinear(*shape) for shape in pairwise(sizes))
+        self.norms = nn.ModuleList(nn.BatchNorm1d(size) for size in sizes[1:-1])
+        self.scale = 1 / (margin * sizes[-2])
+        self.bias = nn.Parameter(torch.zeros(sizes[-1]))
+
+    def forward(self, bits: Tensor) -> Tensor:
+        x = 2 * bits.float() - 1
+        for layer, norm in zip(self.layers, self.norms, strict=False):
+            x = norm(layer(x))
+            x = _sign(x, nn.functional.hardtanh(x))
+        return self.scale * self.layers[-1](x) + self.bias
+
+    @torch.no_grad()
+    def packed(self, n_features: int, columns: Int32, cuts: Float32) -> Binarised:
+        """Each normalisation and sign becomes a limit on the number of disagreeing bits."""
+        bits: list[Array] = [(layer.weight >= 0).numpy() for layer in self.layers]
+        limits = []
+        for k, norm in enumerate(self.norms):
+            factor, offset = normalisation(norm)
+            bits[k] = bits[k] ^ (factor < 0)[:, None]
+            n = bits[k].shape[1]
+            # |factor| * (n - 2 * d) + offset >= 0
+            most = (n + offset / np.maximum(np.abs(factor), 1e-30)) / 2
+            limits.append(np.floor(np.clip(most, -1, n)).astype(np.int32))
+        scale, bias = np.full(len(self.bias), self.scale), self.bias.double().numpy()
+        words = tuple(map(pack, bits))
+        return Binarised(n_features, columns, cuts, words, tuple(limits), scale, bias)

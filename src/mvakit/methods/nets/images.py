@@ -1,0 +1,87 @@
+"""Images and waveforms: from the user's arrays to columns, and back."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from mvakit.arrays import Array, Float32
+from mvakit.errors import Error, listing
+from mvakit.expressions import quote
+from mvakit.methods.base import Estimator
+from mvakit.methods.data import TrainingSet
+
+Shapes = dict[str, tuple[int, ...]]
+_IMAGE = "image"  # the feature that a bare array of images becomes
+
+
+class TakesImages(Estimator):
+    """`X` may also be events by an image's shape, or a dict of such arrays and of scalars."""
+
+    _takes_arrays = True
+
+    def _training_set(self, X: Any, y: Any, sample_weight: Any, reset: bool = True) -> TrainingSet:
+        arrays = _named_arrays(X)
+        self._given_shapes = {name: array.shape[1:] for name, array in arrays.items()}
+        if not arrays:
+            return super()._training_set(X, y, sample_weight, reset)
+        data = super()._training_set(_columns(arrays), y, sample_weight, reset)
+        shapes = {quote(name): shape for name, shape in self._given_shapes.items() if shape}
+        return replace(data, features=tuple(map(quote, arrays)), shapes=shapes)
+
+    def _events(self, X: Any) -> Float32:
+        check_is_fitted(self)
+        if not (arrays := _named_arrays(X)):
+            return super()._events(X)
+        expected: Shapes = getattr(self, "_given_shapes", {})
+        if not isinstance(X, Mapping) and len(expected) == 1:
+            arrays = {next(iter(expected)): arrays[_IMAGE]}
+        if not expected or not all(name in arrays for name in expected):
+            wanted = listing(expected) or f"events by {self.n_features_in_} values"
+            raise Error(f"X holds {listing(arrays)}, but the network was trained on {wanted}.")
+        for name, shape in expected.items():
+            if arrays[name].shape[1:] != shape:
+                raise Error(
+                    f"{name!r} has the shape {arrays[name].shape[1:]} in each event, but the "
+                    f"network was trained on {shape}. Crop, pad or transpose it to match."
+                )
+        return super()._events(_columns({name: arrays[name] for name in expected}))
+
+    def _like(self, X: Any, values: Array) -> Any:
+        """One value a column, arranged as `X` was."""
+        if not isinstance(X, Mapping):
+            return values.reshape(np.shape(X))
+        edges = np.cumsum([prod(shape) for shape in self._given_shapes.values()])
+        parts = zip(self._given_shapes.items(), np.split(values, edges[:-1], axis=1), strict=True)
+        return {name: part.reshape(len(part), *shape) for (name, shape), part in parts}
+
+
+def _named_arrays(X: Any) -> dict[str, Array]:
+    """Nothing for an ordinary table, which scikit-learn's checks then see as it is."""
+    if isinstance(X, Mapping):
+        return {str(name): _array(name, values) for name, values in X.items()}
+    if isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1 or getattr(X, "ndim", 0) > 2:
+        return {_IMAGE: _array("X", X)}
+    return {}
+
+
+def _array(name: str, values: Any) -> Array:
+    try:
+        with np.errstate(over="ignore"):
+            return np.atleast_1d(np.asarray(values, np.float32))
+    except (TypeError, ValueError):
+        raise Error(
+            f"{name!r} must hold numbers, of the same shape in every event. "
+            "Pad or crop the images to one shape."
+        ) from None
+
+
+def _columns(arrays: dict[str, Array]) -> Float32:
+    if len({len(array) for array in arrays.values()}) > 1:
+        sizes = ", ".join(f"{name!r} {len(array)}" for name, array in arrays.items())
+        raise Error(f"The arrays hold different numbers of events: {sizes}.")
+    flat = [array.reshape(len(array), prod(array.shape[1:])) for array in arrays.values()]
+    return flat[0] if len(flat) == 1 else np.hstack(flat)

@@ -1,0 +1,106 @@
+"""Dense layers in PyTorch, and the plain arrays that they become."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mvakit.arrays import Array
+from mvakit.predictors.dense import LEAK, Activation, Dense
+
+_POOL = 1 << 16
+
+
+class Maxout(nn.Module):
+    """The larger of each adjacent pair, through a ReLU so that Captum can follow it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.excess = nn.ReLU()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x[:, 1::2] + self.excess(x[:, 0::2] - x[:, 1::2])
+
+
+class Dropout(nn.Dropout):
+    """Cuts each mask from a longer one, at a random place.
+
+    On a CPU, drawing a fresh number for every unit takes longer than the matrix products.
+    """
+
+    _pool = torch.empty(0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or x.is_cuda:
+            return super().forward(x)
+        size = x.numel()
+        if len(self._pool) < size + _POOL:
+            self._pool = (torch.rand(2 * (size + _POOL)) >= self.p) / (1 - self.p)
+        start = int(torch.randint(len(self._pool) - size, ()))
+        return x * self._pool[start : start + size].view(x.shape)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_pool"}
+
+
+def _he(weight: Tensor, slope: float = 0.0) -> Tensor:
+    return nn.init.kaiming_normal_(weight, slope)
+
+
+# Each activation with the initialisation that keeps the size of signals steady through it.
+ACTIVATIONS: dict[str, tuple[Callable[[], nn.Module], Callable[[Tensor], Tensor]]] = {
+    "identity": (nn.Identity, nn.init.xavier_uniform_),
+    "sigmoid": (nn.Sigmoid, lambda weight: nn.init.xavier_uniform_(weight, 4.0)),
+    "tanh": (nn.Tanh, nn.init.xavier_uniform_),
+    "relu": (nn.ReLU, _he),
+    "leaky_relu": (lambda: nn.LeakyReLU(LEAK), lambda weight: _he(weight, LEAK)),
+    "elu": (lambda: nn.ELU(inplace=True), _he),
+    "maxout": (Maxout, lambda weight: nn.init.kaiming_normal_(weight, nonlinearity="linear")),
+}
+
+
+def dense_stack(
+    sizes: Sequence[int], activation: str, dropout: float, batch_norm: bool
+) -> nn.Sequential:
+    """`sizes` runs from the inputs through the hidden layers to the outputs."""
+    make, initialise = ACTIVATIONS[activation]
+    stack = nn.Sequential()
+    for inputs, size in zip(sizes, sizes[1:-1], strict=False):
+        linear = nn.Linear(inputs, size * (2 if activation == "maxout" else 1))
+        initialise(linear.weight)
+        nn.init.zeros_(linear.bias)
+        stack.append(linear)
+        if batch_norm:
+            stack.append(nn.BatchNorm1d(linear.out_features))
+        stack.append(make())
+        if dropout:
+            stack.append(Dropout(dropout))
+    return stack.append(nn.Linear(sizes[-2], sizes[-1]))
+
+
+def dropout_layers(network: nn.Module) -> list[nn.Module]:
+    kinds = nn.modules.dropout._DropoutNd
+    return [layer for layer in network.modules() if isinstance(layer, kinds) and layer.p]
+
+
+def normalisation(layer: Any) -> tuple[Array, Array]:
+    """A trained batch normalisation as a factor and an offset."""
+    state = {name: value.double().numpy() for name, value in layer.state_dict().items()}
+    factor = state["weight"] / (state["running_var"] + layer.eps) ** 0.5
+    return factor, state["bias"] - state["running_mean"] * factor
+
+
+@torch.no_grad()
+def as_dense(stack: nn.Sequential, activation: Activation) -> Dense:
+    """With batch normalisation folded into the layer before it."""
+    weights: list[Array] = []
+    biases: list[Array] = []
+    for layer in stack:
+        if isinstance(layer, nn.Linear):
+            weights.append(layer.weight.double().numpy().T)
+            biases.append(layer.bias.double().numpy())
+        elif isinstance(layer, nn.BatchNorm1d):
+            factor, offset = normalisation(layer)
+            weights[-1], biases[-1] = weights[-1] * factor, biases[-1] * factor + offset
+    return Dense(tuple(weights), tuple(biases), (*[activation] * (len(weights) - 1), "identity"))

@@ -1,0 +1,47 @@
+"""Each event's loss, from a network's raw outputs: one log-odds, one for each class, or a value."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+
+def _log_loss(raw: Tensor, y: Tensor) -> Tensor:
+    if raw.shape[1] > 1:
+        return functional.cross_entropy(raw, y, reduction="none")
+    return functional.binary_cross_entropy_with_logits(raw[:, 0], y.float(), reduction="none")
+
+
+def _brier(raw: Tensor, y: Tensor) -> Tensor:
+    """Bounded, so that memorising an event of negative weight gains little."""
+    if raw.shape[1] > 1:
+        return (raw.softmax(1) - functional.one_hot(y, raw.shape[1])).square().sum(1)
+    return 2 * (raw[:, 0].sigmoid() - y).square()
+
+
+def _hinge(raw: Tensor, y: Tensor) -> Tensor:
+    """Squared, and for each class against the rest."""
+    chosen = functional.one_hot(y, raw.shape[1]) if raw.shape[1] > 1 else y[:, None]
+    return torch.relu(1 - (2 * chosen - 1) * raw).square().sum(1)
+
+
+def wrongness(raw: Tensor, y: Tensor) -> Tensor:
+    """What an attack raises. Unlike a loss, it has a gradient however sure the network is."""
+    if y.is_floating_point():
+        return (raw[:, 0] - y).square()
+    if raw.shape[1] == 1:
+        return (1 - 2 * y) * raw[:, 0]
+    own = y[:, None]
+    return raw.scatter(1, own, -torch.inf).logsumexp(1) - raw.gather(1, own)[:, 0]
+
+
+LOSSES: dict[str, Loss] = {
+    "log_loss": _log_loss,
+    "brier": _brier,
+    "hinge": _hinge,
+    "squared_error": lambda raw, y: (raw[:, 0] - y).square(),
+    "huber": lambda raw, y: functional.huber_loss(raw[:, 0], y, reduction="none"),
+}

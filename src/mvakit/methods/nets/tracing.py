@@ -1,0 +1,70 @@
+"""From a PyTorch module to a stored ONNX graph."""
+
+import logging
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from mvakit.arrays import Float32
+from mvakit.errors import Error
+from mvakit.methods.nets.training import as_tensor, outputs
+from mvakit.predictors.graph import Graph
+
+_OPSET = 18
+_AGREEMENT = 1e-3  # of the largest output: rounding differs by far less, a wrong graph by more
+
+
+def as_graph(module: nn.Module, probes: Float32) -> Graph:
+    """Export the module, and check that both give the same outputs for some events."""
+    probes = np.resize(probes, (max(len(probes), 3), probes.shape[1]))
+    expected = outputs(module.eval(), probes).numpy()
+    encoded = _without_notes(_export(module, probes[:3])).SerializeToString()
+    graph = Graph(np.frombuffer(encoded, np.uint8), probes.shape[1], expected.shape[1])
+    difference = np.abs(graph.score(probes) - expected).max()
+    if not difference <= _AGREEMENT * max(np.abs(expected).max(), 1.0):
+        raise Error(
+            f"The module's ONNX graph differs from it by {difference:.3g}. In evaluation mode its "
+            "output for an event must depend on neither chance nor the rest of the batch."
+        )
+    return graph
+
+
+def _export(module: nn.Module, example: Float32) -> Any:
+    log = logging.getLogger("torch.onnx")
+    level = log.level
+    log.setLevel(logging.ERROR)  # it reports that torchvision is absent
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program: Any = torch.onnx.export(
+                module,
+                (as_tensor(example),),
+                input_names=["events"],
+                output_names=["raw"],
+                dynamic_shapes=({0: torch.export.Dim("n_events")},),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise Error(
+            f"The module cannot be stored as ONNX: {cause} Use standard layers, and no Python "
+            "branch that depends on the events."
+        ) from error
+    finally:
+        log.setLevel(level)
+    return program.model_proto
+
+
+def _without_notes(model: Any) -> Any:
+    """The exporter notes down stack traces, with the paths of this machine."""
+    graph = model.graph
+    values = [*graph.input, *graph.output, *graph.initializer]
+    for item in (model, graph, *graph.node, *values):
+        item.ClearField("metadata_props")
+        item.ClearField("doc_string")
+    graph.ClearField("value_info")
+    return model
