@@ -101,8 +101,7 @@ class AdaBoostClassifier(TreeMethod, MarginClassifier):
             tree = planter.grow(w, taught, int(rng.integers(1 << 63)))
             if not tree.units.weights(tree.sums[0]) > 0:  # negative weights have taken over
                 break
-            shares = planter.values(tree)
-            shares = every_class(shares) if planter.n_classes == 2 else shares
+            shares = every_class(planter.values(tree))
             error = _error(tree, shares.argmax(axis=1))
             useless = error >= chance - 1e-9
             if trees and (useless or error < 0):
@@ -129,10 +128,10 @@ class AdaBoostClassifier(TreeMethod, MarginClassifier):
 
 def _error(tree: Tree, verdicts: Array) -> float:
     """The share of the weight in leaves whose verdict is another class."""
-    weights, others = tree.units.weights(tree.sums), tree.units.targets(tree.sums)
-    by_class = np.column_stack([weights - others.sum(axis=1), others])
     leaves = np.flatnonzero(tree.nodes["feature"] < 0)
-    return float(1 - by_class[leaves, verdicts[leaves]].sum() / weights[0])
+    weights = tree.units.weights(tree.sums[leaves])
+    shares = every_class(tree.units.targets(tree.sums[leaves]) / weights[:, None])
+    return float(1 - np.average(shares[np.arange(len(leaves)), verdicts[leaves]], weights=weights))
 
 
 @kernel

@@ -79,7 +79,7 @@ class Planter:
             return self.centre + self.unit * means
         if self.n_classes == 2:
             return means.clip(0, 1)
-        shares = every_class(means).clip(0, 1)
+        shares = means.clip(0, 1)
         return shares / shares.sum(axis=1, keepdims=True)
 
     def gain_unit(self) -> float:
@@ -90,5 +90,5 @@ class Planter:
 
 
 def every_class(shares: Float64) -> Float64:
-    """With the share of the first class in front of those of the others."""
-    return np.hstack([1 - shares.sum(axis=1, keepdims=True), shares])
+    """Nodes by classes, also where `shares` holds only the second of two."""
+    return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares

@@ -10,7 +10,7 @@ from mvakit.jit import kernel
 from mvakit.methods.data import TrainingSet
 
 MOST_BINS = 255
-_SAMPLE = 200_000  # events from which quantiles are taken
+_SAMPLE = 100_000  # events from which quantiles are taken
 _LARGEST = np.finfo(np.float32).max
 
 
@@ -55,7 +55,7 @@ def cuts(column: Float32, max_bins: int) -> Float32:
     if len(steps) >= max_bins:
         # A value shared by many events fills one bin, and leaves the others to the rest.
         counts = np.diff(steps, prepend=-1, append=len(ordered) - 1).astype(float)
-        for _ in range(8):
+        for _ in range(8 if counts.max() * max_bins > len(ordered) else 0):
             counts = np.minimum(counts, counts.sum() / max_bins)
         filled = np.cumsum(counts)
         wanted = filled[-1] * np.arange(1, max_bins) / max_bins
@@ -73,18 +73,13 @@ def _categories(column: Float32, name: str) -> Float32:
 
 @kernel
 def _encode(x, edges, start, stop, by_row, by_column):  # type: ignore
-    found = np.empty(256, np.uint32)
-    values = np.empty(256, np.float32)
     for first in range(start, stop, 256):
-        size = min(256, stop - first)
         for j in range(x.shape[1]):
-            for i in range(size):
-                values[i], found[i] = x[first + i, j], 0
-            step = 128
-            while step:  # many binary searches in step, so that none waits for its own loads
-                for i in range(size):
-                    found[i] += step * (edges[j, np.uint32(found[i] + step - 1)] < values[i])
-                step >>= 1
-            for i in range(size):
-                code = 0 if np.isnan(values[i]) else found[i] + 1
-                by_row[first + i, j] = by_column[j, first + i] = code
+            for i in range(np.uint64(first), np.uint64(min(first + 256, stop))):
+                value, found = x[i, j], np.uint64(0)
+                for level in range(8):  # a binary search without branches
+                    step = np.uint64(128 >> level)
+                    found += step * np.uint64(edges[j, found + step - np.uint64(1)] < value)
+                by_row[i, j] = by_column[j, i] = (found + np.uint64(1)) * np.uint64(
+                    not np.isnan(value)
+                )

@@ -84,8 +84,8 @@ class Booster:
                 self._prepare(output)
             seed = int(self.rng.integers(1 << 63))
             rules = self.rules._replace(noise=self.pace.random_strength * self._spread)
-            tree = grow(self.events, self._shards, self._units, rules, seed, self.loss.longest_step)
-            steps = tree.nodes["value"]
+            tree = grow(self.events, self._shards, self._units, rules, seed)
+            steps = tree.nodes["value"].clip(-self.loss.longest_step, self.loss.longest_step)
             if isinstance(self.loss, Pinball):
                 steps = self._quantile_steps(tree.nodes, self.loss.level)
             if len(steps) == 1:  # the start is the best constant, so this is noise of the draw

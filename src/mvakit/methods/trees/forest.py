@@ -202,7 +202,7 @@ class RandomForestClassifier(_RandomForest, Classifier):
         return winners / winners.sum(axis=1, keepdims=True)
 
     def _keep_out_of_bag(self, scores: Float64) -> Array:
-        self.oob_decision_function_ = every_class(scores) if scores.shape[1] == 1 else scores
+        self.oob_decision_function_ = every_class(scores)
         return self.oob_decision_function_.argmax(axis=1)
 
 

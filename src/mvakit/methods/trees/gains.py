@@ -1,9 +1,13 @@
-"""What each cut of a node would gain. `left[lane, i]` is the sum on the left of cut i."""
+"""What each cut of a node would gain. `left[lane, i]` is the sum on the left of cut i.
+
+Loops run over an unsigned range and without branches, so that they are compiled to vectors.
+"""
 
 import numpy as np
 
-from mvakit.jit import inline, kernel
-from mvakit.methods.trees.nodes import ENTROPY, GINI
+from mvakit.jit import inline
+from mvakit.methods.trees.intrinsics import lean
+from mvakit.methods.trees.nodes import ENTROPY, GINI, SQUARES
 
 REFUSED = -1e300
 
@@ -26,80 +30,101 @@ def best_value(target, weight, low, high, penalty):  # type: ignore
 
 
 @inline
-def squares_gains(gains, left, n_cuts, total, node, direction, units, penalty):  # type: ignore
-    low, high, whole, target = node.low, node.high, total[0], total[1]
-    before = best_value(target * units.target, weight_of(whole, units), low, high, penalty)[1]
-    for i in range(n_cuts):
-        t, w = left[1, i] * units.target, weight_of(left[0, i], units)
-        on_left, saved_left = best_value(t, w, low, high, penalty)
-        t, w = (target - left[1, i]) * units.target, weight_of(whole - left[0, i], units)
-        on_right, saved_right = best_value(t, w, low, high, penalty)
-        allowed = (on_right - on_left) * direction >= 0
-        gains[i] = saved_left + saved_right - before if allowed else REFUSED
-
-
-@inline
-def _with_class(impurity, share, criterion):  # type: ignore
-    """Weighted shares are clipped, since signed weights can take them out of [0, 1]."""
-    p = min(max(share, 0.0), 1.0)
+def _class_cost(part, weight, criterion):  # type: ignore
+    """A class's term in weight times impurity. Signed weights can take a share out of [0, 1]."""
+    part = min(max(part, 0.0), weight)
     if criterion == GINI:
-        return impurity + p * (1 - p)
-    if criterion == ENTROPY:
-        return impurity - p * np.log2(max(p, 1e-300))
-    return min(impurity, 1 - p)
+        return part * (1 - part / weight)
+    return -part * np.log2(max(part / weight, 1e-300)) if criterion == ENTROPY else part
 
 
-@inline
-def _no_class(criterion):  # type: ignore
-    return 0.0 if criterion in (GINI, ENTROPY) else 1.0
+@lean
+def cost(left, i, total, sign, units, criterion):  # type: ignore
+    """Weight times impurity: left of cut i for the sign 1, right of it for -1, and whole for 0."""
+    whole = sign <= 0
+    weight = weight_of(whole * total[0] + sign * left[0, i], units)
+    added = largest = 0.0
+    for k in range(max(units.n_targets, 2)):
+        lane = min(k + 1, units.n_targets)
+        part = (whole * total[lane] + sign * left[lane, i]) * units.target
+        term = _class_cost(part if lane > k else weight - part, weight, criterion)
+        added, largest = added + term, max(largest, term)
+    return added if criterion in (GINI, ENTROPY) else weight - largest
 
 
-@kernel
-def cost(sums, units, criterion):  # type: ignore
-    """A node's weight times its impurity."""
-    weight = weight_of(sums[0], units)
-    impurity, rest = _no_class(criterion), 1.0
-    for k in range(1, 1 + units.n_targets):
-        share = sums[k] * units.target / weight
-        impurity, rest = _with_class(impurity, share, criterion), rest - share
-    return weight * _with_class(impurity, rest, criterion)
-
-
-@inline
-def impurity_gains(gains, left, n_cuts, total, work, units, criterion):  # type: ignore
-    before = cost(total, units, criterion)
-    for i in range(n_cuts):
-        gains[i] = before
-    for side in range(2):
-        sign, start = 1 - 2 * side, side * total[0]
-        for i in range(n_cuts):
-            work[0, i], work[1, i] = _no_class(criterion), 1.0
-        for k in range(1, 1 + units.n_targets):
-            first = side * total[k]
-            for i in range(n_cuts):
-                weight = weight_of(start + sign * left[0, i], units)
-                share = (first + sign * left[k, i]) * units.target / weight
-                work[0, i] = _with_class(work[0, i], share, criterion)
-                work[1, i] -= share
-        for i in range(n_cuts):
-            weight = weight_of(start + sign * left[0, i], units)
-            gains[i] -= weight * _with_class(work[0, i], work[1, i], criterion)
-
-
-@inline
-def refuse_small_sides(gains, left, n_cuts, total, units, least):  # type: ignore
-    """Each side needs a positive weight, and `least` events, effective ones if these are known."""
-    whole = total[0]
-    for i in range(n_cuts):
-        a, b = left[0, i], whole - left[0, i]
-        enough = min(count_of(a, units), count_of(b, units)) >= least
-        gains[i] = gains[i] if enough & (min(a, b) >> units.count_bits > 0) else REFUSED
+@lean
+def fill_gains(gains, left, first, stop, total, node, direction, units, rules):  # type: ignore
+    """Of the cuts from `first` to `stop`. Those that leave too little on a side are `REFUSED`."""
+    if rules.criterion == GINI:
+        _gini(gains, left, first, stop, total, units, rules.criterion)
+    elif rules.criterion != SQUARES:
+        _any_impurity(gains, left, first, stop, total, units, rules.criterion)
+    elif direction or node.low > -np.inf or node.high < np.inf:
+        _bounded(gains, left, first, stop, total, node, direction, units, rules.penalty)
+    else:
+        _squares(gains, left, first, stop, total, units, rules.penalty)
     if units.square:
-        lane = 1 + units.n_targets
-        squares, needed = total[lane], least * units.square * (1 - 1e-9)
-        for i in range(n_cuts):
-            u, v = weight_of(left[0, i], units), weight_of(whole - left[0, i], units)
+        lane, whole = 1 + units.n_targets, total[0]
+        squares, needed = total[lane], rules.min_leaf * units.square * (1 - 1e-9)
+        for i in range(first, stop):
+            u, v = _weights(left[0, i], whole, units)
             large = (u * u >= needed * left[lane, i]) & (
                 v * v >= needed * (squares - left[lane, i])
             )
             gains[i] = gains[i] if large else REFUSED
+
+
+@inline
+def _weights(left, whole, units):  # type: ignore
+    return weight_of(left, units), weight_of(whole - left, units)
+
+
+@inline
+def _squares(gains, left, first, stop, total, units, penalty):  # type: ignore
+    whole, target = total[0], total[1]
+    before = (target * units.target) ** 2 / (weight_of(whole, units) + penalty)
+    for i in range(first, stop):
+        u, v = _weights(left[0, i], whole, units)
+        s, t = left[1, i] * units.target, (target - left[1, i]) * units.target
+        saved = (s * s * (v + penalty) + t * t * (u + penalty)) / ((u + penalty) * (v + penalty))
+        gains[i] = saved - before if u * v > 0 else REFUSED
+
+
+@inline
+def _bounded(gains, left, first, stop, total, node, direction, units, penalty):  # type: ignore
+    whole, target, low, high = total[0], total[1], node.low, node.high
+    before = best_value(target * units.target, weight_of(whole, units), low, high, penalty)[1]
+    for i in range(first, stop):
+        u, v = _weights(left[0, i], whole, units)
+        s, t = left[1, i] * units.target, (target - left[1, i]) * units.target
+        on_left, saved_left = best_value(s, u, low, high, penalty)
+        on_right, saved_right = best_value(t, v, low, high, penalty)
+        allowed = (u * v > 0) & ((on_right - on_left) * direction >= 0)
+        gains[i] = saved_left + saved_right - before if allowed else REFUSED
+
+
+@inline
+def _gini(gains, left, first, stop, total, units, criterion):  # type: ignore
+    whole, before = total[0], cost(left, first, total, np.int64(0), units, criterion)
+    for i in range(first, stop):
+        gains[i] = before
+    times = 2.0 if units.n_targets == 1 else 1.0  # of two classes, both add the same
+    for k in range(1, 1 + units.n_targets):
+        target = total[k]
+        for i in range(first, stop):
+            u, v = _weights(left[0, i], whole, units)
+            s = min(max(left[k, i] * units.target, 0.0), u)
+            t = min(max((target - left[k, i]) * units.target, 0.0), v)
+            after = (s * (u - s) * v + t * (v - t) * u) / (u * v)
+            gains[i] = gains[i] - times * after if u * v > 0 else REFUSED
+
+
+@inline
+def _any_impurity(gains, left, first, stop, total, units, criterion):  # type: ignore
+    before = cost(left, first, total, np.int64(0), units, criterion)
+    for i in range(first, stop):
+        u, v = _weights(left[0, i], total[0], units)
+        gain = before
+        for sign in range(-1, 2, 2):
+            gain -= cost(left, i, total, sign, units, criterion)
+        gains[i] = gain if u * v > 0 else REFUSED

@@ -33,10 +33,9 @@ def grow(
     units: Units,
     rules: Rules,
     seed: int,
-    bound: float = np.inf,
 ) -> Tree:
     """A tree on the rows of all shards, the same however they are divided. It reorders them."""
-    return _Growth(events, shards, units, rules, seed, bound).finish()
+    return _Growth(events, shards, units, rules, seed).finish()
 
 
 class _Growth:
@@ -47,7 +46,6 @@ class _Growth:
         units: Units,
         rules: Rules,
         seed: int,
-        bound: float,
     ) -> None:
         self.events, self.units, self.rules = events, units, rules
         n_features, n_lanes = events.by_row.shape[1], events.terms.shape[1]
@@ -66,8 +64,7 @@ class _Growth:
             self.sums[0] = sum(_total(events.terms, rows) for rows in shards)
         resistance = units.weights(self.sums[0]) + rules.penalty
         value = self.sums[0, 1] * units.target / resistance if resistance > 0 else 0.0
-        value = min(max(value, -bound), bound)
-        self.nodes[0] = (-1, 1, 0, False, 0, count, seed, 0.0, value, -bound, bound, 0)
+        self.nodes[0] = (-1, 1, 0, False, 0, count, seed, 0.0, value, -np.inf, np.inf, 0)
 
     def finish(self) -> Tree:
         counts = self.nodes["count"]

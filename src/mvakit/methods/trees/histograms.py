@@ -1,12 +1,15 @@
 """Sums of events' lanes in each bin of each feature."""
 
-from mvakit.jit import inline, kernel
+import numpy as np
+
+from mvakit.jit import inline
 from mvakit.methods.trees.intrinsics import (
     STRIDE,
     TILE,
     add_to_four,
     add_to_one,
     add_to_tile,
+    lean,
     prefetch,
 )
 
@@ -16,12 +19,12 @@ _AHEAD = 20
 
 @inline
 def clear(cells):  # type: ignore
-    flat = cells.reshape(cells.size)
-    for i in range(len(flat)):
+    flat = cells.flat
+    for i in range(cells.size):
         flat[i] = 0
 
 
-@kernel
+@lean
 def fill_one(cells, column, terms, rows):  # type: ignore
     """One feature's histogram: bins by lanes."""
     clear(cells)
@@ -36,7 +39,7 @@ def fill_one(cells, column, terms, rows):  # type: ignore
                 add_to_one(cells, cell - 2 * column[row], column, row, terms, n_lanes * row + lane)
 
 
-@kernel
+@lean
 def fill_all(cells, by_row, by_column, terms, rows):  # type: ignore
     """Every feature's histogram: features by `STRIDE` by lanes."""
     n_features = by_row.shape[1]
@@ -45,30 +48,36 @@ def fill_all(cells, by_row, by_column, terms, rows):  # type: ignore
             fill_one(cells[j], by_column[j], terms, rows)
         return
     clear(cells)
-    last = len(rows) - 1
+    # Rows that lie far apart arrive slowly, so their wait is spread over more features.
+    dense = len(rows) and 2 * len(rows) > np.int64(rows[-1]) - np.int64(rows[0])
+    span = TILE if dense else 4 * TILE
     for start in range(0, len(rows), _BLOCK):
-        stop = min(start + _BLOCK, len(rows))
-        for first in range(0, n_features, TILE):
-            width = min(TILE, n_features - first)
-            cell = 2 * STRIDE * first
-            for i in range(max(start, 0), stop):
-                ahead = rows[max(min(i + _AHEAD, last), 0)]
-                prefetch(by_row, ahead * n_features + first + width - 1)
-                if first == 0:
-                    prefetch(by_row, ahead * n_features)
-                    prefetch(terms, 2 * ahead)
-                at, term = rows[i] * n_features + first, 2 * rows[i]
-                if width == TILE:
-                    add_to_tile(cells, cell, by_row, at, terms, term)
-                    continue
-                for j in range(0, width - 3, 4):
-                    add_to_four(cells, cell + 2 * STRIDE * j, by_row, at + j, terms, term)
-                for j in range(width & ~3, width):
-                    add_to_one(cells, cell + 2 * STRIDE * j, by_row, at + j, terms, term)
+        for first in range(0, n_features, span):
+            _add_rows(cells, by_row, terms, rows[start:], first, min(first + span, n_features))
 
 
-@kernel
+@inline
+def _add_rows(cells, by_row, terms, rows, first, stop):  # type: ignore
+    n_features, last = by_row.shape[1], len(rows) - 1
+    for i in range(min(len(rows), _BLOCK)):
+        ahead = rows[np.uint64(min(i + _AHEAD, last))]
+        prefetch(by_row, ahead * n_features + first)
+        prefetch(by_row, ahead * n_features + stop - 1)
+        prefetch(terms, 2 * ahead)
+        row, term, j = rows[i] * n_features, 2 * rows[i], first
+        while j + TILE <= stop:
+            add_to_tile(cells, 2 * STRIDE * j, by_row, row + j, terms, term)
+            j += TILE
+        while j + 4 <= stop:
+            add_to_four(cells, 2 * STRIDE * j, by_row, row + j, terms, term)
+            j += 4
+        while j < stop:
+            add_to_one(cells, 2 * STRIDE * j, by_row, row + j, terms, term)
+            j += 1
+
+
+@lean
 def subtract(whole, part):  # type: ignore
-    left, right = whole.reshape(whole.size), part.reshape(part.size)
-    for i in range(len(left)):
+    left, right = whole.flat, part.flat
+    for i in range(whole.size):
         left[i] -= right[i]

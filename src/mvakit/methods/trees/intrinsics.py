@@ -6,6 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from mvakit.jit import kernel
+
 # Histograms of this many features about fill the first-level cache.
 TILE = 14
 # Cells from one feature's histogram to the next: 256, padded so that they share no cache sets.
@@ -13,6 +15,13 @@ STRIDE = 260
 
 _BYTE, _INT, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _PAIR = ir.VectorType(_LONG, 2)
+
+
+def lean(function: Any) -> Any:
+    """A kernel that makes no array, and so need not count references, which is slow."""
+    compiled = kernel(function)
+    compiled.targetoptions["_nrt"] = False
+    return compiled
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, to: Any) -> Any:

@@ -10,13 +10,11 @@ from mvakit.methods.trees.gains import (
     best_value,
     cost,
     count_of,
-    impurity_gains,
-    refuse_small_sides,
-    squares_gains,
+    fill_gains,
     weight_of,
 )
 from mvakit.methods.trees.histograms import fill_one
-from mvakit.methods.trees.intrinsics import STRIDE
+from mvakit.methods.trees.intrinsics import STRIDE, lean
 from mvakit.methods.trees.nodes import (
     ENTROPY,
     GINI,
@@ -43,7 +41,6 @@ class Scratch(NamedTuple):
     cells: Int64
     order: UInt8
     left: Int64
-    work: Float64
     gains: Float64
 
 
@@ -54,30 +51,29 @@ def new_scratch(n_features, n_lanes):  # type: ignore
         np.empty((STRIDE, n_lanes), np.int64),
         np.empty(STRIDE, np.uint8),
         np.empty((n_lanes, STRIDE), np.int64),
-        np.empty((2, STRIDE)),
         np.empty(STRIDE),
     )
 
 
-@kernel
+@lean
 def split(nodes, sums, at, histograms, rows, events, units, rules, scratch):  # type: ignore
     """Give node `at` its best cut and two children, if any cut gains. Says whether it did.
 
     `histograms` holds every feature's, or none, and they are then made from `rows` as needed.
     """
     node, total = nodes[at], sums[at]
-    least_gain = _least_gain(node, total, units, rules)
-    if n_descendants(node.count, node.depth, rules) == 0 or least_gain == np.inf:
+    least = _least_gain(node, total, scratch.left, units, rules)
+    if n_descendants(node.count, node.depth, rules) == 0 or least == np.inf:
         return False
-    features, order, n_features = scratch.features, scratch.order, len(scratch.features)
-    for j in range(n_features):
+    features, order, left, gains = scratch.features, scratch.order, scratch.left, scratch.gains
+    for j in range(len(features)):
         features[j] = j
     best = 0
-    for tried in range(n_features):
+    for tried in range(len(features)):
         if tried >= rules.n_tried and best > 0:
             break
         bits = scrambled(node.seed, tried + 2)
-        drawn = tried + below(bits, n_features - tried)
+        drawn = tried + below(bits, len(features) - tried)
         j, features[drawn] = features[drawn], features[tried]
         cells = histograms[j] if len(histograms) else scratch.cells
         if not len(histograms):
@@ -85,39 +81,38 @@ def split(nodes, sums, at, histograms, rows, events, units, rules, scratch):  # 
         categorical = events.categorical[j]
         # Missing values are tried on either side, and categories in the order of each target.
         for variant in range(units.n_targets if categorical else 1 + (cells[0, 0] != 0)):
-            n_bins = _occupied(order, cells, 0 if categorical else 1 - variant)
+            n_bins = _accumulate(left, order, cells, np.uint64(not (categorical or variant)))
             if categorical:
-                _sort(order, n_bins, cells, total, 1 + variant, scratch.gains, units, rules)
-            noise = np.int64(bits & np.uint64(_N_NOISE - 1))
-            direction = events.directions[j]
-            merit = _best_cut(
-                cells, n_bins, total, node, direction, least_gain, noise, units, rules, scratch
-            )
+                _sort(order, n_bins, cells, total, 1 + variant, gains, units, rules.penalty)
+            _accumulate_in_order(left, order, n_bins, cells, 0 if categorical else 2)
+            first, stop = _with_enough_events(left, n_bins, node.count, units, rules.min_leaf)
+            fill_gains(gains, left, first, stop, total, node, events.directions[j], units, rules)
+            merit = _best(gains, first, stop, least, rules.noise, bits & np.uint64(_N_NOISE - 1))
             if merit >> 8 > best:
                 best, cut = merit >> 8, 255 - (merit & 255)
-                node.feature, node.gain = j, scratch.gains[cut]
+                node.feature, node.gain = j, gains[cut]
                 for k in range(len(total)):
-                    sums[node.left, k] = scratch.left[k, cut]
-                larger_left = scratch.left[0, cut] >= total[0] - scratch.left[0, cut]
+                    sums[node.left, k] = left[k, cut]
+                heavier_left = left[0, cut] >= total[0] - left[0, cut]
+                node.missing_left = variant == 1 if cells[0, 0] else heavier_left
                 if categorical:
-                    _take_categories(node, sums, total, order, cut, n_bins, cells, larger_left)
+                    _take_categories(node, sums, total, order, cut, n_bins, cells)
                 else:
                     # Cut in the middle of any empty bins; past the last, only NaN goes right.
                     gap = np.int64(order[cut]) + np.int64(order[cut + 1]) - 1
                     node.cut = gap // 2 if cut + 1 < n_bins else 255
-                    node.missing_left = variant == 1 if cells[0, 0] else larger_left
     if best > 0:
         _make_children(nodes, sums, at, events.directions[node.feature], units, rules)
     return best > 0
 
 
 @inline
-def _least_gain(node, total, units, rules):  # type: ignore
+def _least_gain(node, total, left, units, rules):  # type: ignore
     """What a cut must gain, beyond rounding errors. Infinite for a pure node."""
     weight = weight_of(total[0], units)
     if rules.criterion == SQUARES:
         return max(rules.min_gain, 1e-13 * weight * node.value**2, 1e-20 * weight)
-    if not cost(total, units, rules.criterion) > 1e-12 * weight:
+    if not cost(left, np.uint64(0), total, np.int64(0), units, rules.criterion) > 1e-12 * weight:
         return np.inf
     if rules.min_gain == 0 and rules.criterion in (GINI, ENTROPY):
         return -1e-12 * weight  # the first cut of a chequerboard gains nothing
@@ -125,23 +120,45 @@ def _least_gain(node, total, units, rules):  # type: ignore
 
 
 @inline
-def _occupied(order, cells, first):  # type: ignore
-    n_bins = np.uint64(0)
-    for code in range(max(first, 0), 256):
-        order[n_bins] = code
-        n_bins += np.uint64(cells[code, 0] != 0)
+def _accumulate(left, order, cells, first):  # type: ignore
+    """List the bins that hold events, with the running sums of the first two lanes."""
+    n_bins, weight, target = np.uint64(0), 0, 0
+    for code in range(first, np.uint64(256)):
+        cell = cells[code, 0]
+        weight, target = weight + cell, target + cells[code, 1]
+        order[n_bins], left[0, n_bins], left[1, n_bins] = code, weight, target
+        n_bins += np.uint64(cell != 0)
     return np.int64(n_bins)
 
 
-@kernel
-def _sort(order, n_bins, cells, total, lane, keys, units, rules):  # type: ignore
+@inline
+def _accumulate_in_order(left, order, n_bins, cells, first_lane):  # type: ignore
+    for k in range(first_lane, len(left)):
+        running = 0
+        for i in range(n_bins):
+            running += cells[order[i], k]
+            left[k, i] = running
+
+
+@inline
+def _with_enough_events(left, n_bins, count, units, least):  # type: ignore
+    first, stop = 0, n_bins
+    while first < stop and count_of(left[0, first], units) < least:
+        first += 1
+    while first < stop and count - count_of(left[0, stop - 1], units) < least:
+        stop -= 1
+    return np.uint64(first), np.uint64(stop)
+
+
+@lean
+def _sort(order, n_bins, cells, total, lane, keys, units, penalty):  # type: ignore
     """Order categories by their mean target, which holds the best division into two sets."""
     mean = total[lane] * units.target / weight_of(total[0], units)
     for i in range(n_bins):
         code = order[i]
         weight = weight_of(cells[code, 0], units)
         excess = cells[code, lane] * units.target - mean * weight
-        key = excess / (abs(weight) + rules.penalty + units.weight)
+        key = excess / (abs(weight) + penalty + units.weight)
         place = i
         while place and keys[place - 1] > key:
             keys[place], order[place] = keys[place - 1], order[place - 1]
@@ -149,36 +166,23 @@ def _sort(order, n_bins, cells, total, lane, keys, units, rules):  # type: ignor
         keys[place], order[place] = key, code
 
 
-@kernel
-def _best_cut(cells, n_bins, total, node, direction, least, noise, units, rules, scratch):  # type: ignore
+@lean
+def _best(gains, first, stop, least, noise, offset):  # type: ignore
     """The bits of the best merit, which order as integers do, with 255 - cut as the last byte."""
-    order, left, gains = scratch.order, scratch.left, scratch.gains
-    for k in range(0, len(total), 2):
-        first = second = 0
-        for i in range(n_bins):
-            first += cells[order[i], k]
-            second += cells[order[i], k + 1]
-            left[k, i], left[k + 1, i] = first, second
-    if rules.criterion == SQUARES:
-        squares_gains(gains, left, n_bins, total, node, direction, units, rules.penalty)
-    else:
-        impurity_gains(gains, left, n_bins, total, scratch.work, units, rules.criterion)
-    refuse_small_sides(gains, left, n_bins, total, units, rules.min_leaf)
-    best, jitter = 0, _NOISE[noise:]
-    for i in range(n_bins):
+    best = 0
+    for i in range(first, stop):
         merit = gains[i] - least
-        if rules.noise:
+        if noise:
             root = np.sqrt(np.float32(merit))
-            merit = max(root + rules.noise * jitter[i], 1e-300) if merit > 0 else 0.0
-        bits = np.float64(merit).view(np.int64)
-        best = max(best, (bits & ~255) | (255 - i))
+            merit = max(root + noise * _NOISE[offset + i], 1e-300) if merit > 0 else 0.0
+        best = max(best, (np.float64(merit).view(np.int64) & ~255) | (255 - np.int64(i)))
     return best
 
 
-@kernel
-def _take_categories(node, sums, total, order, cut, n_bins, cells, larger_left):  # type: ignore
-    """List the side without the missing values, or the smaller, so that unseen ones go right."""
-    swap = larger_left and not cells[0, 0]
+@lean
+def _take_categories(node, sums, total, order, cut, n_bins, cells):  # type: ignore
+    """List the side without the missing values, or the lighter, so that unseen ones go right."""
+    swap = node.missing_left and not cells[0, 0]
     for i in range(cut + 1):
         swap = swap or order[i] == 0
     node.cut, node.missing_left = -1, False
@@ -191,7 +195,7 @@ def _take_categories(node, sums, total, order, cut, n_bins, cells, larger_left):
         sums[node.left, k] = total[k] - sums[node.left, k]
 
 
-@kernel
+@lean
 def _make_children(nodes, sums, at, direction, units, rules):  # type: ignore
     node = nodes[at]
     for k in range(sums.shape[1]):

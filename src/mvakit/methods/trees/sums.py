@@ -1,8 +1,8 @@
 """What each event adds to a histogram, as integers, whose sums do not depend on their order.
 
 An event has an even number of 64-bit lanes. Lane 0 holds its weight (in boosting, its hessian)
-above a count of one. Then come its weighted targets: a gradient, a value, or one lane for each
-class but the first. Where effective sizes matter, the next lane holds its squared weight.
+above a count of one. Then come its weighted targets: a gradient, a value, or the signal, or each of more than two
+classes. Where effective sizes matter, the next lane holds its squared weight.
 """
 
 from typing import NamedTuple
@@ -46,7 +46,8 @@ def weighted_terms(
     """The lanes of events with classes, or with values if `n_classes` is 0."""
     size, squares = _sizes(w, repeats)
     units = units_for(len(w), size, size * (1 if n_classes else np.abs(y).max()))
-    units = units._replace(n_targets=max(n_classes - 1, 1), square=effective * _unit(squares))
+    n_targets = n_classes if n_classes > 2 else 1
+    units = units._replace(n_targets=n_targets, square=effective * _unit(squares))
     n_lanes = 1 + units.n_targets + effective
     terms = (np.zeros if n_lanes > 2 else np.empty)((len(w), n_lanes + n_lanes % 2), np.int64)
     _fill(terms, np.asarray(y, float), w, repeats, units)
@@ -71,8 +72,8 @@ def _fill(terms, y, w, repeats, units):  # type: ignore
         terms[i, 0] = (np.int64(drawn) << units.count_bits) + 1
         if units.n_targets == 1:
             terms[i, 1] = np.int64(drawn * ratio * y[i])
-        elif y[i]:
-            terms[i, int(y[i])] = np.int64(drawn * ratio)
+        else:
+            terms[i, 1 + int(y[i])] = np.int64(drawn * ratio)
         if units.square:
             terms[i, 1 + units.n_targets] = np.int64(drawn * steps * units.weight**2 / units.square)
 
