@@ -1,0 +1,24 @@
+"""Read and write event files in chunks. A format's library is imported when it is first used."""
+
+from mvakit.events.friends import parse_friend
+from mvakit.events.layout import parse_layout
+from mvakit.events.opening import open_events, trees
+from mvakit.events.source import Column, Source
+from mvakit.events.storage import Damaged, expand
+from mvakit.events.summary import describe
+from mvakit.events.writer import FORMATS, format_of, open_writer
+
+__all__ = [
+    "FORMATS",
+    "Column",
+    "Damaged",
+    "Source",
+    "describe",
+    "expand",
+    "format_of",
+    "open_events",
+    "open_writer",
+    "parse_friend",
+    "parse_layout",
+    "trees",
+]

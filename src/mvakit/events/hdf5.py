@@ -1,0 +1,199 @@
+"""HDF5 files: a group of columns, a compound table, or a DataFrame that pandas stored.
+
+Everything is read with h5py, which unpickles nothing. PyTables would unpickle attributes.
+"""
+
+import pickletools
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from mvakit.errors import Error
+from mvakit.events.source import CHUNK_VALUES, Block, Column, FileSource, fields, follow, spans
+from mvakit.expressions.table import is_awkward
+
+_PICKLED = (
+    "pandas stored it as a pickle, which is not safe to load. "
+    "Save the table with to_parquet, or with to_hdf(format='table')."
+)
+_CODED = "pandas stored it in a form of its own. Save the table with to_parquet."
+
+Found = tuple[str, Column, Any, tuple[Any, ...]]  # a column's name, form, dataset and way into it
+
+
+class Hdf5Source(FileSource):
+    @staticmethod
+    def trees(file: Any) -> list[str]:
+        with h5py.File(file) as root:
+            return list(_tables(root, set()))
+
+    def _survey(self, file: Any) -> None:
+        self.schema, self.lengths, self._ways = {}, {}, {}
+        with h5py.File(file) as root:
+            for name, column, dataset, way in _columns(root[self.tree]):
+                self.schema[name], self._ways[name] = column, (dataset.name, way)
+                if not column.refusal:
+                    self.lengths[name] = len(dataset)
+
+    def _blocks(self, file: Any, names: list[str], start: int, stop: int) -> Iterator[Block]:
+        ways = {name: self._ways[name] for name in names}
+        with h5py.File(file) as root:
+            datasets = {path: root[path] for path, _ in ways.values()}
+            for dataset in datasets.values():
+                _load_filters(dataset, self.name)
+            row_bytes = sum(dataset.nbytes // len(dataset) for dataset in datasets.values())
+            step = max(1, min(self._step(names), 8 * CHUNK_VALUES // max(row_bytes, 1)))
+            for a, b in spans(start, stop, step):
+                read = {path: dataset[a:b] for path, dataset in datasets.items()}
+                yield {name: follow(read[path], way) for name, (path, way) in ways.items()}, b - a
+
+
+def _load_filters(dataset: Any, name: str) -> None:
+    settings = dataset.id.get_create_plist()
+    for code, *_ in map(settings.get_filter, range(settings.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            import_module("hdf5plugin")  # registers Blosc and its kin
+        if not h5py.h5z.filter_avail(code):
+            raise Error(f"{name} is packed with the HDF5 filter {code}. Repack it with h5repack.")
+
+
+def _tables(group: Any, seen: set[Any]) -> Iterator[str]:
+    seen.add(group.id)
+    if "pandas_type" in group.attrs or any(_plain_datasets(group)):
+        yield group.name.lstrip("/") or "/"
+    for item in () if "pandas_type" in group.attrs else _members(group).values():
+        if isinstance(item, h5py.Group):
+            yield from _tables(item, seen) if item.id not in seen else ()
+        elif item.dtype.names and item.ndim:
+            yield item.name.lstrip("/")
+
+
+def _members(group: Any) -> dict[str, Any]:
+    """Groups and datasets, less other files and the bookkeeping of PyTables and Astropy."""
+    names = [n for n in group if not n.startswith("_i_") and "__table_column_meta__" not in n]
+    own = (n for n in names if not isinstance(group.get(n, getlink=True), h5py.ExternalLink))
+    return {n: item for n in own if isinstance(item := group.get(n), h5py.Group | h5py.Dataset)}
+
+
+def _plain_datasets(group: Any) -> dict[str, Any]:
+    datasets = {n: item for n, item in _members(group).items() if isinstance(item, h5py.Dataset)}
+    return {name: item for name, item in datasets.items() if item.ndim and not item.dtype.names}
+
+
+def _columns(item: Any) -> Iterator[Found]:
+    if isinstance(item, h5py.Dataset):
+        for way, dtype in fields(item.dtype):
+            yield ".".join(way), _column(dtype, item.shape[1:]), item, way
+    elif "pandas_type" not in item.attrs:
+        for name, dataset in _plain_datasets(item).items():
+            yield name, _column(dataset.dtype, dataset.shape[1:]), dataset, ()
+    elif (kind := _text(item.attrs["pandas_type"])) == "frame_table":
+        yield from _pandas_table(item["table"])
+    elif kind == "frame" and "axis0" in item:
+        yield from _pandas_blocks(item)
+    else:
+        raise Error(f"{item.name} is not a plain DataFrame. Save the table with to_parquet.")
+
+
+def _column(dtype: np.dtype, shape: tuple[int, ...]) -> Column:
+    if dtype.kind == "O" and not h5py.check_string_dtype(dtype):
+        if (item := h5py.check_vlen_dtype(dtype)) is None:
+            return Column("other", "reference", refusal="It holds references, not values.")
+        return Column("list", f"list of {item}")
+    return Column.stored(dtype, shape)
+
+
+def _pandas_blocks(group: Any) -> Iterator[Found]:
+    found = {}
+    for block in range(int(group.attrs["nblocks"])):
+        dataset, names = group[f"block{block}_values"], group[f"block{block}_items"]
+        if names.dtype.kind == "O":
+            raise Error(f"The names of the columns in {group.name} cannot be read: {_PICKLED}")
+        if dataset.dtype.kind == "O":
+            column = Column("other", "pickle", refusal=_PICKLED)
+        elif "value_type" in dataset.attrs or not dataset.attrs.get("transposed"):
+            column = Column("other", "pandas", refusal=_CODED)
+        else:
+            column = Column.stored(dataset.dtype)
+        for index, name in enumerate(map(_text, names[:])):
+            way = (np.s_[:, index],) if dataset.ndim > 1 else ()
+            found[name] = (name, column, dataset, way)
+    return (found[name] for name in map(_text, group["axis0"][:]))
+
+
+def _pandas_table(table: Any) -> Iterator[Found]:
+    found = {}
+    for field in table.dtype.names[1:]:  # the first is the index
+        dtype = table.dtype[field]
+        stored = _text(table.attrs.get(f"{field}_dtype", ""))
+        coded = _text(table.attrs.get(f"{field}_meta", "")) == "category" or "time" in stored
+        column = Column("other", "pandas", refusal=_CODED) if coded else Column.stored(dtype.base)
+        for index, name in enumerate(_literals(table.attrs[f"{field}_kind"])):
+            way = (field, np.s_[:, index]) if dtype.shape else (field,)
+            found[name] = (name, column, table, way)
+    order = [name for name in _literals(table.parent.attrs["non_index_axes"])[1:] if name in found]
+    return (found[name] for name in dict.fromkeys([*order, *found]))
+
+
+def _literals(pickle: bytes) -> list[str]:
+    """The strings and numbers that a pickled list spells out. Nothing in it is run."""
+    found = []
+    for code, argument, _ in pickletools.genops(bytes(pickle)):
+        if any(word in code.name for word in ("UNICODE", "STRING", "INT", "LONG", "FLOAT")):
+            found += [] if code.name.endswith(("PUT", "GET")) else [str(argument)]
+        elif code.name not in ("MARK", "LIST", "TUPLE", "PUT", "APPEND", "STOP"):
+            raise Error(f"The names of the columns cannot be read: {_CODED}")
+    return found
+
+
+def _text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+class Hdf5Sink:
+    has_nulls = False
+
+    def __init__(self, path: Path, tree: str) -> None:
+        self._file = h5py.File(path, "w", locking=False, rdcc_nbytes=0)
+        self._group = self._file.create_group(tree.lower(), track_order=True)
+
+    def write(self, columns: dict[str, Any]) -> None:
+        for name, values in columns.items():
+            if "/" in name or name in ("", "."):
+                raise Error(f"An HDF5 column cannot be called {name!r}. Give it another name.")
+            values = _storable(name, values)
+            if name not in self._group:
+                shape = values.shape[1:]
+                rows = min(max(len(values), 1024), max(1, (1 << 19) // max(values[:1].nbytes, 8)))
+                self._group.create_dataset(
+                    name, (0, *shape), values.dtype, maxshape=(None, *shape), chunks=(rows, *shape)
+                )
+            dataset = self._group[name]
+            dataset.resize((end := len(dataset)) + len(values), axis=0)
+            if len(values):
+                dataset.write_direct(np.ascontiguousarray(values), dest_sel=np.s_[end:])
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _storable(name: str, values: Any) -> Any:
+    if is_awkward(values):
+        import awkward as ak
+
+        if values.ndim != 2 or "string" in str(values.type):
+            raise Error(f"{name!r} is not a list of numbers, as HDF5 needs. Write Parquet.")
+        flat = ak.to_numpy(ak.flatten(values))
+        flat = flat.astype(float).filled(np.nan) if np.ma.isMaskedArray(flat) else flat
+        lists = np.empty(len(values), h5py.vlen_dtype(flat.dtype))
+        ends = np.cumsum(ak.to_numpy(ak.fill_none(ak.num(values), 0)))
+        for row, items in enumerate(np.split(flat, ends)[:-1]):
+            lists[row] = items
+        return lists
+    if values.dtype == object:
+        return np.array([item or "" for item in values], h5py.string_dtype())
+    return values

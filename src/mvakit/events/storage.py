@@ -1,0 +1,157 @@
+"""Finding files and getting at their bytes, on a disk or behind a URL."""
+
+import errno
+import glob
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from tempfile import NamedTemporaryFile
+from typing import IO, Any
+
+from mvakit.errors import Error, suggest
+
+_URL = re.compile(r"[a-z][a-z0-9+]+://")
+_REMOTE_BLOCK = 1 << 20
+_NOT_THE_FILES_FAULT = {errno.EACCES, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.ENOMEM}
+
+
+class Damaged(Error):
+    """A file that is cut short or corrupt, as opposed to a mistake in what was asked of it."""
+
+
+def expand(patterns: Any, base: str | os.PathLike[str] = "") -> list[str]:
+    """The files that paths, globs and URLs name. Each glob's are sorted, and none may be absent."""
+    one = isinstance(patterns, str | os.PathLike)
+    items: Iterable[Any] = [patterns] if one else patterns
+    return [path for item in items for path in _matches(os.fspath(item), os.fspath(base))]
+
+
+def _matches(pattern: str, base: str) -> list[str]:
+    if _URL.match(pattern):
+        if "*" not in pattern.partition("?")[0]:
+            return [pattern]
+        with _reaching(pattern):
+            system, path = _file_system(pattern)
+            found = [system.unstrip_protocol(match) for match in system.glob(path)]
+    else:
+        pattern = os.path.expanduser(pattern)
+        path = os.path.join(base, pattern)
+        if os.path.exists(path) or not glob.has_magic(pattern):
+            return [_existing(path)]
+        found = glob.glob(os.path.join(glob.escape(base), pattern), recursive=True)
+        found, pattern = [match for match in found if not os.path.isdir(match)], path
+    if not found:
+        raise Error(f"No file matches {pattern}.")
+    return sorted(found)
+
+
+def _existing(path: str) -> str:
+    if os.path.isdir(path):
+        raise Error(f"{path} is a folder. Name its files, as in {os.path.join(path, '*.root')}.")
+    if not os.path.exists(path):
+        advice = ""
+        with suppress(OSError, ValueError):
+            advice = suggest(os.path.basename(path), os.listdir(os.path.dirname(path) or "."))
+        raise Error(
+            f"There is no file {path}. {advice if advice.startswith('Did') else ''}".strip()
+        )
+    if not os.path.isfile(path):
+        raise Error(f"{path} is a pipe or a device. Save the events in a file first.")
+    return path
+
+
+def anchored(path: str) -> str:
+    """The same file for a worker that started in another folder."""
+    return path if _URL.match(path) else os.path.abspath(_existing(path))
+
+
+def fingerprint(path: str) -> str:
+    """Text that changes when the file does."""
+    if not _URL.match(path):
+        status = os.stat(_existing(path))
+        return f"{status.st_size}:{status.st_mtime_ns}"
+    with _reaching(path):
+        system, inner = _file_system(path)
+        found = system.info(inner)
+    keys = ("size", "ETag", "Last-Modified", "Digest", "mtime", "LastModified")
+    return ":".join(str(found[key]) for key in keys if key in found)
+
+
+def open_binary(path: str) -> IO[bytes]:
+    """A seekable file."""
+    if not _URL.match(path):
+        return open(_existing(path), "rb")
+    version = fingerprint(path)
+    with _reaching(path):
+        system, inner = _file_system(path)
+        if path.startswith("http") and not _serves_ranges(path, version):
+            return open(_download(path, version).name, "rb")
+        return system.open(inner, "rb", block_size=_REMOTE_BLOCK)
+
+
+@lru_cache
+def _serves_ranges(url: str, version: str) -> bool:
+    with _file_system(url)[0].open(url, "rb", cache_type="none") as file:
+        try:
+            file.seek(1)
+            file.read(1)
+        except ValueError:
+            return False
+    return True
+
+
+@lru_cache(maxsize=4)
+def _download(url: str, version: str) -> IO[bytes]:
+    """A copy that is removed once it leaves the cache."""
+    copy = NamedTemporaryFile(prefix="mvakit-")  # noqa: SIM115
+    with _file_system(url)[0].open(url, "rb", block_size=0) as file:
+        shutil.copyfileobj(file, copy, _REMOTE_BLOCK)
+    copy.flush()
+    return copy
+
+
+def _file_system(url: str) -> tuple[Any, str]:
+    import fsspec
+
+    try:
+        return fsspec.core.url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        root = url.startswith("root://")
+        advice = "Run: pip install fsspec-xrootd xrootd" if root else error
+        raise Error(f"Cannot open {url}, for nothing here speaks its protocol. {advice}") from None
+
+
+@contextmanager
+def _reaching(url: str) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        raise Error(f"Cannot reach {url}: {_reason(error.__cause__ or error)}.") from None
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Name the file in whatever a library raises. They raise all sorts for corrupt bytes."""
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        network = isinstance(error, ConnectionError | TimeoutError) or "aiohttp" in str(type(error))
+        if network or getattr(error, "errno", None) in _NOT_THE_FILES_FAULT:
+            raise Error(f"Cannot read {name}: {_reason(error)}.") from None
+        raise damaged(name, _reason(error)) from None
+
+
+def damaged(name: str, reason: str) -> Damaged:
+    return Damaged(f"{name} is damaged or cut short ({reason}). Copy or produce it again.")
+
+
+def _reason(error: BaseException) -> str:
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return " ".join(text.split())[:200].rstrip(".")

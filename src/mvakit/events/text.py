@@ -1,0 +1,151 @@
+"""Reading delimited text."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from mvakit.errors import Error, located
+from mvakit.events import storage
+from mvakit.events.layout import Layout
+from mvakit.events.lines import Rows, is_blank, open_text, row_blocks, split
+from mvakit.events.sniffing import comment_mark, is_comment, sniff
+from mvakit.events.source import Source
+from mvakit.expressions import Table
+
+_SAMPLE_LINES = 2000
+
+
+class TextSource(Source):
+    def __init__(self, path: str, columns: Sequence[str] | None, given: Layout) -> None:
+        self.name, self._path, self._given = path, storage.anchored(path), given
+        self.fingerprint = storage.fingerprint(self._path)
+        with open_text(self._path, path, given.encoding) as file:
+            sample = self._first_lines(file)
+        with located(path):
+            self._format = sniff(sample, columns, given)
+        self._unnamed = not columns and not self._format.header
+        self.schema = self._format.schema
+        self.layout = "; ".join(self._format.notes).removesuffix(".") + "."
+
+    def _first_lines(self, file: IO[str]) -> list[tuple[int, str]]:
+        comment = comment_mark(self._given)
+        comments: list[tuple[int, str]] = []
+        for rows in row_blocks(file, self.name, self._given.skip_rows or 0, comment):
+            lines = [(n, text) for n, text in zip(*rows, strict=True) if text.strip()]
+            first = next((k for k, (_, t) in enumerate(lines) if not is_comment(t, comment)), None)
+            comments = (comments + lines[:first])[-10:]
+            if first is not None:
+                return comments + lines[first : first + _SAMPLE_LINES]
+        return comments
+
+    def _advice(self, name: str) -> str:
+        if self._unnamed:
+            return f"It has no header, so name its {len(self.schema)} columns with `columns` (--columns)."
+        return f"{super()._advice(name)} It was read so: {self.layout}"
+
+    def _tables(self, names: list[str], start: int, stop: int | None) -> Iterator[Table]:
+        at, form = 0, self._format
+        with open_text(self._path, self.name, self._given.encoding) as file:
+            for block in row_blocks(file, self.name, form.first_line - 1, form.comment):
+                numbers, rows = self._events(block)
+                part = slice(max(start - at, 0), None if stop is None else max(stop - at, 0))
+                entries = np.arange(at, at := at + len(rows))[part]
+                if len(entries):
+                    columns = self._columns(names, numbers[part], rows[part])
+                    locate = partial(_line, numbers[part], int(entries[0]))
+                    yield Table(columns, entries, self.name, locate)
+                if stop is not None and at >= stop:
+                    return
+
+    def _events(self, block: Rows) -> Rows:
+        """The rows that are not empty, comments or the header again."""
+        numbers, rows = block
+        form = self._format
+        starts = set("0123456789") - set(
+            form.comment[:1] + (form.header.text[:1] if form.header else "")
+        )
+        kept = [
+            k for k, row in enumerate(rows) if row[:1] in starts or self._is_event(numbers[k], row)
+        ]
+        return (
+            block
+            if len(kept) == len(rows)
+            else ([numbers[k] for k in kept], [rows[k] for k in kept])
+        )
+
+    def _is_event(self, line: int, row: str) -> bool:
+        form = self._format
+        if is_comment(row, form.comment):
+            if self._given.comment is None and self._could_be_event(row):
+                raise Error(
+                    f"{self.name}: line {line} starts with #, and may be a comment or an event. "
+                    "Say which in `layout`: --layout 'comment=#', or --layout comment= for none."
+                )
+            return False
+        repeated = form.header and row == form.header.text and len(self.schema) > 1
+        return not repeated and not is_blank(row, form.separator)
+
+    def _could_be_event(self, row: str) -> bool:
+        cells, columns = split(row, self._format.separator), list(self.schema.values())
+        if columns[0].kind != "text" or len(cells) != len(columns):
+            return False
+        numbers = (cell for cell, c in zip(cells, columns, strict=True) if c.kind == "number")
+        return not any(isinstance(self._format.spelling.number(cell), str) for cell in numbers)
+
+    def _columns(self, names: list[str], numbers: list[int], rows: list[str]) -> dict[str, Any]:
+        cells = self._parsed(names, rows) or self._split(names, numbers, rows)
+        columns = {}
+        for name in names:
+            if self.schema[name].kind == "text":
+                texts = ((text or "").strip() for text in cells[name].to_pylist())
+                columns[name] = np.fromiter(texts, object, len(rows))
+            else:
+                columns[name] = self._format.spelling.numbers(cells[name])
+        return columns
+
+    def _parsed(self, names: list[str], rows: list[str]) -> dict[str, Any] | None:
+        """The cells as Arrow's parser finds them, or None for rows that need more care."""
+        separator, everything = self._format.separator, list(self.schema)
+        text = "\n".join(rows)
+        if '"' in text and (separator == " " or ' "' in text):
+            return None
+        if separator == " ":
+            text = "\n".join([" ".join(row.split()) for row in rows])
+        wanted = names or everything[:1]
+        texts = any(self.schema[name].kind == "text" for name in wanted)
+        with suppress(pa.ArrowInvalid):
+            table = csv.read_csv(
+                pa.py_buffer((text + "\n").encode()),
+                csv.ReadOptions(column_names=everything, use_threads=False, block_size=1 << 27),
+                csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(wanted, pa.string()),
+                    include_columns=wanted,
+                    null_values=[""] if texts else list(self._format.spelling.missing),
+                    strings_can_be_null=True,
+                ),
+            )
+            if len(table) == len(rows):
+                return {name: table[name] for name in wanted}
+        return None
+
+    def _split(self, names: list[str], numbers: list[int], rows: list[str]) -> dict[str, Any]:
+        width, table = len(self.schema), [split(row, self._format.separator) for row in rows]
+        for line, row, cells in zip(numbers, rows, table, strict=True):
+            if len(cells) < width or any(cells[width:]):
+                raise Error(
+                    f"{self.name}: line {line} has {len(cells)} values, not {width}: {row[:60]!r}. "
+                    f"Mend it, or correct the layout with `layout` (--layout). {self.layout}"
+                )
+        places = {name: at for at, name in enumerate(self.schema)}
+        picked = {name: [cells[places[name]] or None for cells in table] for name in names}
+        return {name: pa.array(cells, pa.string()) for name, cells in picked.items()}
+
+
+def _line(numbers: list[int], first_entry: int, entry: int) -> str:
+    return f"line {numbers[entry - first_entry]}"
