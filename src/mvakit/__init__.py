@@ -14,11 +14,12 @@ from mvakit.version import VERSION as __version__
 _LAZY = {
     "train": "mvakit.analysis.run",
     "load": "mvakit.apply.loading",
+    "export": "mvakit.interop.exporting",
     "Model": "mvakit.model.model",
     **_ESTIMATORS,
 }
 
-__all__ = ["Error", "__version__", "stats", *_LAZY]  # noqa: F822
+__all__ = ["Error", "__version__", "stats", *_LAZY]
 
 
 def __getattr__(name: str) -> Any:

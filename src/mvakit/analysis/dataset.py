@@ -24,6 +24,7 @@ class Dataset:
     classes: tuple[str, ...]  # of two: background, then signal
     samples: tuple[str, ...]
     files: tuple[str, ...]
+    categorical: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.x)
@@ -33,6 +34,16 @@ class Dataset:
         taken: Any = {name: a[rows] for name, a in arrays.items() if isinstance(a, np.ndarray)}
         spectators = {name: values[rows] for name, values in self.spectators.items()}
         return replace(self, **taken, spectators=spectators)
+
+    def matrix(self, names: tuple[str, ...], rows: Int64 | None = None) -> Float32:
+        """These features or spectators, as `Inputs.evaluate` would give them."""
+        x = self.x if rows is None else self.x.take(rows, axis=0)
+        if names == self.inputs.features:
+            return x
+        spans, chosen = self.inputs.spans, slice(None) if rows is None else rows
+        blocks = [x[:, spans[n]] if n in spans else self.spectators[n][chosen, None] for n in names]
+        with np.errstate(over="ignore"):
+            return np.concatenate(blocks, axis=1, dtype=np.float32)
 
     def scalars(self) -> dict[str, Float32]:
         """The values of each feature that is one number an event."""

@@ -32,6 +32,8 @@ class Outcome:
     # Samples with `data: true`, whole. Nothing else in a run shows or counts them.
     recorded: Dataset | None = None
     blinded: Bool | None = None  # where `blind: EXPR` holds among them, if that was given
+    blinded_simulation: Bool | None = None  # and among `events`
+    whole: Dataset | None = None  # with `split`: all simulated events, fold 1 being the test
 
     @property
     def leading(self) -> str:
@@ -46,8 +48,12 @@ class Findings:
     results: dict[str, Any] = field(default_factory=dict)  # top-level keys; arrays are welcome
     methods: dict[str, dict[str, Any]] = field(default_factory=dict)  # keys of each method
     sentences: list[str] = field(default_factory=list)  # for the verdict
+    notes: list[str] = field(default_factory=list)  # on how the input was read
     warnings: list[dict[str, str]] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)  # by their name in the run folder
+
+    def note(self, sentence: str) -> None:
+        self.notes.append(sentence)
 
     def warn(self, code: str, message: str) -> None:
         self.warnings.append({"code": code, "message": message})
@@ -57,5 +63,6 @@ class Findings:
         for name, figures in other.methods.items():
             self.methods.setdefault(name, {}).update(figures)
         self.sentences += other.sentences
+        self.notes += other.notes
         self.warnings += other.warnings
         self.files |= other.files

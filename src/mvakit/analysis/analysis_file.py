@@ -1,0 +1,141 @@
+"""Reading and writing the analysis file, with messages that name the key."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from mvakit import limits
+from mvakit.analysis.settings import Analysis
+from mvakit.errors import Error, suggest
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML as people mean it: `1e-3` is a number; `on`, `no`, `010` and dates stay as typed."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    line = key.start_mark.line + 1
+                    raise Error(f"The key {key.value!r} on line {line} is there twice. Remove one.")
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Loader.yaml_implicit_resolvers = {}
+for _tag, _pattern in {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "[-+]?(0|[1-9][0-9_]{0,40})",
+    "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?|[-+]?\.inf|\.nan",
+    "merge": "<<",
+}.items():
+    for _class in (_Loader, _Dumper):
+        _class.add_implicit_resolver(
+            f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None
+        )
+
+
+def read_keys(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            text = file.read(limits.ANALYSIS_BYTES.most + 1)
+        limits.ANALYSIS_BYTES.check(len(text), "The file")
+        _check_size(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        keys = yaml.load(text, _Loader)
+    except OSError as error:
+        raise Error(f"Cannot read it: {error.strerror}.") from None
+    except yaml.reader.ReaderError:
+        raise Error("This is not an analysis file. For an event file, give --label too.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise Error(
+            f"Line {line} is not valid YAML: {error.problem}. Indent with spaces, and put quotes "
+            "around an expression or glob with any of : [ ] , or that starts with ! or *."
+        ) from None
+    if not isinstance(keys, dict):
+        raise Error("An analysis file holds keys, `samples:` among them. For events, give --label.")
+    return keys
+
+
+def _check_size(events: Iterator[Any]) -> None:
+    """Count values and depth as they will be once aliases are expanded."""
+    count = 0
+    anchors: dict[str | None, tuple[int, int]] = {}
+    opened: list[list[Any]] = [[None, 0, 0]]  # anchor, count at its start, levels inside it
+    for event in events:
+        size, levels = 0, 0
+        if isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _, _ in opened):
+                raise Error(f"The alias *{event.anchor} contains itself.")
+            size, levels = anchors.get(event.anchor, (1, 0))
+        elif isinstance(event, yaml.ScalarEvent):
+            size = 1 + len(event.value) // 1000
+            anchors[event.anchor] = (size, 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append([event.anchor, count, 0])
+            size = 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start, inside = opened.pop()
+            anchors[anchor] = (count - start, levels := inside + 1)
+        count += size
+        opened[-1][2] = max(opened[-1][2], levels)
+        limits.ANALYSIS_VALUES.check(count, "The file")
+        limits.ANALYSIS_DEPTH.check(len(opened) + levels - 1, "The file")
+
+
+def validated(keys: dict[str, Any]) -> Analysis:
+    try:
+        return Analysis.model_validate(keys)
+    except ValidationError as error:
+        # A mistyped key explains a missing one better than the reverse.
+        first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
+        raise Error(_explained(first)) from None
+
+
+def _explained(problem: Any) -> str:
+    keys, path, holder = [], "", Analysis
+    for step in problem["loc"]:
+        if isinstance(step, int):
+            path += f"[{step}]"
+        elif holder or path.endswith(("methods", "total")):
+            keys = list(holder.model_fields) if holder else []
+            path += f".{step}"
+            holder = _nested(holder, step, path)
+    place = f"{path[1:]}: " if path else ""
+    if problem["type"] == "extra_forbidden":
+        return f"{place}There is no such key. {suggest(str(problem['loc'][-1]), keys)}"
+    if problem["type"] == "missing":
+        return f"{place}This key is needed."
+    if problem["type"] == "value_error":
+        return f"{place}{str(problem['ctx']['error']).rstrip('.')}."
+    message = re.sub(r" or instance of \w+", "", problem["msg"])
+    return f"{place}{message}, but it is {repr(problem['input'])[:80]}."
+
+
+def _nested(holder: Any, key: str, path: str) -> Any:
+    """The class whose keys may come next."""
+    if path == ".methods":
+        return None  # a method's name comes first
+    field = holder.model_fields.get(key) if holder else Analysis.model_fields["methods"]
+    waiting = [field.annotation] if field and ".total" not in path else []
+    while waiting:
+        hint = waiting.pop()
+        if isinstance(hint, type) and issubclass(hint, BaseModel):
+            return hint
+        waiting += get_args(hint)
+    return None
+
+
+def as_yaml(keys: dict[str, Any]) -> str:
+    return yaml.dump(keys, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)

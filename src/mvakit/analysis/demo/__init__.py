@@ -1,0 +1,34 @@
+"""A simulated resonance search, written as a user's own analysis would be, and then run."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+
+from mvakit.analysis.analysis_file import read_keys, validated
+from mvakit.analysis.demo.simulation import write_samples
+from mvakit.analysis.results import Results
+from mvakit.analysis.run import run
+from mvakit.executor import open_executor
+from mvakit.progress import Progress, showing
+from mvakit.staging import staged_run
+
+
+def demo(
+    output: str | os.PathLike[str] = "demo-run",
+    *,
+    threads: int | None = None,
+    force: bool = False,
+    progress: bool | Progress = False,
+) -> Results:
+    with (
+        showing(progress) as shown,
+        staged_run(output, force=force) as stage,
+        open_executor(None, threads) as executor,
+    ):
+        data = stage.folder / "data"
+        data.mkdir()
+        write_samples(data)
+        (data / "analysis.yaml").write_bytes((files(__name__) / "analysis.yaml").read_bytes())
+        shown.say(f"Simulated events, and the analysis file to copy: {Path(output, 'data')}")
+        settings = validated(read_keys(data / "analysis.yaml"))
+        return run(settings, data, Path(output), stage, executor, shown)

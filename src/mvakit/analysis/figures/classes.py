@@ -1,0 +1,82 @@
+"""How well a score tells classes apart."""
+
+from typing import Any
+
+import numpy as np
+
+from mvakit.analysis.dataset import Dataset, balanced
+from mvakit.analysis.outcome import MethodOutcome
+from mvakit.arrays import Array, Float64
+from mvakit.stats import roc_auc, roc_curve
+from mvakit.stats.roc import signal_efficiencies
+from mvakit.stats.weighted import mean_with_error
+
+BACKGROUND_EFFICIENCIES = (0.01, 0.02, 0.05, 0.1, 0.2)
+_ROC_GRID = np.unique(np.concatenate([np.geomspace(1e-5, 1, 100), np.linspace(0, 1, 101)]))
+
+
+def two_classes(events: Dataset, method: MethodOutcome) -> dict[str, Any]:
+    y, w, scores = events.y, events.weight, method.scores
+    signal, background = w[y == 1].sum(), w[y == 0].sum()
+    found = signal_efficiencies(y, scores, w, BACKGROUND_EFFICIENCIES)
+    points = []
+    for passing, (efficiency, error) in zip(BACKGROUND_EFFICIENCIES, found, strict=True):
+        s, b = efficiency * signal, passing * background
+        points.append(
+            {
+                "background_efficiency": passing,
+                "signal_efficiency": efficiency,
+                "signal_efficiency_error": error,
+                "purity": s / (s + b),
+                "purity_error": b * signal * error / (s + b) ** 2,
+            }
+        )
+    figures = {"roc": _roc(y, scores, w), "working_points": points}
+    if method.score_kind == "probability":
+        figures |= _confusion(y, (scores >= 0.5).astype(int), w, 2)
+    return figures
+
+
+def many_classes(events: Dataset, method: MethodOutcome) -> dict[str, Any]:
+    y, scores, n_classes = events.y, method.scores, len(events.classes)
+    w = balanced(y, events.weight)
+    chosen = scores.argmax(axis=1)
+    by_class = {}
+    for k, name in enumerate(events.classes):
+        true, picked = y == k, chosen == k
+        # F1 is the share of hits among the true and the picked events taken together.
+        both = w * (true.astype(int) + picked)
+        by_class[name] = {
+            **_pair("auc", roc_auc(true, scores[:, k], w)),
+            **_pair("precision", mean_with_error(true[picked], w[picked])),
+            **_pair("recall", mean_with_error(picked[true], w[true])),
+            **_pair("f1", mean_with_error(true & picked, both)),
+            "roc": _roc(true, scores[:, k], w),
+        }
+    return {"by_class": by_class, **_confusion(y, chosen, w, n_classes)}
+
+
+def _pair(name: str, estimate: Any) -> dict[str, float]:
+    return {name: estimate.value, f"{name}_error": estimate.error}
+
+
+def _confusion(y: Array, chosen: Array, w: Float64, n_classes: int) -> dict[str, Any]:
+    """Rows are true classes, and each sums to 1."""
+    w = balanced(y, w)
+    cells = y * n_classes + chosen
+    share, square = (np.bincount(cells, v, n_classes**2).reshape(n_classes, -1) for v in (w, w * w))
+    variance = square * (1 - share) ** 2 + (square.sum(axis=1, keepdims=True) - square) * share**2
+    return {
+        "confusion": share,
+        "confusion_error": np.sqrt(variance.clip(0)),
+        **_pair("accuracy", mean_with_error(chosen == y, w)),
+    }
+
+
+def _roc(y: Array, scores: Float64, w: Float64) -> dict[str, Float64]:
+    """Some hundreds of the curve's own points, dense where little background passes."""
+    curve = roc_curve(y, scores, w)
+    last = len(curve.signal) - 1
+    picks = [np.searchsorted(np.maximum.accumulate(v), _ROC_GRID) for v in curve[:2]]
+    rows = np.unique(np.concatenate([*picks, picks[0] - 1, [last]]).clip(0, last))
+    return {"background": curve.background[rows].round(7), "signal": curve.signal[rows].round(6)}

@@ -1,0 +1,66 @@
+"""From labels as they are spelled to classes, with the signal second of two."""
+
+from mvakit import limits
+from mvakit.analysis.outcome import Findings
+from mvakit.analysis.settings import Analysis
+from mvakit.errors import Error, listing, suggest
+
+_MEANS_SIGNAL = ("signal", "1", "true")
+_SYNONYMS = {"true": "1", "false": "0"}
+
+
+def classes_of(
+    labels: list[str], settings: Analysis, findings: Findings
+) -> tuple[tuple[str, ...], dict[str, int]]:
+    """The classes, and the class of each label. Without classes every label is class 0."""
+    spellings: dict[str, list[str]] = {}
+    for label in dict.fromkeys(labels):
+        spellings.setdefault(_key(label), []).append(label)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            findings.warn("labels", f"The labels {listing(alike)} were taken as one class.")
+    limits.CLASSES.check(len(spellings), "The number of different labels")
+    names = {key: spellings[key][0].strip() for key in sorted(spellings, key=_natural)}
+    if len(names) < 2:
+        if settings.task == "classification" or settings.signal:
+            raise Error(
+                f"All selected events have the label {listing(names.values())}, but two classes "
+                "are needed. Check the labels and the selections."
+            )
+        return (), dict.fromkeys(labels, 0)
+    signal = _signal(names, settings)
+    if signal is None:
+        order = list(names)
+        return tuple(names.values()), {label: order.index(_key(label)) for label in labels}
+    others = [name for key, name in names.items() if key != signal]
+    if len(others) > 1:
+        findings.note(f"The signal is {names[signal]!r}; {listing(others)} are the background.")
+    background = others[0] if len(others) == 1 else f"not {names[signal]}"
+    return (background, names[signal]), {label: int(_key(label) == signal) for label in labels}
+
+
+def _signal(names: dict[str, str], settings: Analysis) -> str | None:
+    if settings.signal is not None:
+        if _key(settings.signal) not in names:
+            advice = suggest(settings.signal, names.values())
+            raise Error(f"signal: no selected event has the label {settings.signal!r}. {advice}")
+        return _key(settings.signal)
+    if settings.task == "clustering" or (settings.task == "classification" and len(names) > 2):
+        return None
+    obvious = [key for key in names if key in _MEANS_SIGNAL]
+    if len(obvious) != 1:
+        raise Error(
+            f"Which of the labels {listing(names.values())} is the signal? Say so with "
+            "signal: LABEL (--signal)."
+        )
+    return obvious[0]
+
+
+def _key(label: str) -> str:
+    key = "".join(label.split()).casefold()
+    return _SYNONYMS.get(key, key.removesuffix(".0") if key.removesuffix(".0").isdigit() else key)
+
+
+def _natural(key: str) -> tuple[float, str]:
+    """Numbers in their own order, then text."""
+    return (int(key) if key.removeprefix("-").isdecimal() and len(key) < 20 else float("inf"), key)

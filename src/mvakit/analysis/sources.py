@@ -1,0 +1,116 @@
+"""Opening each sample's files."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mvakit.analysis.outcome import Findings
+from mvakit.analysis.settings import Analysis, Sample
+from mvakit.errors import Error, located
+from mvakit.events import Damaged, Source, expand, open_events
+from mvakit.expressions import is_table
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    name: str  # relative to the analysis file, where it lies below that
+    location: Any  # its path, URL or table
+    source: Source
+
+
+@dataclass(frozen=True, eq=False)
+class OpenSample:
+    name: str
+    keys: Sample
+    files: list[File]
+
+    @property
+    def sources(self) -> list[Source]:
+        return [file.source for file in self.files]
+
+    def written(self, base: Path, folder: Path) -> dict[str, Any]:
+        """Its entry in an analysis file that lies in another folder."""
+
+        def moved(item: Any) -> Any:
+            if isinstance(item, dict) and "file" in item:
+                return item | {"file": moved(item["file"])}
+            if not isinstance(item, str | Path):
+                return item if isinstance(item, dict) and not _holds_arrays(item) else "(a table)"
+            if "://" in str(item) or os.path.isabs(item) or str(item).startswith("~"):
+                return str(item)
+            return os.path.relpath(base.resolve() / item, folder.resolve())
+
+        paths = {key: [*map(moved, getattr(self.keys, key))] for key in ("files", "friends")}
+        others = self.keys.model_dump(exclude={"name", *paths}, exclude_defaults=True)
+        return {"name": self.name, **{key: v for key, v in paths.items() if v}, **others}
+
+
+def _holds_arrays(keys: dict[str, Any]) -> bool:
+    return not all(isinstance(value, str | Path) for value in keys.values())
+
+
+def open_samples(settings: Analysis, base: Path, findings: Findings) -> list[OpenSample]:
+    opened: list[OpenSample] = []
+    for number, keys in enumerate(settings.samples):
+        name = keys.name or _default_name(keys, settings.samples)
+        if any(name == other.name for other in opened):
+            if keys.name:
+                raise Error(f"Two samples are called {name!r}. Rename one.")
+            name = f"{name} {number}"
+        with located(f"Sample {name!r}"):
+            opened.append(OpenSample(name, keys, _files(keys, base, settings, findings)))
+    return opened
+
+
+def skip_or_raise(error: Damaged, settings: Analysis, findings: Findings) -> None:
+    if not settings.skip_damaged:
+        raise Error(f"{error} To go on without damaged files, set skip_damaged: true.") from None
+    findings.results.setdefault("damaged_files", []).append(str(error))
+
+
+def _default_name(keys: Sample, samples: list[Sample]) -> str:
+    if keys.data or (keys.label and sum(other.label == keys.label for other in samples) == 1):
+        return keys.label or "data"
+    first = keys.files[0]
+    stem = "" if is_table(first) else Path(str(first)).name.split(".")[0].strip("*?_-")
+    return stem or keys.label or "events"
+
+
+def _expanded(item: Any, base: Path) -> list[Any]:
+    if not is_table(item) and not isinstance(item, str | Path):
+        raise Error(f"A file is a path, a glob or a table, not {repr(item)[:60]}.")
+    return [item] if is_table(item) else expand([str(item)], base)
+
+
+def _files(keys: Sample, base: Path, settings: Analysis, findings: Findings) -> list[File]:
+    locations = [location for item in keys.files for location in _expanded(item, base)]
+    for path, count in Counter(p for p in locations if isinstance(p, str)).items():
+        if count > 1:
+            raise Error(f"{path} is among its files twice, so its events would count twice.")
+    friends = [_paired(friend, base, len(locations)) for friend in keys.friends]
+    files = []
+    for location, *own in zip(locations, *friends, strict=True):
+        try:
+            source = open_events(location, keys.tree, keys.columns, own, keys.layout)
+            name = (
+                location.removeprefix(f"{base}{os.sep}") if isinstance(location, str) else "table"
+            )
+            files.append(File(name, location, source))
+        except Damaged as error:
+            skip_or_raise(error, settings, findings)
+    if not files:
+        raise Error("All its files are damaged.")
+    return files
+
+
+def _paired(friend: Any, base: Path, count: int) -> list[Any]:
+    """The friend of each of a sample's files."""
+    keys = friend if isinstance(friend, dict) else {"file": friend}
+    if not keys.get("file") and isinstance(friend, dict):
+        return [friend] * count
+    found = _expanded(keys["file"], base)
+    if len(found) != count:
+        raise Error(f"It has {count} file(s), but the friend {keys['file']!r} has {len(found)}.")
+    return [keys | {"file": file} for file in found]

@@ -1,0 +1,61 @@
+"""Scaling a sample to a given total, or by cross section and luminosity."""
+
+import numpy as np
+
+from mvakit.analysis.pieces import Piece
+from mvakit.analysis.sources import File, OpenSample
+from mvakit.arrays import Float64
+from mvakit.errors import Error, check_choice
+from mvakit.events import open_events
+
+
+def scale_to_yields(
+    sample: OpenSample, read: list[tuple[File, Piece]], luminosity: float | None
+) -> str | None:
+    """Scale the weights of the pieces in place. Returns a sentence on anything assumed."""
+    keys = sample.keys
+    chunks = [(piece, chunk) for _, piece in read for chunk in piece.columns]
+    if keys.cross_section and luminosity:
+        generated = _generated(sample, read)
+        if not generated > 0:
+            raise Error(f"Its generator weights sum to {generated:g}, but must be positive.")
+        for _, chunk in chunks:
+            chunk["weight"] *= keys.cross_section * luminosity / generated
+        if not keys.generated_weight:
+            return (
+                f"{sample.name} is scaled by cross section × luminosity / {generated:.6g}, the sum "
+                "of the weights in its files. If those were skimmed, give generated_weight."
+            )
+    if isinstance(keys.total, dict):
+        labels = {label for _, piece in read for label in piece.labels}
+        for label, total in keys.total.items():
+            check_choice("A label in total", label, sorted(labels))
+            _scale([(c["weight"], c["label"] == p.labels.get(label, -1)) for p, c in chunks], total)
+    elif keys.total:
+        _scale([(chunk["weight"], slice(None)) for _, chunk in chunks], keys.total)
+    return None
+
+
+def _scale(parts: list[tuple[Float64, np.ndarray | slice]], total: float) -> None:
+    weights = np.concatenate([weight[rows] for weight, rows in parts])
+    if not (present := weights[weights != 0].sum()) > 0:
+        raise Error(f"Its weights sum to {present:g}, so they cannot be scaled to a total.")
+    for weight, rows in parts:
+        weight[rows] *= total / present
+
+
+def _generated(sample: OpenSample, read: list[tuple[File, Piece]]) -> float:
+    given = sample.keys.generated_weight
+    if isinstance(given, float):
+        return given
+    if not given or "/" not in given:
+        return sum(piece.generated for _, piece in read)
+    tree, column = given.rsplit("/", 1)
+    total = 0.0
+    for file in dict.fromkeys(file for file, _ in read):
+        runs = open_events(file.location, tree)
+        runs.check([column])
+        total += sum(
+            float(np.sum(table.column(column), dtype=float)) for table in runs.chunks([column])
+        )
+    return total

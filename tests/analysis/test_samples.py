@@ -1,0 +1,139 @@
+import numpy as np
+import pandas as pd
+import pytest
+import uproot
+from toys import QUICK_BDT, analyse, codes, gaussians
+
+import mvakit
+
+
+def train(samples, **keys):
+    return mvakit.train({"samples": samples, "folds": 2, "methods": ["fisher"], **keys})
+
+
+def test_default_features_are_the_free_numeric_columns_of_every_sample():
+    table = gaussians(400).assign(w=1.0, id=np.arange(400), m=1.0, truth_x=0.5, text="t")
+    table = table.rename(columns={"b": "E (GeV)"})
+    samples = [
+        {
+            "files": table[table.label == 1].drop(columns="label").assign(own=1.0),
+            "label": "signal",
+            "weight": "2 * w",
+        },
+        {"files": table[table.label == 0].drop(columns="label"), "label": "qcd"},
+    ]
+    results = train(samples, event_id="id", spectators=["m"], exclude=["truth_*", "typo"])
+    assert results.models["fisher"].features == ["a", "`E (GeV)`", "c"]
+    assert results.models["fisher"].classes == ["qcd", "signal"]
+    assert any("'own'" in note for note in results["notes"])
+    assert "unused_key" in codes(results)
+
+
+def test_files_whose_columns_differ_in_order_type_and_format_give_the_same_events(tmp_path):
+    table = gaussians(900).assign(c=lambda t: t.c.round() + 0.0)
+    table[:300].to_parquet(tmp_path / "1.parquet")
+    table[300:600].astype({"c": "int16", "label": "float32"}).iloc[:, ::-1].to_parquet(
+        tmp_path / "2.parquet"
+    )
+    table[600:].to_csv(tmp_path / "3.csv", index=False)
+    results = train(
+        [{"files": [str(tmp_path / "*.parquet"), tmp_path / "3.csv"], "label_from": "label"}]
+    )
+    np.testing.assert_array_equal(results.scores.fisher, analyse(table, folds=2).scores.fisher)
+
+
+def test_labels_that_differ_in_case_or_spaces_are_one_class_with_a_warning():
+    table = gaussians(600)
+    spelled = np.where(table.label, np.resize(["Signal", "signal ", "SIGNAL"], 600), "other")
+    results = analyse(table.assign(label=spelled))
+    np.testing.assert_array_equal(results.scores.fisher, analyse(table).scores.fisher)
+    assert "labels" in codes(results)
+
+
+def test_a_named_signal_stands_against_all_other_labels():
+    table = gaussians(600)
+    named = np.where(table.label, "higgs", np.resize(["top", "w"], 600))
+    results = analyse(table.assign(label=named), signal="higgs")
+    np.testing.assert_array_equal(results.scores.fisher, analyse(table).scores.fisher)
+
+
+def test_yields_follow_the_generator_weights_before_the_selection(tmp_path):
+    table = gaussians(800).assign(w=np.resize([2.0, 2.0, 2.0, -1.0], 800))
+    with uproot.recreate(tmp_path / "a.root") as file:
+        file.mktree("Events", {name: table[name].to_numpy() for name in table})
+        file.mktree("Runs", {"genEventSumw": np.array([1500.0, 2500.0])})
+    keys = {
+        "files": str(tmp_path / "a.root"),
+        "tree": "Events",
+        "label_from": "label",
+        "weight": "w",
+        "selection": "c > 0",
+    }
+    passed = table.w[table.c > 0].sum()
+
+    def total(**scaling):
+        luminosity = {"luminosity": 10} if "cross_section" in scaling else {}
+        return train([keys | scaling], **luminosity).scores.groupby("label").weight.sum()
+
+    assert total(cross_section=3).sum() == pytest.approx(30 * passed / 1000)
+    assert total(cross_section=3, generated_weight=50).sum() == pytest.approx(30 * passed / 50)
+    assert total(cross_section=3, generated_weight="Runs/genEventSumw").sum() == pytest.approx(
+        30 * passed / 4000
+    )
+    assert total(total=7).sum() == pytest.approx(7)
+    assert total(total={0: 500, 1: 5}).tolist() == pytest.approx([500, 5])
+
+
+def test_friends_are_paired_with_the_files_in_order(tmp_path):
+    table = gaussians(600)
+    for number, part in enumerate((table[:200], table[200:])):
+        part[["b", "c", "label"]].to_parquet(tmp_path / f"events{number}.parquet", index=False)
+        part[["a"]].to_parquet(tmp_path / f"friend{number}.parquet", index=False)
+    sample = {
+        "files": str(tmp_path / "events*"),
+        "friends": [str(tmp_path / "friend*")],
+        "label_from": "label",
+    }
+    results = train([sample], features=["a", "b", "c"])
+    np.testing.assert_array_equal(results.scores.fisher, analyse(table, folds=2).scores.fisher)
+
+
+def test_a_damaged_file_is_named_and_skipped_only_on_request(tmp_path):
+    for name in "abc":
+        gaussians(200, ord(name)).to_parquet(tmp_path / f"{name}.parquet")
+    (tmp_path / "b.parquet").write_bytes((tmp_path / "b.parquet").read_bytes()[:-900])
+    sample = {"files": str(tmp_path / "*.parquet"), "label_from": "label"}
+    with pytest.raises(mvakit.Error, match=r"b\.parquet.*skip_damaged"):
+        train([sample])
+    results = train([sample], skip_damaged=True)
+    assert len(results.scores) == 400
+    assert len(results["damaged_files"]) == 1
+    assert "damaged_files" in codes(results)
+
+
+def test_invalid_arithmetic_is_counted():
+    table = gaussians(500)
+    results = analyse(table, features=["a", "log(c)"])
+    message = next(w["message"] for w in results.warnings if w["code"] == "invalid_arithmetic")
+    assert f"{np.sum(table.c < 0)} events" in message
+
+
+@pytest.mark.parametrize("values", [["barrel", "gap", "endcap", "forward"], [-11, 11, 13, 211]])
+def test_categories_have_no_order_for_any_method(values):
+    rng = np.random.default_rng(0)
+    index = rng.integers(0, 4, 1500)
+    table = pd.DataFrame(
+        {
+            "kind": np.array(values)[index],
+            "x": rng.normal(size=1500),
+            "label": index % 2 ^ (rng.random(1500) < 0.1),
+        }
+    )
+    results = analyse(
+        table,
+        categorical=["kind"],
+        methods={"fisher": {}, "bdt": QUICK_BDT | {"max_depth": 1, "n_estimators": 1}},
+    )
+    for name, model in results.models.items():
+        assert results.methods[name]["auc"] > 0.86
+        np.testing.assert_array_equal(model.score(table), results.scores[name])
