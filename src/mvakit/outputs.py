@@ -1,7 +1,7 @@
 """Outputs appear whole or not at all, and replace nothing unasked."""
 
+import fcntl
 import os
-import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +10,6 @@ from pathlib import Path
 from mvakit.errors import Error
 
 _NAME_CHARACTERS = 56  # of an output's name in its hidden twin, which must fit in 255 bytes
-_PARTIAL = re.compile(r"\.(.+)\.[0-9a-f]{8}\.partial")
 
 
 def check_free(path: Path, force: bool) -> None:
@@ -18,6 +17,24 @@ def check_free(path: Path, force: bool) -> None:
         raise Error(f"{path} is a folder or a device. Give the name of a file to write.")
     if os.path.lexists(path) and not force:
         raise Error(f"{path} exists already. Choose another name, or replace it with --force.")
+
+
+def check_distinct(outputs: Iterable[Path], inputs: Iterable[str]) -> None:
+    """Not even `--force` replaces an input, under whatever name or link."""
+    read = {_inode(name) for name in inputs} - {None}
+    for path in outputs:
+        if _inode(path) in read:
+            raise Error(
+                f"{path} is one of the inputs, which are never replaced. Choose another name."
+            )
+
+
+def _inode(path: str | Path) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
 
 
 @contextmanager
@@ -54,10 +71,14 @@ def flush(path: Path) -> None:
         os.fsync(written.fileno())
 
 
-def remove_leftovers(folder: Path, names: Iterable[str]) -> None:
-    """Remove what killed writers of these outputs left behind."""
-    wanted = {name for name in names if len(name) < _NAME_CHARACTERS}
-    for partial in folder.glob(".*.partial"):
-        if (match := _PARTIAL.fullmatch(partial.name)) and match[1] in wanted:
-            with suppress(OSError):
-                partial.unlink()
+@contextmanager
+def locked(work: Path, output: Path) -> Iterator[None]:
+    """Make the hidden folder in which `output` is built, and keep other processes out of it."""
+    work.mkdir(parents=True, exist_ok=True)
+    with (work / "lock").open("w") as lock:
+        with suppress(OSError):  # some cluster file systems have no locks
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Error(f"Another mvakit is writing {output}. Choose another name.") from None
+        yield

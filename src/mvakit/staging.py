@@ -1,15 +1,14 @@
 """A run folder is built in a hidden folder beside it, and then takes its place whole."""
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from mvakit.errors import Error
-from mvakit.outputs import flush, writing
+from mvakit.outputs import flush, locked, writing
 
 _PARTS = ("report.html", "plots", "models", "analysis.yaml", "scores.parquet", "results.json")
 _RECORDS = ".mvakit"  # within a run: the list of its own files, and its checkpoints
@@ -60,7 +59,7 @@ def staged_run(
     target = path.resolve()
     work = target.with_name(f".{target.name}.partial")
     stage = Stage(work / "new", work / "checkpoints")
-    with writing(path), _locked(work, path):
+    with writing(path), locked(work, path):
         _recover(work / "old", target)
         try:
             check_run_folder(path, replace)
@@ -74,18 +73,6 @@ def staged_run(
             _remove(stage.folder)
             if not any(stage.checkpoints.glob("*")):
                 _remove(work)
-
-
-@contextmanager
-def _locked(work: Path, path: Path) -> Iterator[None]:
-    work.mkdir(parents=True, exist_ok=True)
-    with (work / "lock").open("w") as lock:
-        with suppress(OSError):  # some cluster file systems have no locks
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise Error(f"Another mvakit is writing {path}. Choose another name.") from None
-        yield
 
 
 def _recover(old: Path, target: Path) -> None:

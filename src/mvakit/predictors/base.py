@@ -35,7 +35,7 @@ class Predictor(ABC):
         KINDS[kind] = dataclass(frozen=True, eq=False, repr=False)(cls)
 
     def __post_init__(self) -> None:
-        for name, hint in _field_types(type(self)).items():
+        for name, hint in field_types(type(self)).items():
             object.__setattr__(self, name, self._conform(name, getattr(self, name), hint))
         self.check()
 
@@ -59,7 +59,7 @@ class Predictor(ABC):
             raise Error(f"The model's {self.kind} part is not valid: it needs {what}.")
 
     def stored(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _field_types(type(self))}
+        return {name: getattr(self, name) for name in field_types(type(self))}
 
     def parts(self) -> Iterator["Predictor"]:
         """This predictor and all those inside it."""
@@ -100,6 +100,6 @@ class Predictor(ABC):
 
 
 @cache
-def _field_types(cls: Any) -> dict[str, Any]:
+def field_types(cls: Any) -> dict[str, Any]:
     hints = get_type_hints(cls)
     return {field.name: hints[field.name] for field in fields(cls)}

@@ -1,0 +1,1 @@
+"""Private. Load any model, describe it, and stream its scores from files to files."""

@@ -1,0 +1,114 @@
+"""From the chunks of one event file to the columns of its output."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mvakit.apply.tally import Tally, tally_of
+from mvakit.errors import Error, listing, suggest
+from mvakit.events import Column, Source
+from mvakit.expressions import Table, define, parse
+from mvakit.model.model import Model
+
+
+@dataclass(frozen=True)
+class Scorer:
+    model: Model
+    name: str = "score"
+    keep: tuple[str, ...] = ()
+    defined: dict[str, str] = field(default_factory=dict)
+    use_event_id: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.name.strip():
+            raise Error("--name cannot be empty.")
+        if twice := [name for name, n in Counter(self.written).items() if n > 1]:
+            raise Error(
+                f"The output would have two columns called {listing(twice)}. "
+                "Keep a column once, and give the score another --name."
+            )
+        used = dict.fromkeys([*self._used(), *self._id_columns()])
+        for name, text in self.defined.items():
+            parse(text)
+            if name not in used:
+                raise Error(
+                    f"--define gives {name!r}, which is neither used by the model nor kept. "
+                    + suggest(name, used)
+                )
+
+    @property
+    def score_names(self) -> list[str]:
+        if self.model.n_outputs == 1:
+            return [self.name]
+        return [f"{self.name}_{k}" for k in self.model.classes or range(self.model.n_outputs)]
+
+    @property
+    def written(self) -> list[str]:
+        return [*self.keep, *self.score_names]
+
+    def columns_from(self, source: Source) -> list[str]:
+        """The columns to read, once it is sure that this file has them all."""
+        source.check(self._read_for(self._used()))
+        ids = self._read_for(self._id_columns())
+        try:
+            source.check(ids)
+        except Error:
+            raise Error(
+                f"{source.name} lacks the id {self.model.fold_rule.expression!r}, by which the "
+                "model picks each event's fold. Supply it with --define or, if none of these "
+                "events was trained on, pass --no-event-id."
+            ) from None
+        return list(dict.fromkeys([*self._read_for(self._used()), *ids]))
+
+    def stream(self, source: Source) -> Iterator[tuple[dict[str, Any], Tally]]:
+        """The output's columns, a chunk at a time. There is always a chunk, to name them."""
+        empty = True
+        for table in source.chunks(self.columns_from(source)):
+            empty = False
+            yield self._score(table)
+        if empty:
+            yield self.no_events(source), Tally()
+
+    def no_events(self, source: Source) -> dict[str, Any]:
+        kept = {name: _empty(source.schema.get(name)) for name in self.keep}
+        return kept | {name: np.empty(0) for name in self.score_names}
+
+    def _score(self, table: Table) -> tuple[dict[str, Any], Tally]:
+        model = self.model
+        table = define(table, {name: parse(text) for name, text in self.defined.items()})
+        x = model.inputs.evaluate(table)
+        scores = model.score_matrix(
+            x, model.event_ids(x, table, None if self.use_event_id else False)
+        )
+        columns = {name: table.column(name) for name in self.keep}
+        columns |= zip(self.score_names, scores.T, strict=True)
+        return columns, tally_of(model, x, scores, table.invalid)
+
+    def _used(self) -> list[str]:
+        inputs = (name for feature in self.model.inputs.expressions for name in feature.columns)
+        return [*inputs, *self.keep]
+
+    def _id_columns(self) -> tuple[str, ...]:
+        rule = self.model.fold_rule
+        by_id = len(self.model.predictors) > 1 and rule.source == "expression"
+        return parse(rule.expression).columns if by_id and self.use_event_id else ()
+
+    def _read_for(self, names: Iterable[str]) -> list[str]:
+        sources = (parse(self.defined[n]).columns if n in self.defined else (n,) for n in names)
+        return list(dict.fromkeys(column for columns in sources for column in columns))
+
+
+def _empty(column: Column | None) -> Any:
+    """No values, of the column's type as far as that is known."""
+    if column is None:
+        return np.empty(0)
+    stem = column.type.removeprefix("list of ").partition("[")[0]
+    values = np.empty((0, *column.shape), object if stem == "text" else np.sctypeDict.get(stem))
+    if column.kind != "list":
+        return values
+    import awkward as ak
+
+    return ak.unflatten(np.empty(0) if stem == "text" else values, np.empty(0, np.int64))

@@ -1,0 +1,45 @@
+"""Text and tables for the terminal. Nothing from a file or an argument is read as markup."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from mvakit.progress import printable
+
+_LOG_WIDTH = 10_000  # rows stay whole in a file or a pipe
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def warn(message: object, *where: Any, **details: Any) -> None:
+    """Also stands in for `warnings.showwarning`, whose file and line mean nothing to a user."""
+    sys.stdout.flush()
+    print(printable(f"Warning: {message}"), file=sys.stderr)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """An empty header is left out."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_header=any(header), show_edge=False, pad_edge=False)
+    for name in header:
+        table.add_column(Text(printable(name)), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else _LOG_WIDTH)
+    console.print(table)
+    console.print()
+
+
+def show_results(results: Any) -> None:
+    say("")
+    show_table(*results.table())
+    say(*results.verdict)
+    say(*(f"Warning ({warning['code']}): {warning['message']}" for warning in results.warnings))
+    say("", f"The report is {results.report}")
