@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.optimize import isotonic_regression
+from scipy.special import ndtr
 
 from mvakit.arrays import Array, Float64
 from mvakit.limits import Limit
@@ -11,6 +12,7 @@ from mvakit.limits import Limit
 MATRIX_SIDE = Limit(10_000, "rows in a covariance or Hessian matrix")
 _BLOCK_VALUES = 1 << 19
 _ROUNDING = float(np.finfo(np.float32).eps)
+_KNOT_RANKS = ndtr(np.linspace(-4.5, 4.5, 255))  # even in a Gaussian, so that tails are resolved
 _CANCELLED = 1e-3  # a signed variance below this share of the unsigned one is a fluctuation
 
 
@@ -18,10 +20,6 @@ def blocks(n_events: int, width: int) -> Iterator[slice]:
     """Slices of events small enough to copy in float64."""
     size = max(_BLOCK_VALUES // max(width, 1), 256)
     return (slice(start, start + size) for start in range(0, n_events, size))
-
-
-def effective_size(w: Float64) -> float:
-    return float(w.sum() ** 2 / np.square(w).sum())
 
 
 def mean(x: Array, w: Float64) -> Float64:
@@ -64,7 +62,8 @@ def gram(x: Array, w: Float64) -> Float64:
 def span(x: Array, w: Float64) -> Float64:
     """Features by the directions in which events vary, scaled to unit covariance by |weight|.
 
-    Constant features and combinations that differ only by float32 rounding are left out.
+    Constant features and combinations that differ only by float32 rounding are left out. Where
+    nothing varies there is one column of zeros.
     """
     size = np.abs(w)
     centre = mean(x, size)
@@ -74,6 +73,8 @@ def span(x: Array, w: Float64) -> Float64:
     values, vectors = np.linalg.eigh(matrix * np.outer(scale, scale))
     rounding = np.square(_ROUNDING * centre * scale) @ np.square(vectors)
     real = values > rounding + 1e-12 * len(values)
+    if not real.any():
+        return np.zeros((len(values), 1))
     return scale[:, None] * vectors[:, real] / np.sqrt(values[real])
 
 
@@ -99,3 +100,30 @@ def mid_ranks(totals: Float64) -> Float64:
     """The share of the weight below each value, with half of that at it. It never falls."""
     ranks = (np.cumsum(totals) - totals / 2) / totals.sum()
     return np.clip(isotonic_regression(ranks).x, 0, 1) if (totals < 0).any() else ranks
+
+
+def distribution(column: Array, w: Float64) -> tuple[Float64, Float64]:
+    """Knots of the cumulative distribution, which rises strictly between 0 and 1."""
+    values, totals, sizes = distinct(column, w)
+    if len(values) < 2:
+        return np.zeros(1), np.full(1, 0.5)
+    ranks = mid_ranks(sizes)
+    knots = np.arange(len(values))
+    if len(values) > len(_KNOT_RANKS):
+        jumps = np.flatnonzero(np.diff(ranks) > 1 / len(_KNOT_RANKS))  # a value that many share
+        even = np.searchsorted(ranks[:-1], _KNOT_RANKS)
+        knots = np.unique(np.r_[0, even, jumps, jumps + 1, len(values) - 1])
+    if (totals != sizes).any() and totals.sum() > 0:
+        # A little of the unsigned distribution keeps values apart where weights cancel.
+        ranks = 0.999 * mid_ranks(totals) + 0.001 * ranks
+    return values[knots], np.clip(ranks[knots], 1e-9, 1 - 1e-9)
+
+
+def bin_gaps(values: Float64, sizes: Float64, bins: int) -> tuple[Float64, Float64]:
+    """The `distinct` values either side of each edge of up to `bins` bins of equal |weight|."""
+    if len(values) <= bins:
+        return values[:-1], values[1:]
+    below = np.cumsum(sizes)[:-1] / sizes.sum()
+    nearest = np.interp(np.arange(1, bins) / bins, below, np.arange(len(below)))
+    gaps = np.unique(np.rint(nearest)).astype(int)
+    return values[gaps], values[gaps + 1]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from mvakit.arrays import Array, Float64
 from mvakit.errors import Error, check_choice
@@ -17,7 +17,6 @@ from mvakit.threads import parallel
 
 NAMES = ("standardise", "range", "decorrelate", "pca", "gaussianise", "uniform", "fill")
 _LEADING = re.compile(r"pca\(([1-9]\d{0,5})\)")
-_KNOT_RANKS = ndtr(np.linspace(-4.5, 4.5, 255))  # even in a Gaussian, so that tails are resolved
 _ANY_CATEGORY = np.array([-(2.0**24), 2.0**24])
 
 
@@ -109,27 +108,10 @@ def _flatten(data: TrainingSet, shape: Callable[[Float64], Float64]) -> Interpol
     def one(j: int) -> tuple[Array, Array]:
         if j in data.categorical:
             return _ANY_CATEGORY, _ANY_CATEGORY
-        knots, ranks = _distribution(np.ascontiguousarray(data.x[:, j]), data.w)
+        knots, ranks = moments.distribution(np.ascontiguousarray(data.x[:, j]), data.w)
         return knots, shape(ranks)
 
     return Interpolate.through(parallel(one, range(data.x.shape[1])))
-
-
-def _distribution(column: Array, w: Float64) -> tuple[Float64, Float64]:
-    """Knots of the cumulative distribution, which rises strictly between 0 and 1."""
-    values, totals, sizes = moments.distinct(column, w)
-    if len(values) < 2:
-        return np.zeros(1), np.full(1, 0.5)
-    ranks = moments.mid_ranks(sizes)
-    knots = np.arange(len(values))
-    if len(values) > len(_KNOT_RANKS):
-        jumps = np.flatnonzero(np.diff(ranks) > 1 / len(_KNOT_RANKS))  # a value that many share
-        even = np.searchsorted(ranks[:-1], _KNOT_RANKS)
-        knots = np.unique(np.r_[0, even, jumps, jumps + 1, len(values) - 1])
-    if (totals != sizes).any() and totals.sum() > 0:
-        # A little of the unsigned distribution keeps values apart where weights cancel.
-        ranks = 0.999 * moments.mid_ranks(totals) + 0.001 * ranks
-    return values[knots], np.clip(ranks[knots], 1e-9, 1 - 1e-9)
 
 
 def _decorrelate(data: TrainingSet) -> Project:
@@ -143,7 +125,7 @@ def _decorrelate(data: TrainingSet) -> Project:
 def _pca(data: TrainingSet, most: int | None) -> Project:
     """Uncorrelated axes by falling variance, without those along which nothing varies."""
     centre = moments.mean(data.x, data.w)
-    rank = max(moments.span(data.x, data.w).shape[1], 1)
+    rank = moments.span(data.x, data.w).shape[1]
     values, axes = np.linalg.eigh(moments.covariance(data.x, data.w, centre))
     real = np.sort(np.argsort(np.abs(values))[-rank:])
     axes = axes[:, real[::-1][:most]]

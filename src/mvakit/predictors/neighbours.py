@@ -113,7 +113,8 @@ def _gap(event: Float64, low: Float32, high: Float32) -> float:
 def _replace_farthest(distances: Float64, nearest: Int64, distance: float, point: int) -> None:
     """In a heap that has the farthest point first."""
     at = 0
-    while (child := 2 * at + 1) < len(distances):
+    while 2 * at + 1 < len(distances):
+        child = 2 * at + 1
         if child + 1 < len(distances) and distances[child + 1] > distances[child]:
             child += 1
         if distances[child] <= distance:

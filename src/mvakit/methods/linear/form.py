@@ -15,13 +15,24 @@ from mvakit.predictors.linear import Linear
 class LinearForm(Estimator):
     """Sets `coef_` and `intercept_`, shaped as in scikit-learn, and reports them."""
 
+    def _learn(self, data: TrainingSet) -> None:
+        self._findings: dict[str, Any] = {}
+        super()._learn(data)
+
+    def _record(self, history: list[float], solver: str) -> None:
+        self.loss_curve_, self.n_iter_ = history, len(history)
+        unit = "Newton steps" if solver == "newton" else "epochs"
+        self._findings["loss"] = {"unit": unit, "training": history}
+
     def _form(self, data: TrainingSet, weights: Float64, bias: Float64) -> Linear:
         form = Linear(weights, bias)
         self.coef_, self.intercept_ = (
             (weights.T, bias) if data.classes else (weights[:, 0], bias[0])
         )
         per_sigma = weights * moments.spread(data.x, data.w)[:, None]
-        self._coefficients = {
+        sizes = np.linalg.norm(per_sigma, axis=1)
+        self._findings["importance"] = {"measure": "|coefficient| × σ", "values": sizes.tolist()}
+        self._findings["coefficients"] = {
             "features": column_names(data),
             "outputs": list(data.classes[-len(bias) :]),
             "values": weights.T.tolist(),
@@ -31,9 +42,4 @@ class LinearForm(Estimator):
         return form
 
     def _details(self, held_out: TrainingSet) -> dict[str, Any]:
-        details = super()._details(held_out)
-        if hasattr(self, "_coefficients"):
-            sizes = np.linalg.norm(self._coefficients["per_sigma"], axis=0)
-            details["coefficients"] = self._coefficients
-            details["importance"] = {"measure": "|coefficient| × σ", "values": sizes.tolist()}
-        return details
+        return self._findings

@@ -1,0 +1,1 @@
+"""Feature selectors, for classes and for continuous targets."""

@@ -1,0 +1,81 @@
+"""What all selectors share."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+
+from mvakit.arrays import Array, Bool, Float32, Float64, Int64
+from mvakit.methods.base import Learner, class_indices
+from mvakit.methods.data import TrainingSet, finite_means
+from mvakit.stats.information import discretise
+from mvakit.threads import parallel
+
+COUNT = Interval(Integral, 1, None, closed="left")
+BINS = Interval(Integral, 2, 250, closed="both")
+_MOST_NUMBERED_CLASSES = 20
+
+
+class Selector(SelectorMixin, Learner):
+    """`selected_` lists up to `n_features` columns, best first. `transform` keeps their old order.
+
+    Numbers as `y` are classes if they are whole and at most 20 differ, and otherwise a target.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {"n_features": [COUNT]}
+
+    def _learn(self, data: TrainingSet) -> None:
+        self.selected_ = [int(column) for column in self._select(data)]
+
+    @abstractmethod
+    def _select(self, data: TrainingSet) -> Iterable[Any]: ...
+
+    def _targets(self, y: Array, w: Float64) -> tuple[Array, tuple[str, ...]]:
+        if y.dtype.kind in "iuf":
+            found = np.unique(y[w != 0])
+            if len(found) > _MOST_NUMBERED_CLASSES or (found % 1).any():
+                return super()._targets(y, w)
+        classes, index = class_indices(y, w)
+        return index, tuple(map(str, classes))
+
+    def _get_support_mask(self) -> Bool:
+        check_is_fitted(self, "selected_")
+        return np.isin(np.arange(self.n_features_in_), self.selected_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def highest(scores: Float64, count: int) -> Int64:
+    return np.argsort(-scores, kind="stable")[:count]
+
+
+def filled(data: TrainingSet) -> Float32:
+    """The events with the mean in place of each missing value."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        suspects = np.flatnonzero(~np.isfinite(data.x.sum(axis=0)))
+    if not len(suspects):
+        return data.x
+    x, columns = data.x.copy(), data.x[:, suspects]
+    x[:, suspects] = np.where(np.isfinite(columns), columns, finite_means(columns, data.w))
+    return x
+
+
+def coded(data: TrainingSet, bins: int) -> tuple[list[Array], Array]:
+    """Each feature and the target in bins, for information measures. NaN has its own bin."""
+
+    def one(j: int) -> Array:
+        column = np.ascontiguousarray(data.x[:, j])
+        if j in data.categorical:
+            return np.unique(column, return_inverse=True)[1]
+        return discretise(column, data.w, bins).astype(np.uint8)
+
+    target = data.y if data.classes else discretise(data.y, data.w, bins)
+    return parallel(one, range(data.x.shape[1])), target
