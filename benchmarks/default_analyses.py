@@ -66,7 +66,7 @@ def main(data: str, *names: str) -> None:
         found = ", ".join(f"{key} {m['auc']:.4f}" for key, m in results.methods.items())
         best = results.methods[results.best]
         print(
-            f"{name}: best {results.best} {best['auc']:.4f} ± {best['auc_error']:.4f} in {seconds:.0f} s"
+            f"{name}, {seconds:.0f} s: {results.best} {best['auc']:.4f} ± {best['auc_error']:.4f}"
         )
         print(f"  {found}; peers {PEERS.get(name, 'none')}", flush=True)
 

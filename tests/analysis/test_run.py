@@ -157,6 +157,9 @@ def test_permutation_importance_ranks_features_by_their_shift():
 class Notes(list):
     say = list.append
 
+    def __bool__(self):
+        return True
+
     def step(self, *_):
         pass
 

@@ -16,9 +16,10 @@ _GROUPS = (  # the files of a control group's limit and use, in versions 2 and 1
 def check_memory(needed: int, what: str) -> None:
     if needed > (free := available_bytes()):
         raise Error(
-            f"{what} needs about {needed / 1e9:.2f} GB of memory, but {free / 1e9:.2f} GB are free. "
-            "Ask for more, name fewer features, train on a share of the events with a selection "
-            'such as "Entry$ % 10 == 0", or stream them through HoeffdingTreeClassifier.partial_fit.'
+            f"{what} needs about {needed / 1e9:.2f} GB of memory, but {free / 1e9:.2f} GB are "
+            "free. Ask for more, name fewer features, train on a share of the events with a "
+            'selection such as "Entry$ % 10 == 0", or stream them from Python through '
+            "HoeffdingTreeClassifier.partial_fit."
         )
 
 

@@ -14,6 +14,8 @@ from mvakit.events import Damaged, Source
 from mvakit.expressions import Table, parse
 from mvakit.model.inputs import Inputs
 
+_MEND = "Mend it, or leave such events out with a selection."
+
 
 @dataclass
 class Piece:
@@ -81,7 +83,7 @@ def _finite(expression: str, table: Table, role: str, marks: tuple[float, ...] =
         row = int(bad.argmax())
         raise Error(
             f"{table.origin}: the {role} {expression!r} is {values[row]} at {table.place(row)}, "
-            "where a number is needed. Mend it, or leave such events out with a selection."
+            f"where a number is needed. {_MEND}"
         )
     return values
 
@@ -98,11 +100,11 @@ def _label_codes(expression: str, table: Table, codes: dict[str, int]) -> Array:
     if not found[0].strip():
         raise Error(
             f"{table.origin}: the label {expression!r} is missing at "
-            f"{table.place(int(index.argmin()))}. Mend it, or leave such events out with a selection."
+            f"{table.place(int(index.argmin()))}. {_MEND}"
         )
     if len(found) > limits.CLASSES.most:
         raise Error(
-            f"{table.origin}: the label {expression!r} has {len(found):,} values, past the limit of "
-            f"{limits.CLASSES.most} classes. To estimate a quantity, use target: (--target)."
+            f"{table.origin}: the label {expression!r} has {len(found):,} values, past the limit "
+            f"of {limits.CLASSES.most} classes. To estimate a quantity, use target: (--target)."
         )
     return np.array([codes.setdefault(str(name), len(codes)) for name in found], np.int32)[index]

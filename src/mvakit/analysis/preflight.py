@@ -55,7 +55,8 @@ def remarks(events: Dataset, recipes: list[Recipe], scheme: Scheme, findings: Fi
     if damaged := findings.results.get("damaged_files"):
         findings.warn(
             "damaged_files",
-            f"{len(damaged)} damaged file(s) were skipped, so yields may be low. {' '.join(damaged[:20])}",
+            f"{len(damaged)} damaged file(s) were skipped, so yields may be low. "
+            + " ".join(damaged[:20]),
         )
 
 
@@ -73,6 +74,6 @@ def _folds(scheme: Scheme) -> str:
         return f"Events are shared among {scheme.n_folds} folds by {ids}."
     return (
         f"Events are split by {ids}: {scheme.split.train:.0%} train, {scheme.split.validation:.0%} "
-        f"validate and {scheme.split.test:.0%} test. Figures are from the test events, scaled up to "
-        "the full yields. The model has seen the others, so its scores of them are biased."
+        f"validate and {scheme.split.test:.0%} test. Figures are from the test events, scaled up "
+        "to the full yields. The model has seen the others, so its scores of them are biased."
     )

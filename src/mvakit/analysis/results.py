@@ -13,7 +13,7 @@ from mvakit.report.summary import method_table
 
 
 class Results(Mapping[str, Any]):
-    """The contents of `results.json`, as in `results["methods"]["bdt"]["auc"]`, and the rest of a run."""
+    """The contents of `results.json` as a mapping, and the rest of a run as attributes."""
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from mvakit.analysis.analysis_file import read_keys, validated
 from mvakit.analysis.checkpoints import Checkpoints
 from mvakit.analysis.figures.inputs import describe_inputs
 from mvakit.analysis.figures.performance import (
+    judge_overtraining,
     method_outcome,
     out_of_fold,
     performance,
@@ -129,6 +130,7 @@ def _evaluate(
         replace(events, fold=events.fold + 1) if settings.split else None,
     )
     findings.add(judge(outcome))
+    judge_overtraining(findings)
     findings.sentences += ready.left_out
 
 

@@ -74,8 +74,8 @@ def _check_filled(events: Dataset, scheme: Scheme) -> None:
         for name, size in zip(events.classes, np.bincount(events.y[counting]), strict=True):
             if size < max(scheme.n_folds, 3):
                 raise Error(
-                    f"The class {name!r} has {size} event(s), too few for {scheme.n_folds} fold(s). "
-                    "Supply more, lower `folds`, or leave the class out with a selection."
+                    f"The class {name!r} has {size} event(s), too few for {scheme.n_folds} "
+                    "fold(s). Supply more, lower `folds`, or leave the class out with a selection."
                 )
     for fold in range(scheme.n_folds):
         if not (events.fold[counting] == fold).any() or not len(scheme.training_rows(events, fold)):

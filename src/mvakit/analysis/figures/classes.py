@@ -7,7 +7,7 @@ import numpy as np
 from mvakit.analysis.dataset import Dataset, balanced
 from mvakit.analysis.outcome import MethodOutcome
 from mvakit.arrays import Array, Float64
-from mvakit.stats import roc_auc, roc_curve
+from mvakit.stats import effective_size, roc_auc, roc_curve
 from mvakit.stats.roc import signal_efficiencies
 from mvakit.stats.weighted import mean_with_error
 
@@ -18,6 +18,7 @@ _ROC_GRID = np.unique(np.concatenate([np.geomspace(1e-5, 1, 100), np.linspace(0,
 def two_classes(events: Dataset, method: MethodOutcome) -> dict[str, Any]:
     y, w, scores = events.y, events.weight, method.scores
     signal, background = w[y == 1].sum(), w[y == 0].sum()
+    ratio_error = sum(1 / effective_size(w[y == k]) for k in (0, 1)) ** 0.5  # of the two yields
     found = signal_efficiencies(y, scores, w, BACKGROUND_EFFICIENCIES)
     points = []
     for passing, (efficiency, error) in zip(BACKGROUND_EFFICIENCIES, found, strict=True):
@@ -28,7 +29,7 @@ def two_classes(events: Dataset, method: MethodOutcome) -> dict[str, Any]:
                 "signal_efficiency": efficiency,
                 "signal_efficiency_error": error,
                 "purity": s / (s + b),
-                "purity_error": b * signal * error / (s + b) ** 2,
+                "purity_error": b * np.hypot(signal * error, s * ratio_error) / (s + b) ** 2,
             }
         )
     figures = {"roc": _roc(y, scores, w), "working_points": points}

@@ -101,12 +101,15 @@ def performance(
     findings.sentences.append(headline(leading, findings.methods, scheme.task))
     if "overtraining" in figures:
         figures["permutation"] = permutation_importance(events, scheme, trained[leading])
-    for name, own in findings.methods.items():
-        if own.get("overtraining", {}).get("level") == "strong":
-            findings.warn("overtraining", overtraining_sentence(name, own))
-        elif name == leading and "overtraining" in own:
-            findings.sentences.append(overtraining_sentence(name, own))
     return findings
+
+
+def judge_overtraining(findings: Findings) -> None:
+    for name, figures in findings.methods.items():
+        if figures.get("overtraining", {}).get("level") == "strong":
+            findings.warn("overtraining", overtraining_sentence(name, figures))
+        elif name == findings.results["leading"] and "overtraining" in figures:
+            findings.sentences.append(overtraining_sentence(name, figures))
 
 
 def _figures(events: Dataset, task: str, outcome: MethodOutcome, model: Model) -> dict[str, Any]:

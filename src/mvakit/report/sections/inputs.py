@@ -48,8 +48,11 @@ def _features(results: Results) -> Iterator[Plot]:
         for k, (group, shape) in enumerate(found["shapes"].items()):
             shade = drawing.class_colour(k, len(found["shapes"]))
             drawing.filled(axes, found["edges"], shape["share"], shade, drawing.short(group))
-        missing = f" ({percent(found['missing'])} missing)" if found["missing"] else ""
-        axes.set_xlabel(drawing.short(name, 36 - len(missing)) + missing, size=8.5)
+        if found["missing"]:
+            note = f"{percent(found['missing'])} missing"
+            axes.text(0.97, 0.95, note, transform=axes.transAxes, size=8, ha="right", va="top")
+            axes.set_ymargin(0.2)
+        axes.set_xlabel(drawing.short(name, 34), size=8.5)
         axes.set(yticks=[], xlim=(found["edges"][0], found["edges"][-1]))
         axes.xaxis.set_major_locator(MaxNLocator(4))
     if results["classes"]:
