@@ -142,7 +142,7 @@ def choose_cut(events: Scored, part: Int64, merit: Merit, least: float) -> Cut:
         )
     scale = PARTS / (PARTS - 1)
     picks = [_best((total - own) * scale, merit, least / scale)[0] for own in parts]
-    held_out = sum(own[:, -1 if i is None else i] for own, i in zip(parts, picks, strict=True))
+    held_out = parts[range(len(parts)), :, [-1 if i is None else i for i in picks]].sum(axis=0)
     quoted = held_out if effective_background(held_out) >= 1 else total[:, best]
     cut = _cut(thresholds[best], quoted, total[:, -1], merit, limited)
     # The more the choice gained on its own events, the less certain is what remains of it.

@@ -16,6 +16,9 @@ class Scored(NamedTuple):
     score: Float64
     weight: Float64
 
+    def take(self, rows: Any) -> "Scored":
+        return Scored(self.signal[rows], self.score[rows], self.weight[rows])
+
 
 def numbers(name: str, given: Any, size: int | None = None) -> Float64:
     """One number an event."""
@@ -58,7 +61,7 @@ def scored(y: Any, score: Any, weight: Any, name: str = "score") -> Scored:
         label == 1, numbers(name, score, len(label)), weights("weight", weight, len(label))
     )
     if not (counts := events.weight != 0).all():
-        events = Scored(events.signal[counts], events.score[counts], events.weight[counts])
+        events = events.take(counts)
     check_present(name, events.score)
     check_total("the signal", events.weight[events.signal])
     check_total("the background", events.weight[~events.signal])

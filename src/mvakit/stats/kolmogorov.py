@@ -38,7 +38,7 @@ def ks_test(a: Any, b: Any, weight_a: Any = None, weight_b: Any = None) -> KsTes
     gap = np.abs(cdf_a - cdf_b)
     gap[gap < 1e-12] = 0.0  # rounding, which must not count where the variance is zero too
     pooled = (cdf_a * var_b[-1] + cdf_b * var_a[-1]) / (var_a[-1] + var_b[-1])
-    variance = var_a + var_b
+    variance = np.add(var_a, var_b, dtype=np.float64)
     ends = _step_ends(variance)
     return KsTest(float(gap.max()), _pvalue(gap[ends].max(), pooled[ends], variance[ends]))
 

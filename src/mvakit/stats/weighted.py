@@ -49,6 +49,17 @@ def quantiles(values: Array, weight: Float64, shares: Any) -> Float64:
     return points[np.where(np.greater_equal(shares, 1), len(points) - 1, first)].astype(float)
 
 
+def equal_edges(values: Float64, weight: Float64, bins: int) -> Float64:
+    """Bins of equal weight that span finite values, or one a value where there are that few."""
+    points = np.unique(values)
+    if len(points) <= bins:
+        inner = (points[1:] + points[:-1]) / 2
+    else:
+        inner = np.unique(quantiles(values, weight, np.arange(1, bins) / bins))
+        inner = inner[(inner > points[0]) & (inner < points[-1])]
+    return np.r_[points[0], inner, points[-1]]
+
+
 def variance_of_mean(residual: Float64, weight: Float64) -> float:
     """Σ(w·r)²/(Σw)², times the n/(n − 1) that is due when residuals are from the sample's mean.
 

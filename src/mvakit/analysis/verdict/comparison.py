@@ -5,21 +5,20 @@ import numpy as np
 from mvakit.analysis.dataset import Dataset, balanced
 from mvakit.analysis.metric import metric_name
 from mvakit.analysis.outcome import Findings, Outcome
+from mvakit.analysis.verdict.signal import has_signal
 from mvakit.arrays import Float64
 from mvakit.report.wording import measured, number
 from mvakit.stats.inputs import Scored
 from mvakit.stats.roc import auc_terms
 
 _REAL = 2.0  # standard errors
+_CHEAPER = 0.7  # of the best method's time: a smaller gain could be the clock's noise
 
 
 def compare_methods(outcome: Outcome) -> Findings:
     findings, events, leading = Findings(), outcome.events, outcome.leading
     task, methods = outcome.settings.task, outcome.methods
-    judged = task in ("classification", "regression") or (
-        task == "anomaly" and len(events.classes) == 2
-    )
-    if len(methods) < 2 or not judged:
+    if len(methods) < 2 or not (task in ("classification", "regression") or has_signal(outcome)):
         return findings
     top, top_terms = _goodness(events, methods[leading].scores)
     behind = {}
@@ -29,14 +28,16 @@ def compare_methods(outcome: Outcome) -> Findings:
         real = abs(top - value) > max(_REAL * error, 1e-12 * abs(top))
         behind[name] = {"value": top - value, "error": error, "real": real}
     as_good = [name for name, gap in behind.items() if not (gap["real"] and gap["value"] > 0)]
-    usable = [leading, *(name for name in as_good if methods[name].deployable)]
-    cheapest = min(usable, key=lambda name: methods[name].scoring_microseconds)
+    cost = {
+        name: methods[name].scoring_microseconds for name in as_good if methods[name].deployable
+    }
+    cost[leading] = methods[leading].scoring_microseconds * _CHEAPER
+    cheapest = min(cost, key=cost.__getitem__)
     findings.results["comparison"] = {
         "metric": metric_name(events.classes),
         "reference": leading,
         "behind": behind,
         "cheapest": cheapest,
-        "scoring_microseconds": {name: m.scoring_microseconds for name, m in methods.items()},
     }
     findings.sentences.append(_sentence(outcome, behind, cheapest))
     return findings
@@ -65,19 +66,19 @@ def _sentence(outcome: Outcome, behind: dict[str, dict[str, float]], cheapest: s
     gap = behind[rival]
     size = f"{measured(abs(gap['value']), gap['error'])} in {metric}"
     if gap["value"] < 0:
-        words = f"{rival!r} is ahead of it by {size}, which is {_reality(gap)}."
+        words = f"{rival} is ahead of {leading} by {size}, which is {_reality(gap)}."
     else:
-        words = f"Its lead over {rival!r}, {size}, is {_reality(gap)}."
+        words = f"The lead of {leading} over {rival}, {size}, is {_reality(gap)}."
     if cheapest != leading:
         own, other = (
             number(outcome.methods[n].scoring_microseconds, 2) for n in (cheapest, leading)
         )
         return (
-            f"{words} The cheapest method that is as good within errors is {cheapest!r}: it "
+            f"{words} The cheapest method that is as good within errors is {cheapest}: it "
             f"scores an event in {own} µs, against {other} µs."
         )
     if not all(gap["real"] for gap in behind.values()):
-        return f"{words} Of the methods that are as good, {leading!r} is the cheapest to apply."
+        return f"{words} No method that is as good is much cheaper to apply."
     return words
 
 

@@ -1,6 +1,7 @@
 """The cut of each method, and for the leading one what lies on either side of it."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from decimal import ROUND_FLOOR, Context
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from mvakit.analysis.outcome import Findings, Outcome
 from mvakit.analysis.verdict.cut_wording import describe, describe_bins
 from mvakit.analysis.verdict.few_events import shortage, too_few_past_cut
 from mvakit.analysis.verdict.settings import CutSettings
-from mvakit.analysis.verdict.signal import against_background, signal_class, signal_score, visible
+from mvakit.analysis.verdict.signal import against_background, has_signal, visible
 from mvakit.arrays import Array, Float64, Int64
 from mvakit.folds import uniform
 from mvakit.stats.cut import (
@@ -23,7 +24,7 @@ from mvakit.stats.cut import (
     yields_past,
 )
 from mvakit.stats.inputs import Scored
-from mvakit.stats.weighted import quantiles
+from mvakit.stats.weighted import equal_edges, quantiles
 
 _SCAN_POINTS = 80
 _DEFAULT_BINS = 5
@@ -38,13 +39,12 @@ class _Counted(NamedTuple):
     spectator: Float64
 
     def take(self, rows: Array) -> "_Counted":
-        events = Scored(*(column[rows] for column in self.events))
-        return _Counted(events, self.part[rows], self.spectator[rows])
+        return _Counted(self.events.take(rows), self.part[rows], self.spectator[rows])
 
 
 def choose_cuts(outcome: Outcome) -> Findings:
     findings, settings, leading = Findings(), outcome.settings.cut, outcome.leading
-    if signal_class(outcome) is None:
+    if not has_signal(outcome):
         if settings != CutSettings():
             findings.sentences.append(
                 "No cut was chosen: that needs two classes, or one that the key signal names."
@@ -70,7 +70,7 @@ def _counted(outcome: Outcome, method: str) -> _Counted:
         inside = (np.nan_to_num(source.spectators[region]) != 0 for region in settings.regions)
         on, off = (np.flatnonzero(shown & region) for region in inside)
         rows = np.concatenate([on, off])
-        score = signal_score(outcome, scores)[rows]
+        score = scores[rows]
         events = Scored(np.arange(len(rows)) < len(on), score, source.weight[rows])
     ids = source.event_id[rows]
     part = (uniform(ids, outcome.settings.seed + _PART_SEED) * PARTS).astype(np.int64)
@@ -81,13 +81,21 @@ def _counted(outcome: Outcome, method: str) -> _Counted:
 
 
 def _choose(counted: _Counted, settings: CutSettings) -> Cut | None:
-    signal, _, weight = counted.events
+    signal, score, weight = counted.events
     if not (weight[signal].sum() > 0 and weight[~signal].sum() > 0):
         return None
     try:
-        return choose_cut(counted.events, counted.part, settings.figure(), settings.min_background)
+        cut = choose_cut(counted.events, counted.part, settings.figure(), settings.min_background)
     except TooFewEvents:
         return None
+    return replace(cut, threshold=_shortest(cut.threshold, score))
+
+
+def _shortest(threshold: float, score: Float64) -> float:
+    """As few digits as keep the same events, so that the printed cut is the cut."""
+    failing = score[score < threshold].max(initial=-np.inf)
+    rounded = (Context(n, ROUND_FLOOR).create_decimal(repr(threshold)) for n in range(3, 18))
+    return next(value for value in map(float, rounded) if value > failing)
 
 
 def _in_full(outcome: Outcome, counted: _Counted, cut: Cut | None) -> Findings:
@@ -145,8 +153,7 @@ def _scan(events: Scored, settings: CutSettings, chosen: float) -> dict[str, Any
     shares, merit = np.linspace(0, 1, _SCAN_POINTS // 2), settings.figure()
     classes = events.signal, ~events.signal
     grids = [quantiles(events.score[rows], np.abs(events.weight[rows]), shares) for rows in classes]
-    finite = events.score[np.isfinite(events.score)]
-    even = np.linspace(finite.min(), finite.max(), _SCAN_POINTS) if len(finite) else []
+    even = np.linspace(events.score.min(), events.score.max(), _SCAN_POINTS)
     thresholds = np.unique(np.concatenate([*grids, even, [chosen]]))[::-1]
     yields = yields_past(events, thresholds)[0][:, ::-1]
     s, _, b, _ = yields
@@ -166,29 +173,35 @@ def _binned(counted: _Counted, settings: CutSettings) -> dict[str, Any]:
     signal, _, weight = counted.events
     values = counted.spectator
     edges = settings.edges or _default_edges(values, np.abs(weight) * signal)
-    bins, covered = [], np.zeros(len(values), bool)
+    bins: list[dict[str, Any]] = []
+    covered = np.zeros(len(values), bool)
     for low, high in pairwise(edges):
         rows = (values >= low) & ((values <= high) if high == edges[-1] else (values < high))
         cut = _choose(counted.take(rows), settings)
         covered |= rows
         bins.append({"low": low, "high": high, "cut": cut and asdict(cut)})
-    cuts = [b["cut"] for b in bins if b["cut"] and b["cut"]["significance"] > 0]
-    z, errors = (np.array([cut[key] for cut in cuts]) for key in ("significance", "error"))
-    combined = float(np.sqrt(z @ z))
     return {
         "bins": bins,
-        "significance": combined,
-        "error": float(np.linalg.norm(z * errors) / (combined or 1.0)),
+        **_combined([entry["cut"] for entry in bins if entry["cut"]], settings),
         "signal_outside": weight[signal & ~covered].sum() / weight[signal].sum(),
     }
 
 
+def _combined(cuts: list[dict[str, Any]], settings: CutSettings) -> dict[str, float]:
+    """Expected significances add in quadrature. Observed ones would add up their fluctuations."""
+    keys = "signal", "signal_error", "background", "background_error", "significance", "error"
+    s, s_error, b, b_error, z, error = (np.array([cut[key] for cut in cuts]) for key in keys)
+    if settings.regions:
+        merit, yields = settings.figure(), [s.sum(), s_error @ s_error, b.sum(), b_error @ b_error]
+        total = merit.significance(s.sum(), b.sum())
+        return {"significance": total, "error": significance_error(np.array(yields), merit)}
+    z, error = z[z > 0], error[z > 0]
+    total = np.linalg.norm(z) if len(z) else np.nan
+    return {"significance": total, "error": np.linalg.norm(z * error) / total}
+
+
 def _default_edges(values: Float64, signal_weight: Float64) -> list[float]:
-    """Bins of equal signal that span all events."""
     finite = np.isfinite(values)
-    if not finite.any():
+    if not signal_weight[finite].any():
         return []
-    shares = np.arange(1, _DEFAULT_BINS) / _DEFAULT_BINS
-    inner = quantiles(values[finite], signal_weight[finite], shares)
-    edges = np.unique([values[finite].min(), *inner[np.isfinite(inner)], values[finite].max()])
-    return edges.tolist() * (2 if len(edges) == 1 else 1)
+    return equal_edges(values[finite], signal_weight[finite], _DEFAULT_BINS).tolist()

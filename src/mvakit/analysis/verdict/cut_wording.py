@@ -8,7 +8,7 @@ from mvakit.report.wording import measured, number, percent
 
 def describe(cut: dict[str, Any]) -> str:
     s, b = (measured(cut[key], cut[f"{key}_error"]) for key in ("signal", "background"))
-    where = f"Cut at {cut['method']} ≥ {cut['threshold']:.6g}{_aim(cut)}."
+    where = f"Cut at {cut['method']} ≥ {cut['threshold']}{_aim(cut)}."
     if cut["merit"] == "on_off":
         kept = f"That keeps {s} recorded events in the on region and {b} in the off region"
     else:
@@ -36,11 +36,11 @@ def describe(cut: dict[str, Any]) -> str:
 def describe_bins(cut: dict[str, Any]) -> str:
     binned = cut["binned"]
     found = sum(entry["cut"] is not None for entry in binned["bins"])
-    if not found:
-        return f"No bin of {cut['spectator']} has enough events for a cut of its own."
+    if not isfinite(binned["significance"]):
+        return f"No bin of {cut['spectator']} has enough events for a significance of its own."
     words = (
-        f"Separate cuts in {found} bin(s) of {cut['spectator']} reach "
-        f"{measured(binned['significance'], binned['error'])}σ, added in quadrature."
+        f"Separate cuts in {found} bin(s) of {cut['spectator']} together reach "
+        f"{measured(binned['significance'], binned['error'])}σ."
     )
     if lacking := len(binned["bins"]) - found:
         words += f" {lacking} further bin(s) have too few events for a cut."

@@ -56,7 +56,7 @@ def decorrelated(inner: Predictor, x: Float32, y: Array, w: Float64) -> Predicto
     table = _fit(events, levels, _n_nodes(events, levels))
     rows = np.array([np.interp(ranks, _places(len(table)), column) for column in table.T]).T
     others = ~known if _enough(w[~known]) else known
-    rows = np.vstack([rows, quantiles(raw[others], w[others], levels)])
+    rows = np.vstack([rows, _cuts(raw[others], w[others], levels)])
     return Flatten(inner, knots, *_opened(levels, rows))
 
 
@@ -86,6 +86,11 @@ def _levels(size: float) -> Float64:
     return 1 / (1 + np.exp(-np.linspace(-reach, reach, 2 * int(2 * reach) + 1)))
 
 
+def _cuts(values: Float64, weight: Float64, levels: Float64) -> Float64:
+    """Quantiles as fresh events see them: k/(n + 1) of those lie below the kth of n values."""
+    return quantiles(values, weight, levels + (levels - 0.5) / effective_size(weight))
+
+
 def _places(n_nodes: int) -> Float64:
     return np.linspace(0, 1, n_nodes)
 
@@ -106,7 +111,7 @@ def _shares(events: _Background, levels: Float64, table: Float64) -> Float64:
 
 def _fit(events: _Background, levels: Float64, n_nodes: int) -> Float64:
     """Nodes by levels."""
-    table = np.tile(quantiles(events.raw, events.weight, levels), (n_nodes, 1))
+    table = np.tile(_cuts(events.raw, events.weight, levels), (n_nodes, 1))
     nearness = (1 - np.abs(events.rank * (n_nodes - 1) - node) for node in range(n_nodes))
     near = [(np.flatnonzero(n > 0), (n * events.weight)[n > 0]) for n in nearness]
     for _ in range(_ROUNDS if n_nodes > 1 else 0):
@@ -114,7 +119,7 @@ def _fit(events: _Background, levels: Float64, n_nodes: int) -> Float64:
         opened_levels, opened = _opened(levels, table)
         for node, (rows, weight) in enumerate(near):
             if _enough(weight):
-                found = quantiles(shares[rows], weight, levels)
+                found = _cuts(shares[rows], weight, levels)
                 row = np.interp(found, opened_levels, opened[node])
                 table[node] = _with_shared_tails(row, table[node], levels, effective_size(weight))
     return table

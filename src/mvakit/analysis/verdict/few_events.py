@@ -33,6 +33,8 @@ def too_few_past_cut(weight: Float64) -> bool:
 def shortage(weight: Float64) -> str:
     """The predicate of a sentence on how little these events are worth."""
     size, sizes = effective_size(weight), np.sort(np.abs(weight))
+    if not len(weight):
+        return "has no events"
     if size >= len(weight) / 2 or len(weight) <= _LARGEST:
         return f"has only {len(weight):,} event(s)"
     share = percent(sizes[-_LARGEST:].sum() / sizes.sum())

@@ -15,8 +15,7 @@ from mvakit.analysis.outcome import Findings, Outcome
 from mvakit.analysis.verdict.signal import (
     against_background,
     blind_from,
-    signal_class,
-    signal_score,
+    has_signal,
     visible,
 )
 from mvakit.arrays import Bool, Float64
@@ -29,7 +28,7 @@ _LEAST_BACKGROUND = 10  # effective events in a bin
 
 def write_histograms(outcome: Outcome) -> Findings:
     findings = Findings()
-    if signal_class(outcome) is None:
+    if not has_signal(outcome):
         return findings
     processes = _processes(outcome)
     channels = {name: _channel(outcome, name, processes) for name in outcome.methods}
@@ -48,9 +47,9 @@ def _processes(outcome: Outcome) -> list[tuple[str, bool, Bool]]:
         for label in labels:
             name = sample if len(labels) == 1 else f"{sample}_{events.classes[label]}"
             rows = (events.sample == index) & (events.y == label)
-            found.append((name, bool(label == signal_class(outcome)), rows))
+            found.append((name, bool(label), rows))
     names = _plain_names((name for name, _, _ in found), taken=["data_obs"])
-    return [(name, *rest) for name, (_, *rest) in zip(names, found, strict=True)]  # type: ignore[misc]
+    return [(name, signal, rows) for name, (_, signal, rows) in zip(names, found, strict=True)]
 
 
 def _plain_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
@@ -80,10 +79,9 @@ def _channel(
 def _edges(events: Scored) -> Float64:
     """Bins of equal signal, merged from the top until each knows its background."""
     signal, score, weight = events
-    finite = score[np.isfinite(score)]
-    low, high = min(finite.min(initial=0.0), 0.0), max(finite.max(initial=1.0), 1.0)
+    low, high = score.min(initial=0.0), score.max(initial=1.0)
     inner = quantiles(score[signal], weight[signal], np.arange(1, _MOST_BINS) / _MOST_BINS)
-    fine = np.unique(np.r_[low, np.clip(inner, low, high), high])
+    fine = np.unique(np.r_[low, inner, high])
     sums, variances = histogram(score[~signal], weight[~signal], fine)
 
     def known(bins: slice) -> bool:
@@ -104,7 +102,7 @@ def _recorded(outcome: Outcome, method: str, edges: Float64) -> dict[str, Float6
     if outcome.recorded is None or scores is None or not whole_bins:
         return None
     shown = visible(outcome)[0]
-    sums = histogram(signal_score(outcome, scores)[shown], outcome.recorded.weight[shown], edges)
+    sums = histogram(scores[shown], outcome.recorded.weight[shown], edges)
     hidden = np.append(edges[1:-1], np.inf) > (blind_from(outcome) if blind else np.inf)
     yields, variances = (np.where(hidden, np.nan, values) for values in sums)
     return {"yields": yields, "variances": variances}

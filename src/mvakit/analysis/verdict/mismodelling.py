@@ -6,7 +6,7 @@ import numpy as np
 
 from mvakit.analysis.dataset import Dataset
 from mvakit.analysis.outcome import Findings, Outcome
-from mvakit.analysis.verdict.signal import blind_from, signal_class, signal_score, visible
+from mvakit.analysis.verdict.signal import blind_from, has_signal, visible
 from mvakit.arrays import Array, Bool, Float64
 from mvakit.errors import listing
 from mvakit.stats import ks_test
@@ -68,7 +68,7 @@ def _blinding(outcome: Outcome) -> str:
         return f"Recorded events stay blind where {blind}."
     if not blind:
         return ""
-    if signal_class(outcome) is None:
+    if not has_signal(outcome):
         return "Without a signal they are all blind; blind: EXPR or blind: false lifts that."
     return (
         f"Recorded events stay blind where {outcome.leading} ≥ {blind_from(outcome):.4g}, which "
@@ -79,12 +79,9 @@ def _blinding(outcome: Outcome) -> str:
 def _scores(outcome: Outcome, shown: Bool) -> tuple[Float64 | None, Float64 | None]:
     """Those of all simulated and of the visible recorded events, where there is one an event."""
     method = outcome.methods[outcome.leading]
-    several = method.scores.size > len(method.scores) and signal_class(outcome) is None
-    if several or method.recorded_scores is None:
+    if method.scores.ndim > 1 or method.recorded_scores is None:
         return None, None
-    return signal_score(outcome, method.scores), signal_score(outcome, method.recorded_scores)[
-        shown
-    ]
+    return method.scores, method.recorded_scores[shown]
 
 
 def _prediction(
@@ -94,10 +91,10 @@ def _prediction(
 
     The signal may not exist, and its yield is often arbitrary.
     """
-    events, signal = outcome.events, signal_class(outcome)
-    if signal is None:
+    events = outcome.events
+    if not has_signal(outcome):
         return alike, True
-    choices = [(alike & (events.y != signal), False), (alike, True)]
+    choices = [(alike & (events.y == 0), False), (alike, True)]
     usable = _enough(weight) and all(_enough(events.weight[rows]) for rows, _ in choices)
     if not usable or score is None or recorded is None:
         return choices[0]

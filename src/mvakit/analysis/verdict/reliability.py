@@ -10,7 +10,7 @@ from mvakit.arrays import Bool, Float64
 from mvakit.stats.weighted import bin_index, effective_size, mean_with_error
 
 _BINS = 10
-_LEAST = 5  # effective events in a bin
+_LEAST = 10  # effective events in a bin
 _NOTICEABLE = 0.05
 
 
@@ -30,7 +30,7 @@ def check_reliability(outcome: Outcome) -> Findings:
     if leading and leading["miscalibrated"]:
         findings.sentences.append(
             f"Read as a probability, the score is off by {leading['deviation']:.2f} on average. "
-            f"Cuts do not mind; otherwise add calibrate: true to {outcome.leading!r}."
+            f"Cuts do not mind; otherwise add calibrate: true to {outcome.leading}."
         )
     return findings
 

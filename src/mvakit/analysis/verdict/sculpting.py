@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from mvakit.analysis.outcome import Findings, Outcome
-from mvakit.analysis.verdict.signal import against_background, signal_class
+from mvakit.analysis.verdict.signal import against_background, has_signal
 from mvakit.arrays import Bool, Float64
 from mvakit.errors import listing
 from mvakit.report.wording import percent
-from mvakit.stats.weighted import bin_index, distinct, effective_size, quantiles
+from mvakit.stats.weighted import bin_index, effective_size, equal_edges, quantiles
 
 _EFFICIENCIES = (0.5, 0.1, 0.01)
 _MOST_BINS = 10
@@ -24,7 +24,7 @@ def check_sculpting(outcome: Outcome) -> Findings:
     findings, events = Findings(), outcome.events
     names = [name for name in events.spectators if name not in outcome.settings.cut.regions]
     unlabelled = outcome.settings.task == "anomaly" and not events.classes
-    if not names or (signal_class(outcome) is None and not unlabelled):
+    if not names or (not has_signal(outcome) and not unlabelled):
         return findings
     results: dict[str, dict[str, Any]] = {name: {} for name in names}
     for method in outcome.methods:
@@ -41,7 +41,9 @@ def check_sculpting(outcome: Outcome) -> Findings:
             findings.warn("sculpting", _warning(outcome, name, methods))
     flat = [name for name, methods in results.items() if _is_flat(methods[outcome.leading])]
     if flat:
-        findings.sentences.append(f"Cuts on it keep the background's shape in {listing(flat)}.")
+        findings.sentences.append(
+            f"Cuts on {outcome.leading} keep the background's shape in {listing(flat)}."
+        )
     return findings
 
 
@@ -53,18 +55,10 @@ def flatness(spectator: Float64, score: Float64, weight: Float64) -> list[dict[s
     thresholds = -quantiles(-score, weight, _EFFICIENCIES)
     levels = []
     for efficiency, threshold in zip(_EFFICIENCIES, thresholds, strict=True):
-        edges = _edges(spectator, weight, min(int(size * efficiency / _PASSING), _MOST_BINS))
+        edges = equal_edges(spectator, weight, min(int(size * efficiency / _PASSING), _MOST_BINS))
         if level := _level(spectator, score >= threshold, weight, edges):
             levels.append({"target": efficiency, "threshold": threshold, **level})
     return levels
-
-
-def _edges(spectator: Float64, weight: Float64, bins: int) -> Float64:
-    """Bins of equal weight, or one for each value where there are that few."""
-    values = distinct(spectator)[0]
-    if len(values) <= bins:
-        return np.r_[values[0], (values[1:] + values[:-1]) / 2, values[-1]]
-    return np.unique(quantiles(spectator, weight, np.linspace(0, 1, bins + 1)))
 
 
 def _level(spectator: Float64, passes: Bool, weight: Float64, edges: Float64) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mvakit.report.parts import Results, Section, Table
-from mvakit.report.wording import measured, number
+from mvakit.report.wording import measured
 
 ORDER = 6
 
@@ -11,17 +11,19 @@ ORDER = 6
 def sections(results: Results) -> Iterator[Section]:
     if not (comparison := results.get("comparison")):
         return
-    reference, cost = comparison["reference"], comparison["scoring_microseconds"]
+    reference = comparison["reference"]
 
     def row(name: str, gap: str, words: str) -> list[str]:
-        cheapest = ", and the cheapest such" if name == comparison["cheapest"] != reference else ""
-        return [name, gap, words + cheapest, number(cost[name], 2)]
+        cheapest = (
+            ", and the cheapest to apply" if name == comparison["cheapest"] != reference else ""
+        )
+        return [name, gap, words + cheapest]
 
     rows = [row(reference, "", "the reference")]
     for name, gap in sorted(comparison["behind"].items(), key=lambda item: item[1]["value"]):
         words = "as good" if not gap["real"] else "worse" if gap["value"] > 0 else "better"
         rows.append(row(name, measured(gap["value"], gap["error"]), words))
-    header = ["Method", f"{comparison['metric']} behind {reference}", "Verdict", "µs to score"]
+    header = ["Method", f"{comparison['metric']} behind {reference}", "Verdict"]
     caption = (
         "All methods score the same events, so a difference is known far better than either "
         "figure. It counts as real beyond two standard errors."

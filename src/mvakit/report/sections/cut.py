@@ -42,7 +42,7 @@ def _significance(cut: dict[str, Any]) -> Plot:
     axes.set_ylim(min(axes.get_ylim()[0], 0), 1.12 * axes.get_ylim()[1])
     if not all(scan["allowed"]):
         axes.plot(x, z, ":", color=GREY, zorder=1, label="too few background events")
-    axes.set(xlabel=f"cut on {short(cut['method'])}", ylabel="significance")
+    axes.set(xlabel=f"Cut on {short(cut['method'])}", ylabel="Significance")
     axes.legend(loc="upper left")
     caption = (
         "A plain scan peaks where the background sample fluctuated low. The quoted figure is "
@@ -62,8 +62,8 @@ def _efficiencies(cut: dict[str, Any]) -> Plot:
     purity = np.where(scan["allowed"], values(scan["purity"]), np.nan)
     axes.plot(x, purity, color=drawing.colour(1), label="purity")
     axes.axvline(cut["threshold"], color="black", linewidth=0.8, linestyle="--")
-    axes.set(xlabel=f"cut on {short(cut['method'])}", ylabel="share", ylim=(0, 1.05))
-    axes.legend()
+    axes.set(xlabel=f"Cut on {short(cut['method'])}", ylabel="Share", ylim=(0, 1.05))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1)
     return Plot("cut_efficiency", figure, "Efficiency and purity. The dashed line is the cut.")
 
 
@@ -79,8 +79,8 @@ def _yields(cut: dict[str, Any]) -> Table:
         for side, (key, total) in zip(_sides(cut), cut["totals"].items(), strict=True)
     ]
     caption = (
-        f"Yields on either side of {cut['method']} ≥ {cut['threshold']:.6g}. The purity past the "
-        f"cut is {percent(cut['purity'])}."
+        f"Yields on either side of {cut['method']} ≥ {cut['threshold']}, summed like the "
+        f"significance. The purity past the cut is {percent(cut['purity'])}."
     )
     return Table(["", "All", "Pass", "Fail", "Efficiency"], rows, caption)
 
@@ -88,7 +88,7 @@ def _yields(cut: dict[str, Any]) -> Table:
 def _choice(cut: dict[str, Any] | None) -> list[str]:
     if cut is None:
         return ["–", "too few events"]
-    return [number(cut["threshold"], 6), measured(cut["significance"], cut["error"])]
+    return [str(cut["threshold"]), measured(cut["significance"], cut["error"])]
 
 
 def _methods(results: Results) -> Table:
@@ -132,7 +132,7 @@ def _histogram(cut: dict[str, Any], channel: dict[str, Any]) -> Plot:
             axes.axvspan(start, places[-1], color=GREY, alpha=0.1, linewidth=0, label="blind")
     axes.set_xticks(places, [number(edge, 3 if edge < 0.99 else 4) for edge in edges], size=7.5)
     axes.set(
-        xlabel=short(cut["method"]), ylabel="events in a bin", xlim=(0, places[-1]), yscale="log"
+        xlabel=short(cut["method"]), ylabel="Events in a bin", xlim=(0, places[-1]), yscale="log"
     )
     axes.legend(loc="upper right", ncols=2)
     return Plot("score_histograms", figure, caption)

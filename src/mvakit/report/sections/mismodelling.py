@@ -17,7 +17,7 @@ def sections(results: Results) -> Iterator[Section]:
     tests = sorted(
         found["features"].items(), key=lambda item: (item[1]["pvalue"], -item[1]["distance"])
     )
-    tests = [(f"score of {found['method']}", found["score"])] * bool(found["score"]) + tests
+    tests = [(f"Score of {found['method']}", found["score"])] * bool(found["score"]) + tests
     if not (shown := tests[:_MOST_PANELS]):
         return
     figure, grid = drawing.panels(len(shown))

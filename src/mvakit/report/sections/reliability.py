@@ -21,8 +21,8 @@ def sections(results: Results) -> Iterator[Section]:
         axes.errorbar(x, y, error, fmt="o-", linewidth=1, color=shade, label=short(name))
     several = len(results["classes"]) > 2
     axes.set(
-        xlabel="highest score" if several else "score",
-        ylabel="share of events in that class" if several else "share of signal",
+        xlabel="Highest score" if several else "Score",
+        ylabel="Share of events in that class" if several else "Share of signal",
         xlim=(0, 1),
         ylim=(0, 1),
     )

@@ -45,7 +45,7 @@ def _plot(spectator: str, method: str, figures: dict[str, Any]) -> Plot:
     lowest = min(level["efficiency"] for level in figures["levels"])
     axes.set_yscale("log")
     axes.set_ylim(max(min(axes.get_ylim()[0], lowest / 3), lowest / 100), 2.5)
-    axes.set(xlabel=short(spectator), ylabel="background efficiency", title=short(method))
+    axes.set(xlabel=short(spectator), ylabel="Background efficiency", title=short(method))
     axes.legend(loc="upper center", ncols=3)
     words = "distorts" if figures["sculpted"] else "keeps"
     return Plot(f"sculpting_{method}_{spectator}", figure, f"{method} {words} the shape.")
