@@ -70,6 +70,8 @@ class TreeMethod(Estimator):
         n_tried = named.get(self.max_features, self.max_features)
         if isinstance(self.max_features, RealNotInt):
             n_tried *= n_features
+        if n_tried > n_features:
+            raise Error(f"max_features is {n_tried}, but there are only {n_features} features.")
         depth = int(self.max_depth or _DEEPEST)
         return Rules(criterion, depth, self._least_leaf(len(data)), max(int(n_tried), 1))
 
@@ -138,7 +140,7 @@ class TreeMethod(Estimator):
 def standardised(data: TrainingSet) -> tuple[Float64, float, float]:
     """Targets about 0 and of size about 1, with the centre and the unit that restore them."""
     size = np.abs(data.w)
-    centre = float(np.sum(size * data.y) / size.sum())
+    centre = float(np.median(data.y))  # outliers must not cost the others their digits
     unit = float(np.sum(size * np.abs(data.y - centre)) / size.sum()) or 1.0
     return (data.y - centre) / unit, centre, unit
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mvakit import threads
-from mvakit.arrays import Array, Bool, Float64
+from mvakit.arrays import Array, Bool, Float64, Int8
 from mvakit.jit import kernel
 from mvakit.methods.trees.growing import SHARE, grow
 from mvakit.methods.trees.losses import Loss, Pinball, Slopes, quantile
@@ -148,7 +148,24 @@ class Booster:
         for own in np.split(rows, np.flatnonzero(np.diff(leaves[rows])) + 1):
             if self.w[own].sum() > 0:
                 steps[leaves[own[0]]] = quantile(self.y[own] - self.raw[0, own], self.w[own], level)
+        return _in_order(steps, nodes, self.events.directions)
+
+
+def _in_order(steps: Float64, nodes: Array, directions: Int8) -> Float64:
+    """The leaves' steps, clipped so that they obey the monotonic constraints again."""
+    if not directions.any():
         return steps
+    inner, counts, means = np.flatnonzero(nodes["feature"] >= 0), nodes["count"], steps.copy()
+    children = nodes["left"][:, None] + [0, 1]
+    for at in inner[::-1]:
+        means[at] = np.average(means[children[at]], weights=counts[children[at]])
+    low, high = np.full(len(nodes), -np.inf), np.full(len(nodes), np.inf)
+    for at in inner:
+        low[children[at]], high[children[at]] = low[at], high[at]
+        if direction := directions[nodes["feature"][at]]:
+            lower, upper = children[at, ::direction]
+            high[lower] = low[upper] = np.clip(means[children[at]].mean(), low[at], high[at])
+    return steps.clip(low, high)
 
 
 def _unit(size: float, steepest: float) -> float:

@@ -1,8 +1,8 @@
 """What each event adds to a histogram, as integers, whose sums do not depend on their order.
 
 An event has an even number of 64-bit lanes. Lane 0 holds its weight (in boosting, its hessian)
-above a count of one. Then come its weighted targets: a gradient, a value, or the signal, or each of more than two
-classes. Where effective sizes matter, the next lane holds its squared weight.
+above a count of one. Then come its weighted targets: a gradient, a value, whether it is signal,
+or one for each of more classes. Where effective sizes matter, its squared weight follows.
 """
 
 from typing import NamedTuple

@@ -48,7 +48,7 @@ class _DecisionTree(TreeMethod):
             "leaves": self.n_leaves_,
             "depth": int(tree.nodes["depth"].max()),
             "ccp_alpha": self.ccp_alpha_,
-            "root": _outline(forest, values, tree.units.weights(tree.sums), 0, _LEVELS_DRAWN),
+            "root": _outline(tree, values, forest, bins),
         }
         return forest
 
@@ -153,18 +153,23 @@ def _forest_of(tree: Tree, values: Float64, bins: Bins) -> Forest:
     return assemble([tree.nodes], [values], bins, np.zeros(values.shape[1]))
 
 
-def _outline(
-    forest: Forest, values: Float64, weights: Float64, at: int, levels: int
-) -> dict[str, Any]:
+def _outline(tree: Tree, values: Float64, forest: Forest, bins: Bins) -> dict[str, Any]:
     """The top of the tree as nested plain data."""
-    node = {"value": values[at].tolist(), "share": weights[at] / weights[0]}
-    node["leaf"] = bool(forest.feature[at] < 0)
-    if node["leaf"] or not levels:
+    weights = tree.units.weights(tree.sums)
+
+    def describe(at: int, levels: int) -> dict[str, Any]:
+        feature = int(forest.feature[at])
+        share = float(weights[at] / weights[0])
+        node = {"value": values[at].tolist(), "share": share, "leaf": feature < 0}
+        if feature < 0 or not levels:
+            return node
+        node["feature"], node["missing_left"] = feature, bool(forest.missing_left[at])
+        node["has_missing"] = not bins.by_column[feature].all()
+        if bins.categorical[feature]:
+            node["categories"] = forest.terms_of(forest.special[at]).tolist()
+        elif np.isfinite(forest.threshold[at]):
+            node["threshold"] = float(forest.threshold[at])
+        node["children"] = [describe(forest.left[at] + side, levels - 1) for side in (0, 1)]
         return node
-    node |= {"feature": int(forest.feature[at]), "missing_left": bool(forest.missing_left[at])}
-    if len(forest.special) and forest.special[at] >= 0:
-        node["categories"] = forest.terms_of(forest.special[at]).tolist()
-    elif np.isfinite(forest.threshold[at]):
-        node["threshold"] = float(forest.threshold[at])
-    children = forest.left[at], forest.right[at]
-    return node | {"children": [_outline(forest, values, weights, c, levels - 1) for c in children]}
+
+    return describe(0, _LEVELS_DRAWN)
