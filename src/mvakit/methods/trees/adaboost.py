@@ -10,7 +10,7 @@ from mvakit.jit import kernel
 from mvakit.methods.base import MarginClassifier
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.trees.assembly import assemble, gain_shares
-from mvakit.methods.trees.averages import CRITERIA, FOR_CLASSES, Planter, every_class
+from mvakit.methods.trees.averages import CRITERIA, FOR_CLASSES, Planter, drawn_rows, every_class
 from mvakit.methods.trees.base import COUNT, POSITIVE, TreeMethod
 from mvakit.methods.trees.nodes import Tree
 from mvakit.predictors.base import Predictor
@@ -96,9 +96,9 @@ class AdaBoostClassifier(TreeMethod, MarginClassifier):
     ) -> tuple[list[Array], list[Float64]]:
         trees: list[Array] = []
         votes, errors, taught = [], [], 1.0 * (w != 0)
-        chance = 1 - 1 / planter.n_classes
+        rows, size, chance = drawn_rows(taught), 1.0, 1 - 1 / planter.n_classes
         for _ in range(self.n_estimators):
-            tree = planter.grow(w, taught, int(rng.integers(1 << 63)))
+            tree = planter.grow(w, taught, int(rng.integers(1 << 63)), rows.copy())
             if not tree.units.weights(tree.sums[0]) > 0:  # negative weights have taken over
                 break
             shares = every_class(planter.values(tree))
@@ -111,7 +111,8 @@ class AdaBoostClassifier(TreeMethod, MarginClassifier):
             votes.append(self._votes(shares, min(error, chance)))
             if useless or error <= _LEAST_ERROR:
                 break
-            _reweight(w, planter.y, planter.leaves(tree), np.exp(-votes[-1].clip(-100, 100)))
+            factors = np.exp(-votes[-1].clip(-100, 100)) / size
+            size = _reweight(w, planter.y, planter.leaves(tree), factors)
         self.estimator_errors_ = np.array(errors)
         return trees, votes
 
@@ -136,11 +137,9 @@ def _error(tree: Tree, verdicts: Array) -> float:
 
 @kernel
 def _reweight(w, y, leaves, factors):  # type: ignore
-    """Also restores the mean size of 1."""
+    """Returns the mean size of the new weights."""
     size = 0.0
     for i in range(len(w)):
         w[i] *= factors[leaves[i], np.uint32(y[i])]
         size += abs(w[i])
-    scale = len(w) / size
-    for i in range(len(w)):
-        w[i] *= scale
+    return size / len(w)

@@ -51,10 +51,10 @@ class Planter:
             rules = rules._replace(criterion=SQUARES)  # the same cuts, and bounds on values
         return cls(events, rules, data.y.astype(float), data.n_classes, bool(effective))
 
-    def grow(self, w: Float64, repeats: Array, seed: int) -> Tree:
-        """A tree on events that each count `repeats` times, which may be none."""
+    def grow(self, w: Float64, repeats: Array, seed: int, rows: Array | None = None) -> Tree:
+        """A tree on events that each count `repeats` times, which is not 0 for `rows`."""
         terms, units = weighted_terms(self.y, w, repeats, self.n_classes, self.effective)
-        rows = np.flatnonzero(repeats).astype(np.uint32)
+        rows = drawn_rows(repeats) if rows is None else rows
         shards = np.array_split(rows, max(1, min(threads.count(), len(rows) // SHARE)))
         return grow(self.events._replace(terms=terms), shards, units, self.rules, seed)
 
@@ -65,7 +65,7 @@ class Planter:
         threads.over_rows(
             lambda rows: find_leaves(tree.nodes, by_column, rows.start, found[rows]),
             len(found),
-            4 * SHARE,
+            2 * SHARE,
         )
         return found
 
@@ -87,6 +87,10 @@ class Planter:
         if not self.n_classes:
             return self.unit**2
         return 2.0 if self.rules.criterion == SQUARES else 1.0
+
+
+def drawn_rows(repeats: Array) -> Array:
+    return np.flatnonzero(repeats != 0).astype(np.uint32)
 
 
 def every_class(shares: Float64) -> Float64:

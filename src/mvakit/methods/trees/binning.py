@@ -8,6 +8,7 @@ from mvakit import limits, threads
 from mvakit.arrays import Bool, Float32, UInt8
 from mvakit.jit import kernel
 from mvakit.methods.data import TrainingSet
+from mvakit.methods.trees.intrinsics import count_below
 
 MOST_BINS = 255
 _SAMPLE = 100_000  # events from which quantiles are taken
@@ -40,10 +41,11 @@ class Bins:
 
         threads.parallel(find_edges, range(x.shape[1]))
         by_row, by_column = np.empty(x.shape, np.uint8), np.empty(x.shape[::-1], np.uint8)
-        frozen = x.view()
+        coarse, frozen = edges[:, 15::16].copy(), x.view()
         frozen.flags.writeable = False  # or the kernel is compiled for both kinds of array
         threads.over_rows(
-            lambda rows: _encode(frozen, edges, rows.start, rows.stop, by_row, by_column), len(x)
+            lambda rows: _encode(frozen, coarse, edges, rows.start, rows.stop, by_row, by_column),
+            len(x),
         )
         return cls(edges, categorical, by_row, by_column)
 
@@ -72,14 +74,12 @@ def _categories(column: Float32, name: str) -> Float32:
 
 
 @kernel
-def _encode(x, edges, start, stop, by_row, by_column):  # type: ignore
+def _encode(x, coarse, edges, start, stop, by_row, by_column):  # type: ignore
+    """`coarse` holds every 16th edge, so that two vector comparisons find a bin."""
     for first in range(start, stop, 256):
         for j in range(x.shape[1]):
             for i in range(np.uint64(first), np.uint64(min(first + 256, stop))):
-                value, found = x[i, j], np.uint64(0)
-                for level in range(8):  # a binary search without branches
-                    step = np.uint64(128 >> level)
-                    found += step * np.uint64(edges[j, found + step - np.uint64(1)] < value)
-                by_row[i, j] = by_column[j, i] = (found + np.uint64(1)) * np.uint64(
-                    not np.isnan(value)
-                )
+                value = x[i, j]
+                found = 16 * count_below(coarse, 16 * j, value)
+                found += count_below(edges, 256 * j + found, value)
+                by_row[i, j] = by_column[j, i] = 0 if np.isnan(value) else found + 1

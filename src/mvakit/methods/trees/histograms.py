@@ -33,10 +33,12 @@ def fill_one(cells, column, terms, rows):  # type: ignore
         for row in rows:
             add_to_one(cells, 0, column, row, terms, 2 * row)
     else:
-        for lane in range(0, n_lanes, 2):
-            for row in rows:
-                cell = n_lanes * column[row] + lane
-                add_to_one(cells, cell - 2 * column[row], column, row, terms, n_lanes * row + lane)
+        for row in rows:
+            start = (n_lanes - 2) * column[row]
+            add_to_one(cells, start, column, row, terms, n_lanes * row)
+            add_to_one(cells, start + 2, column, row, terms, n_lanes * row + 2)
+            for lane in range(4, n_lanes, 2):
+                add_to_one(cells, start + lane, column, row, terms, n_lanes * row + lane)
 
 
 @lean
