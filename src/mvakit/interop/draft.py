@@ -23,7 +23,7 @@ class Draft:
     notes: list[str]
     runner: str
     run: Callable[[Float32, Int64], Float64]  # from raw inputs and event ids, to the model's scale
-    tolerance: float  # absolute, or relative for scores above 1
+    tolerance: float  # a share of the score, of a typical score or of 1, whichever is largest
     takes_ids: bool
     admissible: Callable[[Float32], Float32] = np.asarray  # probes that the format can express
 
@@ -52,8 +52,9 @@ def compare(model: Model, draft: Draft) -> str:
         return f"Could not check the export: {reason}."
     x = model.inputs.accept(raw)
     expected = model.score_matrix(x, ids if draft.takes_ids else model.event_ids(x, None))
+    typical = np.median(abs(np.nan_to_num(expected, posinf=0, neginf=0)), axis=0)
     with np.errstate(over="ignore", invalid="ignore"):
-        gap = abs(found - expected) / np.maximum(abs(expected), 1)
+        gap = abs(found - expected) / np.maximum(abs(expected), np.maximum(typical, 1))
         overflows = np.isinf(found) & (found == expected.astype(np.float32))
     same = overflows | (np.isnan(found) & np.isnan(expected))
     gaps = np.where(same, 0, np.nan_to_num(gap, nan=np.inf)).max(axis=1)

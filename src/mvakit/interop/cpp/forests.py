@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mvakit.arrays import Array, Float32, UInt64
+from mvakit.arrays import Array, Float32
 from mvakit.interop.cpp.source import Source, loop, number
 from mvakit.predictors.forest import Forest
 
-_LANES = 10  # trees that descend together: as many as leaves x86-64 a few registers to work with
+_LANES = 16  # trees that descend together
 _LEAST_SLOT_BITS = 8
 
 
@@ -37,30 +37,30 @@ def _as_array(forest: Forest, source: Source) -> Iterator[str]:
     used, slot, bits = _slots(forest)
     split, (place, pair) = forest.feature >= 0, _likelier_first(forest)
     leaves = np.flatnonzero(~split)[np.argsort(place[~split])]
-    nodes = np.zeros(len(split) + 1, np.uint64)  # the last is an empty tree, to fill the lanes
-    links = ((pair - place)[split] << bits | slot).astype(np.uint64)
-    nodes[place[split]] = _keys(forest.threshold[split]) | links
-    nodes[np.append(place[leaves], -1)] = np.arange(len(leaves) + 1, dtype=np.uint64) << 32
-    spare, width = (0, -forest.n_trees % _LANES), forest.value.shape[1]
+    # Not one 64-bit word a node: such constants collide in GCC's tables, and compile in minutes.
+    nodes = np.zeros((len(split) + 1, 2), np.uint32)  # the last is an empty tree, to fill lanes
+    nodes[place[split], 0] = (pair - place)[split] << bits | slot
+    nodes[place[split], 1] = _keys(forest.threshold[split])
+    nodes[np.append(place[leaves], -1), 1] = np.arange(len(leaves) + 1)
+    lanes = min(_LANES, forest.n_trees)
+    spare, width = (0, -forest.n_trees % lanes), forest.value.shape[1]
     roots = np.pad(forest.starts[:-1], spare, constant_values=len(split))
     values = np.pad(forest.value[leaves], [(0, 1), (0, 0)])
     outputs = np.pad(forest.output, spare) if forest.n_outputs > width else np.zeros(1, int)
     columns, ways = source.array(used // 2), source.array(used % 2 == 1)
-    yield f"std::uint64_t keys[{len(used) + 1}];"
+    yield f"Word keys[{len(used) + 1}];"
     yield "keys[0] = 0;"
     if len(used):
         yield loop(len(used), f"keys[j + 1] = key_of(x[{columns}[j]], {ways}[j]);")
-    yield (
-        f"{source.helper('walk')}<{bits}, {forest.n_outputs}, {width}>(keys, {source.array(nodes)}, "
-        f"{source.array(roots)}, {len(roots)}, {source.array(values)}, {source.array(outputs)}, y, "
-        f"std::make_index_sequence<{_LANES}>{{}});"
-    )
+    tables = ", ".join(map(source.array, (nodes, roots, values, outputs)))
+    walk = f"{source.helper('walk')}<{bits}, {forest.n_outputs}, {width}>"
+    yield f"{walk}(keys, {tables}, {len(roots)}, y, std::make_index_sequence<{lanes}>{{}});"
 
 
-def _keys(cuts: Float32) -> UInt64:
+def _keys(cuts: Float32) -> Array:
     """As `key_of` in the header. A cut at either zero passes both."""
     bits = (cuts + np.float32(0)).view(np.uint32)
-    return np.where(bits >> 31, ~bits, bits | 0x80000000).astype(np.uint64) << 32
+    return np.where(bits >> 31, ~bits, bits | 0x80000000)
 
 
 def _likelier_first(forest: Forest) -> tuple[Array, Array]:
@@ -96,7 +96,8 @@ def _as_branches(forest: Forest, source: Source) -> Iterator[str]:
     ]
     if forest.combine == "median":
         yield "const double values[] = {\n    " + ",\n    ".join(calls) + "};"
-        yield f"y[0] += {source.helper('around_median')}(values, {source.array(forest.tree_weight)});"
+        weights = source.array(forest.tree_weight)
+        yield f"y[0] += {source.helper('around_median')}(values, {weights});"
         return
     if width > 1:
         adding = loop(width, "to[j] += row[j];")

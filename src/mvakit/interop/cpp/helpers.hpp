@@ -150,41 +150,39 @@ inline double quotient(double a, double b) { return b == 0 ? 0 : a / b; }
 inline double modulo(double a, double b) { return std::fmod(std::trunc(a), std::trunc(b)); }
 
 //// walk
-// A node is one word. Its high half is the cut, as a key. Its low half holds the distance to its
-// two adjacent children, above the slot of the key that it tests. A leaf's low half is zero, so
-// that it leads to itself, and its high half is the place of its value.
-using Node = std::uint64_t;
+// A node is two words. The first holds the distance to its two adjacent children, above the slot
+// of the key that it tests. The second is the cut, as a key. A leaf's first word is zero, so that
+// it leads to itself, and its second is the place of its value.
+using Word = std::uint32_t;
 
 // Keys are ordered as the floats are. Where NaN goes is set for each slot.
-inline std::uint64_t key_of(double value, bool missing_left) {
-  const std::uint32_t bits = bits_of(value);
-  const std::uint32_t key = bits ^ ((0u - (bits >> 31)) | 0x80000000u);
-  return std::uint64_t{std::isnan(value) ? (missing_left ? 0u : ~0u) : key} << 32;
+inline Word key_of(double value, bool missing_left) {
+  const Word bits = bits_of(value);
+  return std::isnan(value) ? (missing_left ? 0u : ~0u) : bits ^ ((0u - (bits >> 31)) | 1u << 31);
 }
 
 template <int SlotBits>
-inline const Node* child(const Node* at, const std::uint64_t* keys) {
-  const Node node = *at;
-  const std::uint64_t key = keys[node & ((1u << SlotBits) - 1)];
-  return at + (Index{static_cast<std::uint32_t>(node) >> SlotBits} + (node < key));
+inline const Word* child(const Word* node, const Word* keys) {
+  const Word key = keys[node[0] & ((1u << SlotBits) - 1)];
+  return node + 2 * (Index{node[0] >> SlotBits} + (node[1] < key));
 }
 
 // Several trees descend in step and without branches, so that their loads overlap.
 template <int SlotBits, Index Outputs, Index Width, Index... Lane>
-void walk(const std::uint64_t* keys, const Node* nodes, const int* roots, Index n_trees,
-          const double* values, const int* outputs, double* y, std::index_sequence<Lane...>) {
+void walk(const Word* keys, const Word* nodes, const int* roots, const double* values,
+          const int* outputs, Index n_trees, double* y, std::index_sequence<Lane...>) {
   double total[Outputs];
   std::copy_n(y, Outputs, total);
-  const auto add = [&](Node leaf, Index tree) {
+  const auto add = [&](Index leaf, Index tree) {
     double* to = total + (Outputs > Width ? outputs[tree] : 0);
-    for (Index k = 0; k < Width; ++k) to[k] += values[(leaf >> 32) * Width + k];
+    for (Index k = 0; k < Width; ++k) to[k] += values[leaf * Width + k];
   };
   for (Index tree = 0; tree < n_trees; tree += sizeof...(Lane)) {
-    const Node* at[] = {nodes + roots[tree + Lane]...};
+    const Word* at[] = {nodes + 2 * Index(roots[tree + Lane])...};
     do {
       ((at[Lane] = child<SlotBits>(at[Lane], keys)), ...);
-    } while (static_cast<std::uint32_t>((*at[Lane] | ...)));
-    (add(*at[Lane], tree + Lane), ...);
+    } while ((at[Lane][0] | ...));
+    (add(at[Lane][1], tree + Lane), ...);
   }
   std::copy_n(total, Outputs, y);
 }

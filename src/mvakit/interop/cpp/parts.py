@@ -198,13 +198,13 @@ def _network(part: Dense | Quantised, source: Source) -> Statements:
     given = "x"
     for k, (weights, name) in enumerate(zip(part.weights, part.activations, strict=True)):
         (inputs, units), layer = weights.shape, f"v{k}"
-        terms = source.array(weights)
+        terms, bias = source.array(weights), source.array(part.biases[k])
         if isinstance(part, Quantised):
             grid = f"{number(part.centres[k])}, {number(part.factors[k])}"
             terms = f"{grid}, {terms}, {source.array(part.scales[k])}"
         helper = source.helper("affine" if isinstance(part, Dense) else "quantised")
         yield f"double {layer}[{units}];"
-        yield f"{helper}<{inputs}, {units}>({given}, {terms}, {source.array(part.biases[k])}, v{k});"
+        yield f"{helper}<{inputs}, {units}>({given}, {terms}, {bias}, {layer});"
         if name == "maxout":
             a, b = f"{layer}[2 * j]", f"{layer}[2 * j + 1]"
             yield loop(units // 2, f"{layer}[j] = {a} < {b} || std::isnan({b}) ? {b} : {a};")

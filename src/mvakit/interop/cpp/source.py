@@ -16,6 +16,7 @@ _TYPES = {
     "int32": ("int", "{}"),
     "int8": ("std::int8_t", "{}"),
     "bool": ("bool", "{:d}"),
+    "uint32": ("std::uint32_t", "{}"),
     "uint64": ("std::uint64_t", "{:#x}"),
 }
 _UNSAFE = re.compile(rb"[^A-Za-z0-9 _.,:;()\[\]{}<>=!&|^%$@#~'`+*/-]|(?<=\*)/|(?<=/)[*/]")

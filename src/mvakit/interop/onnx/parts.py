@@ -40,6 +40,12 @@ def _logit(g: Builder, x: str) -> str:
     return g("Log", g("Div", share, g("Sub", 1.0, share)))
 
 
+def _argmax(g: Builder, x: str) -> str:
+    """As in NumPy, the first NaN beats every number."""
+    bounded = g.limited(x, -np.inf, float(np.finfo(float).max))
+    return g.cast(g("ArgMax", g("Where", g.is_nan(x), np.inf, bounded), axis=1))
+
+
 def _maxout(g: Builder, x: str) -> str:
     bounds = np.array([np.iinfo(np.int64).max]), _ALONG_ROWS, np.array([2])
     a, b = (g("Slice", x, np.array([start]), *bounds) for start in (0, 1))
@@ -60,7 +66,7 @@ _FUNCTIONS: dict[str, Callable[[Builder, str], str]] = {
     "log": lambda g, x: g("Log", g.limited(x, FLOOR, np.inf)),
     "exp": lambda g, x: g("Exp", x),
     "clip": lambda g, x: g.limited(x, 0.0, 1.0),
-    "argmax": lambda g, x: g.cast(g("ArgMax", g("Where", g.is_nan(x), np.inf, x), axis=1)),
+    "argmax": _argmax,
 }
 
 

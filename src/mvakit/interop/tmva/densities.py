@@ -4,7 +4,7 @@ import numpy as np
 
 from mvakit.arrays import Float32, Float64
 from mvakit.errors import Error
-from mvakit.interop.tmva.histograms import DENSITIES, SAMPLES, read_curve
+from mvakit.interop.tmva.histograms import SAMPLES, read_curve
 from mvakit.interop.tmva.setup import Setup, refuse_flags
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
@@ -23,7 +23,6 @@ def likelihood(setup: Setup) -> Predictor:
     }
     if set(found) != set(np.ndindex(2, setup.width)):
         raise Error("The Likelihood needs a signal and a background density for each variable.")
-    DENSITIES.check(len(found), "The Likelihood")
     curves = [read_curve(found[place]) for place in sorted(found)]
     samples = np.zeros((len(curves), SAMPLES), np.float32)
     for row, (low, high, values, _) in zip(samples, curves, strict=True):

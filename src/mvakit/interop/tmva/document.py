@@ -13,7 +13,10 @@ from mvakit.errors import Error, check_choice
 
 TAGS = limits.Limit(4_000_000, "tags in an XML file")
 OTHER_ELEMENTS = limits.Limit(1_000_000, "elements other than tree nodes in an XML file")
+TAG_BYTES = limits.Limit(4 << 20, "bytes in an XML tag")
+DENSITIES = limits.Limit(6_000, "densities in a TMVA file")
 NODE_FIELDS = ("parent", "is_right", "depth", "nType", "IVar", "Cut", "cType", "res", "purity")
+_PIECE = 1 << 20
 _TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
@@ -88,6 +91,7 @@ class Tree(Element):
 
 def parse_document(text: bytes) -> Element:
     TAGS.check(text.count(b"<"), "The file")
+    text = text.lstrip()
     builder, parser = _Builder(), expat.ParserCreate()
     parser.buffer_text = True
     parser.StartDoctypeDeclHandler = _refuse_doctype
@@ -95,7 +99,11 @@ def parse_document(text: bytes) -> Element:
     parser.EndElementHandler = builder.end
     parser.CharacterDataHandler = builder.characters
     try:
-        parser.Parse(text.lstrip(), True)
+        for start in range(0, len(text), _PIECE):
+            # Expat scans an unfinished tag anew with each piece, which takes quadratic time.
+            TAG_BYTES.check(start - parser.CurrentByteIndex, "A tag")
+            parser.Parse(text[start : start + _PIECE], False)
+        parser.Parse(b"", True)
     except Error as error:
         raise Error(f"line {parser.CurrentLineNumber}: {error}") from None
     except (expat.ExpatError, LookupError, ValueError) as error:
@@ -111,7 +119,7 @@ class _Builder:
     def __init__(self) -> None:
         self.open = [Element("", {})]
         self.path: list[int] = []  # for each open node, its row if it splits, and else -1
-        self.count = 0
+        self.count = self.densities = 0
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         parent = self.open[-1]
@@ -121,7 +129,9 @@ class _Builder:
         if not self.count and tag != "MethodSetup":
             raise Error(f"It starts with <{tag[:80]}>, but a TMVA weight file has <MethodSetup>.")
         self.count += 1
+        self.densities += tag == "PDF"
         OTHER_ELEMENTS.check(self.count, "The file")
+        DENSITIES.check(self.densities, "The file")
         limits.MODEL_DEPTH.check(len(self.open), "The file")
         element = (Tree if tag == "BinaryTree" else Element)(tag, attributes)
         parent.children.append(element)

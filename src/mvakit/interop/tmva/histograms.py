@@ -11,7 +11,6 @@ from mvakit.errors import Error
 from mvakit.interop.tmva.document import Element
 
 SAMPLES = 10_000
-DENSITIES = limits.Limit(2_000, "densities in a TMVA method")
 SMOOTHINGS = limits.Limit(200, "smoothings of a histogram")
 _FLOOR = 1e-12
 _UNSUPPORTED = {4: "Spline5", 5: "KDE"}

@@ -55,7 +55,7 @@ def from_tmva(text: bytes, folder: Path, efficiency: float | None = None) -> Mod
     }
     facts = {"efficiency": efficiency} if efficiency is not None else {}
     return Model(
-        Inputs(tuple(_feature(item.expression) for item in reading.inputs), root_guards=True),
+        Inputs(tuple(map(_feature, reading.inputs)), root_guards=True),
         (predictor,),
         "foreign",
         tuple(labels[setup.task]),
@@ -69,8 +69,10 @@ def predictor_in(text: bytes) -> Predictor:
     return _Reading(setup, Path(), None, list(setup.variables)).predictor()
 
 
-def _feature(expression: str) -> str:
+def _feature(variable: Variable) -> str:
     """The Reader never evaluates expressions, so they may be calls into C++ or mere names."""
+    spaced = variable.label.replace(" ", "") == variable.expression
+    expression = variable.label if spaced else variable.expression  # as it was first written
     try:
         parse(expression, root_guards=True)
     except Error:

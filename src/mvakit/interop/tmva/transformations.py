@@ -9,7 +9,7 @@ import numpy as np
 from mvakit.arrays import Array, Float32
 from mvakit.errors import Error
 from mvakit.interop.tmva.document import Element
-from mvakit.interop.tmva.histograms import DENSITIES, read_curve
+from mvakit.interop.tmva.histograms import read_curve
 from mvakit.interop.tmva.setup import Setup, Variable
 from mvakit.limits import Limit
 from mvakit.predictors.base import Predictor
@@ -152,7 +152,6 @@ def _components(transform: Element, size: int, block: int) -> Predictor:
 
 def _cumulative(transform: Element, size: int, block: int) -> Predictor:
     variables = transform.every("Variable")
-    DENSITIES.check(size, "The transformation")
     curves = [read_curve(_block(item.children, block).child("PDF")) for item in variables[:size]]
     if len(variables) != size or any(curve.stepped for curve in curves):
         raise Error("The Gauss transformation needs one smooth distribution for each input.")

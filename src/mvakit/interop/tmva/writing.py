@@ -52,6 +52,8 @@ def draft_xml(model: Model, path: Path) -> Draft:
     with np.errstate(over="ignore"):
         marks = np.array([m for m in model.inputs.missing if not np.isnan(m)], np.float32)
     folds = [_fold(*_boosted_trees(predictor), spans_of(marks)) for predictor in model.predictors]
+    if not folds[0].link and model.score_kind not in ("value", "foreign"):
+        raise _beyond_format("averaged trees")
     texts = ["\n".join(_document(model, fold)).encode() for fold in folds]
     return Draft(
         dict(zip(_paths(path, len(folds)), texts, strict=True)),
@@ -74,7 +76,8 @@ def _boosted_trees(predictor: Predictor) -> tuple[Forest, str]:
         link, steps = last.function, steps[:-1]
     if len(steps) > 1 or not isinstance(forest := steps[0], Forest):
         other = next((step for step in steps if not isinstance(step, Forest)), steps[0])
-        raise _beyond_format(f"a part of the kind {other.kind!r}")
+        averaged = isinstance(other, Link) and other.function == "clip"
+        raise _beyond_format("averaged trees" if averaged else f"a part of the kind {other.kind!r}")
     if forest.combine != "sum" or (forest.special >= 0).any():
         raise _beyond_format("categorical or linear splits, or a median of trees")
     if (forest.n_outputs > 1) != (link == "softmax"):
@@ -101,7 +104,7 @@ def _fold(forest: Forest, link: str, spans: list[Span]) -> _Fold:
         if room >= 0:
             return _Fold(forest, link, trees, missing)
     raise Error(
-        f"With cuts for its missing-value marks, it is past the limit of {NODES.most:,} {NODES.of}. "
+        f"With cuts for any missing-value marks, it passes the limit of {NODES.most:,} {NODES.of}. "
         "Train shallower trees, or export to .hpp or .onnx."
     )
 
@@ -121,7 +124,9 @@ def _quoted(text: str) -> str:
 
 
 def _variable(tag: str, index: str, j: int, name: str) -> str:
-    names = " ".join(f"{key}={_quoted(name)}" for key in ("Expression", "Label", "Title"))
+    """The Reader drops spaces from the expression that it is given, but not from the file's."""
+    expression, label = _quoted(name.replace(" ", "")), _quoted(name)
+    names = f"Expression={expression} Label={label} Title={label}"
     internal = re.sub(r"\W", "_", name, flags=re.ASCII)
     return f'<{tag} {index}="{j}" {names} Unit="" Internal="{internal}" Type="F" Min="0" Max="0"/>'
 
@@ -195,7 +200,7 @@ def _notes(model: Model, folds: list[_Fold], marks: Float32) -> Iterator[str]:
         else "Give the Reader none, or train with a mark such as `missing: [-999]`."
     )
     if any(spans != spans_of(marks) for fold in folds for spans in fold.missing):
-        yield f"To keep the trees small, values further out than {listed} may count as missing too."
+        yield f"To keep the trees small, values further out than {listed} may count as missing."
     if model.inputs.categories:
         yield "TMVA XML cannot hold text: give the Reader each category's number instead."
 

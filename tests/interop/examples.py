@@ -1,0 +1,114 @@
+"""Small random models that between them hold every kind of predictor that can be exported."""
+
+import numpy as np
+from predictors.forests import random_forest
+
+from mvakit.folds import FoldRule
+from mvakit.model.formula import Formula
+from mvakit.model.inputs import Inputs
+from mvakit.model.model import Model
+from mvakit.predictors.beside import Beside
+from mvakit.predictors.binarised import Binarised, pack
+from mvakit.predictors.boxes import Boxes
+from mvakit.predictors.compose import Sum, Switch, chain
+from mvakit.predictors.dense import Dense, Quantised
+from mvakit.predictors.flatten import Flatten
+from mvakit.predictors.indicators import Indicators
+from mvakit.predictors.linear import Constant, Linear
+from mvakit.predictors.links import Link, with_probabilities
+from mvakit.predictors.tmva import Complete, RoundedLinear
+from mvakit.predictors.transforms import Columns, Fill, Interpolate, Project, Scale
+
+WIDTH = 4
+CUTS = np.tile([-np.inf, -2.5, -1, -0.0, 0.1, 1, 2, 3, np.inf], (WIDTH, 1))
+AWKWARD = ("leptonPt", "jet_pt[0]", '`a "b" */ ??/ \\`', "`two\nlines <&> é {{x}}`")
+BY_ID = FoldRule("expression", "event", (0, 2), 7)
+
+
+def model_of(*predictors, rule=BY_ID, missing=(-999.0,), features=AWKWARD):
+    return Model(Inputs(features, missing), predictors, "value", fold_rule=rule)
+
+
+def forest(rng, n_trees=13, most_leaves=9, **fields):
+    trees, grown = random_forest(rng, n_trees, most_leaves, CUTS, **fields)
+    return type(grown)(**grown.stored() | {"value": np.tanh(grown.value)})
+
+
+def boosted(rng, **fields):
+    return with_probabilities(forest(rng, **fields))
+
+
+def forests(rng):
+    return [
+        forest(rng),
+        forest(rng, n_trees=0),
+        forest(rng, most_leaves=1),
+        forest(rng, most_leaves=200, n_trees=3),
+        forest(rng, n_outputs=3),
+        forest(rng, n_outputs=3, width=2),
+        forest(rng, n_outputs=2, width=2, special=("categories", "planes")),
+        forest(rng, special=("categories",), intervals=True),
+        forest(rng, combine="median", tree_weight=rng.random(13)),
+    ]
+
+
+def networks(rng):
+    def normal(*shape):
+        return rng.normal(size=shape)
+
+    names = ("sigmoid", "tanh", "relu", "leaky_relu", "elu", "maxout", "radial")
+    layers = [(normal(WIDTH, 6), normal(3 if name == "maxout" else 6, 1), name) for name in names]
+    small = rng.integers(-127, 128, (WIDTH, 6)), rng.integers(-127, 128, (6, 2))
+    scales, biases = (normal(6) / 5e3, normal(2) / 5e3), (normal(6), normal(2))
+    bits = tuple(pack(rng.random(shape) < 0.5) for shape in ((9, 70), (2, 9)))
+    tests = rng.integers(WIDTH, size=70), rng.choice(CUTS[0], 70)
+    return [
+        *(Dense((a, b), (normal(6), normal(1)), (name, "identity")) for a, b, name in layers),
+        Quantised(small, scales, biases, ("relu", "identity"), [0.0, 0.3], [40.0, 25.0]),
+        Binarised(WIDTH, *tests, bits, (rng.integers(32, 38, 9),), normal(2), normal(2)),
+    ]
+
+
+def maps(rng):
+    def normal(*shape):
+        return rng.normal(size=shape)
+
+    line = Linear(normal(WIDTH, 3), normal(3))
+    curves = [(np.sort(normal(count)), normal(count)) for count in (1, 2, 8, 33)]
+    lower = np.where(rng.random((5, WIDTH)) < 0.5, -np.inf, -abs(normal(5, WIDTH)))
+    upper = np.where(rng.random((5, WIDTH)) < 0.5, np.inf, abs(normal(5, WIDTH)))
+    links = ("sigmoid", "softmax", "logit", "log", "exp", "tanh", "clip", "argmax")
+    return [
+        *(chain(line, Link(function, 3)) for function in links),
+        Fill(normal(WIDTH), [3, 1]),
+        Indicators(WIDTH, [0, 1], [2, 2, 3], [0, 1, 2]),
+        Scale(normal(WIDTH), normal(WIDTH)),
+        Project(normal(WIDTH), normal(WIDTH, 2)),
+        Interpolate.through(curves),
+        Boxes(lower, upper, normal(5)),
+        Complete(RoundedLinear(normal(WIDTH, 2), normal(2)), 2),
+        Formula(WIDTH, "(x0 > 0 && !(x1 <= -1) || x2 == 0) - abs(x3) / x0 + int(x1) % 3 + x2^2"),
+        Switch(Formula(WIDTH, "(x0 > 0) + (x1 > 1)"), (Constant(WIDTH, normal(3)), line)),
+        Sum((forest(rng), chain(Columns(WIDTH, [3, 1, 1, 0]), forest(rng))), normal(2), 0.25),
+    ]
+
+
+def steep_maps(rng):
+    """Quantiles that tie with each other and with the scores, as those of a few trees do."""
+    inner = chain(Columns(WIDTH - 1, [0, 1, 2, 0]), forest(rng, n_trees=2))
+    scores = inner.score(rng.normal(size=(4 * 17, WIDTH - 1)))
+    quantiles = np.sort(scores.reshape(4, 17))
+    knots = np.unique(scores)
+    return [
+        Flatten(inner, [-1.0, 0.0, 2.0], np.linspace(0, 1, 17), quantiles),
+        chain(
+            Columns(WIDTH, [0, 1, 2]),
+            inner,
+            Interpolate.through([(knots, rng.random(len(knots)))], rounded=False),
+        ),
+        *forests(rng),
+    ]
+
+
+def side_by_side(family, seed=0):
+    return model_of(Beside(tuple(family(np.random.default_rng(seed)))))
