@@ -69,6 +69,14 @@ def test_each_figure_of_merit_comes_near_its_true_maximum(plenty, options, figur
         assert cut.significance == pytest.approx(truth(cut.threshold), abs=3 * cut.error)
 
 
+def test_the_yields_are_those_at_the_threshold():
+    y, score, w = toys.search(np.random.default_rng(0), 2000, 1.5)
+    cut = stats.best_cut(y, score, w)
+    assert [cut.background, cut.signal] == pytest.approx(
+        np.bincount(y, w * (score >= cut.threshold))
+    )
+
+
 def test_a_fixed_efficiency_is_kept(plenty):
     y, score, _ = plenty
     for name, label in (("signal_efficiency", 1), ("background_efficiency", 0)):

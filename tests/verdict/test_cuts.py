@@ -35,12 +35,12 @@ def test_on_and_off_regions_count_recorded_events():
         [gaussians(6000, 0, 3), gaussians(150, 1.5, 4).assign(mass=rng.uniform(50, 70, 150))]
     )
     cut = {"merit": "on_off", "alpha": 0.25, "on_region": "mass < 70", "off_region": "mass >= 70"}
-    found = analysis(recorded=recorded, cut=cut, blind=False)["cut"]
+    results = analysis(recorded=recorded, cut=cut, blind=False)
+    found = results["cut"]
     on = (recorded.mass < 70).sum()
     assert found["totals"] == {"signal": on, "background": len(recorded) - on}
-    assert found["significance"] == stats.li_ma_significance(
-        found["signal"], found["background"], 0.25
-    )
+    scores = results.models["fisher"].score(recorded)
+    assert found["signal"] == np.sum(scores[recorded.mass < 70] >= found["threshold"])
     assert found["significance"] > found["without_cut"] + 1
     with pytest.raises(mvakit.Error, match="blind: false"):
         analysis(recorded=recorded, cut=cut)

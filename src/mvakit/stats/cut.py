@@ -30,7 +30,7 @@ class TooFewEvents(Error):
 
 @dataclass(frozen=True)
 class Cut:
-    """The cut `score >= threshold`. Its figures are free of the bias of having been chosen."""
+    """The cut `score >= threshold`. Its significance is free of the bias of being maximised."""
 
     threshold: float
     significance: float
@@ -108,9 +108,9 @@ def best_cut(
 
     A plain scan finds the place where the background sample fluctuated low, and quotes too much.
     So a cut must keep `min_background` effective background events; it is an error if none does.
-    And while the threshold is chosen on all events, the yields and significance are summed over
-    ten random parts, each cut where the other nine would cut. The significance is also corrected
-    for its curvature in b, and so lies a little below the formula's for the quoted yields.
+    And while the threshold and its yields are from all events, the significance is from yields
+    summed over ten random parts, each cut where the other nine would cut, and corrected for its
+    curvature in b. So it usually lies below the formula's value for the yields at the threshold.
 
     `merit` is "asimov" (with a relative `background_uncertainty`), "simple" for s/√(s+b), "punzi"
     (at `sigmas`, 3 by default), "li_ma" (expected, with the exposure ratio `alpha`), "on_off" (Li
@@ -143,12 +143,13 @@ def choose_cut(events: Scored, part: Int64, merit: Merit, least: float) -> Cut:
     scale = PARTS / (PARTS - 1)
     picks = [_best((total - own) * scale, merit, least / scale)[0] for own in parts]
     held_out = parts[range(len(parts)), :, [-1 if i is None else i for i in picks]].sum(axis=0)
+    cut = _cut(thresholds[best], total[:, best], total[:, -1], merit, limited)
     quoted = held_out if effective_background(held_out) >= 1 else total[:, best]
-    cut = _cut(thresholds[best], quoted, total[:, -1], merit, limited)
+    significance = float(merit.significance(quoted[0], quoted[2]))
     # The more the choice gained on its own events, the less certain is what remains of it.
-    gained = merit.significance(total[0, best], total[2, best]) - cut.significance
-    unbiased = cut.significance - _curvature_bias(quoted, merit)
-    return replace(cut, significance=unbiased, error=float(np.hypot(cut.error, gained / 2)))
+    error = np.hypot(significance_error(quoted, merit), (cut.significance - significance) / 2)
+    unbiased = significance - _curvature_bias(quoted, merit)
+    return replace(cut, significance=unbiased, error=float(error))
 
 
 def candidates(events: Scored) -> Float64:

@@ -182,22 +182,26 @@ def _binned(counted: _Counted, settings: CutSettings) -> dict[str, Any]:
         bins.append({"low": low, "high": high, "cut": cut and asdict(cut)})
     return {
         "bins": bins,
-        **_combined([entry["cut"] for entry in bins if entry["cut"]], settings),
+        **_combined([entry["cut"] for entry in bins if entry["cut"]], bool(settings.regions)),
         "signal_outside": weight[signal & ~covered].sum() / weight[signal].sum(),
     }
 
 
-def _combined(cuts: list[dict[str, Any]], settings: CutSettings) -> dict[str, float]:
-    """Expected significances add in quadrature. Observed ones would add up their fluctuations."""
-    keys = "signal", "signal_error", "background", "background_error", "significance", "error"
-    s, s_error, b, b_error, z, error = (np.array([cut[key] for cut in cuts]) for key in keys)
-    if settings.regions:
-        merit, yields = settings.figure(), [s.sum(), s_error @ s_error, b.sum(), b_error @ b_error]
-        total = merit.significance(s.sum(), b.sum())
-        return {"significance": total, "error": significance_error(np.array(yields), merit)}
-    z, error = z[z > 0], error[z > 0]
-    total = np.linalg.norm(z) if len(z) else np.nan
-    return {"significance": total, "error": np.linalg.norm(z * error) / total}
+def _combined(cuts: list[dict[str, Any]], observed: bool) -> dict[str, float]:
+    """Expected significances add in quadrature, each being its own weight in a weighted sum.
+
+    That would add up the fluctuations of observed ones, which are weighted as their counts are.
+    """
+    keys = "background", "significance", "error"
+    b, z, error = (np.array([cut[key] for cut in cuts]) for key in keys)
+    weights = np.sqrt(np.maximum(b, 0)) if observed else np.maximum(z, 0)
+    if not (used := np.isfinite(z) & (weights > 0)).any():
+        return {"significance": np.nan, "error": np.nan}
+    weights = weights[used] / np.linalg.norm(weights[used])
+    return {
+        "significance": weights @ z[used],
+        "error": float(np.linalg.norm(weights * error[used])),
+    }
 
 
 def _default_edges(values: Float64, signal_weight: Float64) -> list[float]:

@@ -79,8 +79,8 @@ def _yields(cut: dict[str, Any]) -> Table:
         for side, (key, total) in zip(_sides(cut), cut["totals"].items(), strict=True)
     ]
     caption = (
-        f"Yields on either side of {cut['method']} ≥ {cut['threshold']}, summed like the "
-        f"significance. The purity past the cut is {percent(cut['purity'])}."
+        f"Yields on either side of {cut['method']} ≥ {cut['threshold']}. The purity "
+        f"past the cut is {percent(cut['purity'])}."
     )
     return Table(["", "All", "Pass", "Fail", "Efficiency"], rows, caption)
 
