@@ -91,6 +91,7 @@ def _single(events: Dataset, recipe: Recipe, scheme: Scheme, fits: list[FoldFit]
         "details": first["details"],
         "training_seconds": _seconds(fits),
         "negative_weights": recipe.negative_weights,
+        "transform": recipe.transform,
     }
     if recipe.tune:
         facts["tuning"] = [fit.facts["tuning"] for fit in fits]

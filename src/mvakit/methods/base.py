@@ -115,8 +115,6 @@ class Learner(BaseEstimator, ABC):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        if tags.classifier_tags:
-            tags.classifier_tags.multi_class = self._multiclass
         return tags
 
 
@@ -209,6 +207,11 @@ class Classifier(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> Array:
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self._multiclass
+        return tags
 
 
 class MarginClassifier(Classifier):
