@@ -25,3 +25,20 @@ def cluster():
 
     with loopback_cluster() as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def demo_run(tmp_path_factory):
+    """The folder that `mvakit demo` writes. Copy it before changing it."""
+    from mvakit.analysis.demo import demo
+
+    folder = tmp_path_factory.mktemp("demo") / "demo-run"
+    demo(folder)
+    return folder
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

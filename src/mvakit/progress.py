@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
 from typing import Any, Protocol
+
+_LOG_SECONDS = 5
 
 
 class Progress(Protocol):
@@ -22,7 +25,7 @@ class Silent:
 
 
 class Bars:
-    """A bar for each stage on a terminal's standard error; in a log, a line for each tenth."""
+    """A bar for each stage on a terminal's standard error; in a log, a line now and then."""
 
     def __init__(self) -> None:
         from rich import progress
@@ -39,7 +42,7 @@ class Bars:
             redirect_stdout=False,
         )
         self._tasks: dict[str, Any] = {}
-        self._tenths: dict[str, int] = {}
+        self._logged = monotonic()
 
     def say(self, text: str) -> None:
         self._console.print(printable(text), soft_wrap=True)
@@ -51,8 +54,8 @@ class Bars:
                 self._tasks[stage] = self._bars.add_task(printable(stage), total=None, count=count)
                 self._bars.start()
             self._bars.update(self._tasks[stage], completed=done, total=total or None, count=count)
-        elif total and (tenth := 10 * done // total) > self._tenths.get(stage, 0):
-            self._tenths[stage] = tenth
+        elif monotonic() > self._logged + _LOG_SECONDS:
+            self._logged = monotonic()
             self.say(f"{stage}: {count}")
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mvakit.errors import Error
 from mvakit.outputs import flush, locked, writing
 
-_PARTS = ("report.html", "plots", "models", "analysis.yaml", "scores.parquet", "results.json")
+_EVENTS = "data"  # the demo's, which may be a later run's input, and must outlast it
 _RECORDS = ".mvakit"  # within a run: the list of its own files, and its checkpoints
 _LIST = f"{_RECORDS}/files"
 _CHECKPOINTS = f"{_RECORDS}/checkpoints"
@@ -97,8 +97,7 @@ def _publish(stage: Stage, old: Path, target: Path) -> None:
     new = stage.folder
     _link_tree(stage.checkpoints, new / _CHECKPOINTS)
     files = [file.relative_to(new) for file in sorted(new.rglob("*")) if file.is_file()]
-    # Anything else, such as the demo's events, may be a later run's input, and must outlast it.
-    own = [str(file) for file in files if file.parts[0] in _PARTS]
+    own = [str(file) for file in files if file.parts[0] != _EVENTS]
     (new / _LIST).write_text("\n".join(own), "utf-8")
     for file in [*files, Path(_LIST)]:
         flush(new / file)

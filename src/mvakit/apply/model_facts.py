@@ -18,14 +18,16 @@ _KINDS = {
     "label": "the number of a cluster",
     "foreign": "as the tool that trained the model gives it",
 }
-_LONGEST_FACT = 300
+_LONGEST_FACT = 1000
 
 
 def model_facts(model: Model) -> list[tuple[str, str]]:
     two_classes = model.n_outputs == 1 and len(model.classes) == 2
     facts = {
         "score": _KINDS[model.score_kind],
-        "classes": ", ".join(model.classes) + (" (the signal)" if two_classes else ""),
+        "classes": " against ".join(model.classes[::-1])
+        if two_classes
+        else ", ".join(model.classes),
         "folds": _folds(model),
         "parts": " > ".join(map(_outline, steps_of(model.predictors[0]))),
         "missing": ", ".join(f"{mark:g}" for mark in model.inputs.missing),

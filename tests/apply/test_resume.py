@@ -1,0 +1,69 @@
+import os
+
+import pandas as pd
+import pytest
+from commands import mvakit, refused, save_events, save_model, snapshot
+from numpy.testing import assert_allclose
+
+APPLY = "apply model.mva 'in?.parquet'"
+EACH = f"{APPLY} -o out --format parquet"
+
+
+@pytest.fixture(autouse=True)
+def events(here):
+    save_model()
+    return [save_events(f"in{k}.parquet", seed=k) for k in range(3)]
+
+
+def rewritten(command):
+    before = snapshot()
+    mvakit(command)
+    changed = {name for name, time in snapshot().items() if time != before.get(name)}
+    return sorted(os.path.basename(name) for name in changed if name.endswith(".parquet"))
+
+
+def test_only_absent_outputs_and_changed_inputs_are_redone():
+    mvakit(EACH)
+    assert "--force" in refused(EACH)
+    assert rewritten(f"{EACH} --resume") == []
+    os.remove("out/in0.parquet")
+    changed = save_events("in2.parquet", seed=9)
+    assert rewritten(f"{EACH} --resume") == ["in0.parquet", "in2.parquet"]
+    assert_allclose(pd.read_parquet("out/in2.parquet").score, changed.score)
+    assert len(rewritten(f"{EACH} --force")) == 3
+
+
+def test_another_model_or_option_redoes_everything():
+    mvakit(EACH)
+    save_model()
+    assert rewritten(f"{EACH} --resume") == []
+    save_model(offset=1)
+    assert len(rewritten(f"{EACH} --resume")) == 3
+    for option in ["--name bdt", "--keep a", "--define a=b", "--no-event-id"]:
+        assert len(rewritten(f"{EACH} --resume {option}")) == 3
+
+
+def test_an_output_that_somebody_changed_is_not_replaced(here):
+    mvakit(EACH)
+    (here / "out/in1.parquet").write_text("mine")
+    assert "--force" in refused(f"{EACH} --resume")
+    assert rewritten(f"{EACH} --resume --force") == ["in1.parquet"]
+
+
+def test_one_output_goes_on_from_the_input_that_failed(here, events):
+    events[2].assign(a="many").to_parquet("in2.parquet")
+    assert "in2.parquet" in mvakit(f"{APPLY} -o all.parquet", 2)
+    assert not (here / "all.parquet").exists()
+    save_events("in2.parquet", seed=2)
+    assert "2 of 3 input(s) were done" in mvakit(f"{APPLY} -o all.parquet --resume")
+    assert_allclose(pd.read_parquet("all.parquet").score, pd.concat(events).score)
+    assert not list(here.glob(".*.partial"))
+    assert rewritten(f"{APPLY} -o all.parquet --resume") == []
+    save_events("in3.parquet")
+    assert rewritten(f"{APPLY} -o all.parquet --resume") == ["all.parquet"]
+
+
+def test_what_was_odd_is_reported_for_finished_files_too():
+    first = mvakit(f"{EACH} --define a=2*a").splitlines()[-1]
+    assert "outside the training range" in first
+    assert mvakit(f"{EACH} --define a=2*a --resume").splitlines()[-1] == first

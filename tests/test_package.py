@@ -1,0 +1,57 @@
+import inspect
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import mvakit
+
+ROOT = Path(__file__).parents[1]
+PUBLIC = """
+    Error Model __version__ export load stats train
+    AdaBoostClassifier DecisionTreeClassifier DecisionTreeRegressor HoeffdingTreeClassifier
+    GradientBoostingClassifier GradientBoostingRegressor RandomForestClassifier
+    RandomForestRegressor XGBoostClassifier XGBoostRegressor
+    BinarizedClassifier CNNClassifier CNNRegressor MLPClassifier MLPRegressor
+    FisherDiscriminant LinearRegression LogisticRegression Perceptron SupportVectorClassifier
+    HistogramRatio KNeighborsClassifier KNeighborsRegressor ProjectedLikelihood RectangularCuts
+    GaussianMixture IsolationForest KMeans MahalanobisDistance
+    CFSSelector EmbeddedSelector FilterSelector MRMRSelector WrapperSelector
+""".split()  # noqa: SIM905
+
+
+def test_the_public_names_are_these():
+    assert dir(mvakit) == sorted(PUBLIC)
+
+
+def test_every_public_name_is_there_and_documented():
+    assert [name for name in PUBLIC if not inspect.getdoc(getattr(mvakit, name))] == []
+
+
+def test_the_constraints_pin_every_requirement_within_its_range():
+    pins = dict(line.split("==") for line in (ROOT / "constraints.txt").read_text().split())
+    pins = {canonicalize_name(name.removesuffix("-cpu")): pin for name, pin in pins.items()}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    for group in [project["dependencies"], *project["optional-dependencies"].values()]:
+        for wanted in map(Requirement, group):
+            if (name := canonicalize_name(wanted.name.removesuffix("-cpu"))) != "mvakit":
+                assert pins[name] in wanted.specifier, wanted
+    assert not [pin for pin in pins.values() if "+" in pin]
+
+
+def test_the_wheel_holds_every_file_of_the_package(tmp_path):
+    source = shutil.copytree(
+        ROOT / "src/mvakit", tmp_path / "src/mvakit", ignore=lambda *_: ["__pycache__"]
+    )
+    for name in ["pyproject.toml", "README.md"]:
+        shutil.copy(ROOT / name, tmp_path)
+    files = {f"mvakit/{path.relative_to(source)}" for path in source.rglob("*") if path.is_file()}
+    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)
+    (wheel,) = tmp_path.glob("dist/*-py3-none-any.whl")
+    assert files - set(zipfile.ZipFile(wheel).namelist()) == set()
