@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 from mvakit.errors import Error
 from mvakit.events import arrow
 from mvakit.events.layout import Layout
+from mvakit.expressions.table import Stray
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None", "NaN", "nan", "-nan")
 _TRUTH = {"true": True, "false": False}
-_PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.ASCII)
+_PLAIN = re.compile(r"[+-]?((\d++\.?\d*+|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.ASCII)
 _ANY = re.compile(r"[+-]?[.,]?\d([\d.,]|['’\xa0\u202f]\d)*([ed][+-]?\d+)?", re.ASCII)
 _SPACES = "\xa0\u202f "
 
@@ -83,12 +84,12 @@ class Spelling:
         if self._groups.fullmatch(text):
             text = re.sub(rf"[^\d+\-{self.decimal or '.,'}]", "", text)
         if self.decimal == "," and "." in text:
-            return cell
+            return Stray(cell)
         if self.decimal == "," or (self.decimal is None and not _COMMA_GROUPS.fullmatch(text)):
             text = text.replace(",", ".")
         text = text.replace("d", "e")  # Fortran's exponent
         if not _PLAIN.fullmatch(text):
-            return cell
+            return Stray(cell)
         return int(text) if text.lstrip("+-").isdigit() and len(text) < 22 else float(text)
 
     def numbers(self, cells: Any) -> Any:
@@ -100,6 +101,8 @@ class Spelling:
         if plain is not None:
             with suppress(pa.ArrowInvalid):
                 return _cast(plain)
+            with suppress(pa.ArrowInvalid):
+                return _cast(pc.ascii_trim_whitespace(plain))
         return np.array([self.number((cell or "").strip()) for cell in cells.to_pylist()], object)
 
 

@@ -6,6 +6,7 @@ Everything is read with h5py, which unpickles nothing. PyTables would unpickle a
 import pickletools
 from collections.abc import Iterator
 from importlib import import_module
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from mvakit.errors import Error
 from mvakit.events.source import CHUNK_VALUES, Block, Column, FileSource, fields, follow, spans
 from mvakit.expressions.table import is_awkward
 
+_CHUNK_BYTES = 1 << 17
 _PICKLED = (
     "pandas stored it as a pickle, which is not safe to load. "
     "Save the table with to_parquet, or with to_hdf(format='table')."
@@ -167,15 +169,24 @@ class Hdf5Sink:
                 raise Error(f"An HDF5 column cannot be called {name!r}. Give it another name.")
             values = _storable(name, values)
             if name not in self._group:
-                shape = values.shape[1:]
-                rows = min(max(len(values), 1024), max(1, (1 << 19) // max(values[:1].nbytes, 8)))
-                self._group.create_dataset(
-                    name, (0, *shape), values.dtype, maxshape=(None, *shape), chunks=(rows, *shape)
-                )
+                self._create(name, values)
             dataset = self._group[name]
             dataset.resize((end := len(dataset)) + len(values), axis=0)
             if len(values):
                 dataset.write_direct(np.ascontiguousarray(values), dest_sel=np.s_[end:])
+
+    def _create(self, name: str, values: Any) -> None:
+        shape = values.shape[1:]
+        row_bytes = max(prod(shape) * values.itemsize, 1)
+        rows = min(max(len(values), 1024), max(_CHUNK_BYTES // row_bytes, 1))
+        self._group.create_dataset(
+            name,
+            (0, *shape),
+            values.dtype,
+            maxshape=(None, *shape),
+            chunks=(rows, *shape),
+            fletcher32=values.dtype != object,
+        )
 
     def close(self) -> None:
         self._file.close()

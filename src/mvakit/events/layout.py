@@ -16,7 +16,7 @@ _WANTED = {
     "skip_rows": "a number of lines",
     "header": "true or false",
     "comment": "the text that starts a comment line, or '' for none",
-    "missing": "a word, or a list of words",
+    "missing": "a word or a list of words; numbers go in the analysis' own `missing`",
     "encoding": "an encoding such as utf-16 or latin-1",
 }
 
@@ -31,6 +31,10 @@ class Layout:
     comment: str | None = None
     missing: tuple[str, ...] = ()  # besides the usual spellings
     encoding: str = "utf-8-sig"
+
+    @property
+    def comment_mark(self) -> str:
+        return "#" if self.comment is None else self.comment
 
     @classmethod
     def of(cls, keys: Mapping[str, Any]) -> "Layout":
@@ -53,9 +57,10 @@ def parse_layout(items: Iterable[str]) -> dict[str, str]:
     """
     keys = {}
     for item in items:
-        key, equals, keys[item.partition("=")[0]] = item.partition("=")
+        key, equals, value = item.partition("=")
         if not equals:
             raise Error(f"--layout takes KEY=VALUE, such as separator=tab, not {key!r}.")
+        keys[key] = value
     Layout.of(keys)
     return keys
 
@@ -77,7 +82,9 @@ def _checked(key: str, value: Any) -> Any:
         case "comment" if isinstance(value, str):
             return value
         case "missing":
-            return tuple(map(str, value)) if isinstance(value, list | tuple) else (str(value),)
+            words = tuple(map(str, value if isinstance(value, list | tuple) else [value]))
+            if not any(sign.isdigit() for word in words for sign in word):
+                return words
         case "encoding" if _is_encoding(text):
             return "utf-8-sig" if text.lower() in ("utf-8", "utf8") else text
     raise Error(f"layout: {key} cannot be {value!r:.60}. Give {_WANTED[key]}.")

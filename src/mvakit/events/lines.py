@@ -83,7 +83,7 @@ def _whole_lines(file: IO[str], name: str) -> Iterator[str]:
 
 
 def _opens_quote(line: str, comment: str) -> bool:
-    if comment and line.lstrip().startswith(comment):
+    if is_comment(line, comment):
         return False
     return bool(_OPENING_QUOTE.search(_CLOSED_QUOTES.sub("x", line)))
 
@@ -99,6 +99,11 @@ def split(row: str, separator: str) -> list[str]:
     except csv.Error:
         cells = row.split(separator)
     return [cell.strip() for cell in cells]
+
+
+def is_comment(row: str, comment: str) -> bool:
+    row = row.lstrip()
+    return bool(comment) and row.startswith(comment) and not row.startswith("#N/A")
 
 
 def is_blank(row: str, separator: str) -> bool:

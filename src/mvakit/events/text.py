@@ -1,8 +1,10 @@
 """Reading delimited text."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 from typing import IO, Any
 
 import numpy as np
@@ -12,12 +14,13 @@ from pyarrow import csv
 from mvakit.errors import Error, located
 from mvakit.events import storage
 from mvakit.events.layout import Layout
-from mvakit.events.lines import Rows, is_blank, open_text, row_blocks, split
-from mvakit.events.sniffing import comment_mark, is_comment, sniff
+from mvakit.events.lines import Rows, is_blank, is_comment, open_text, row_blocks, split
+from mvakit.events.sniffing import sniff
 from mvakit.events.source import Source
 from mvakit.expressions import Table
 
 _SAMPLE_LINES = 2000
+_LEAST_LINES = 5
 
 
 class TextSource(Source):
@@ -30,28 +33,36 @@ class TextSource(Source):
             self._format = sniff(sample, columns, given)
         self._unnamed = not columns and not self._format.header
         self.schema = self._format.schema
-        self.layout = "; ".join(self._format.notes).removesuffix(".") + "."
+        self.layout = self._format.sentence
 
     def _first_lines(self, file: IO[str]) -> list[tuple[int, str]]:
-        comment = comment_mark(self._given)
-        comments: list[tuple[int, str]] = []
+        """The last comments above the table, and its first lines that are not empty."""
+        comment = self._given.comment_mark
+        comments: deque[tuple[int, str]] = deque(maxlen=10)
+        lines: list[tuple[int, str]] = []
         for rows in row_blocks(file, self.name, self._given.skip_rows or 0, comment):
-            lines = [(n, text) for n, text in zip(*rows, strict=True) if text.strip()]
-            first = next((k for k, (_, t) in enumerate(lines) if not is_comment(t, comment)), None)
-            comments = (comments + lines[:first])[-10:]
-            if first is not None:
-                return comments + lines[first : first + _SAMPLE_LINES]
-        return comments
+            for number, text in zip(*rows, strict=True):
+                if is_comment(text, comment):
+                    comments.extend(() if lines else [(number, text)])
+                elif text.strip():
+                    lines.append((number, text))
+                    if len(lines) == _SAMPLE_LINES:
+                        break
+            if len(lines) >= _LEAST_LINES:
+                break
+        return [*comments, *lines]
 
     def _advice(self, name: str) -> str:
         if self._unnamed:
-            return f"It has no header, so name its {len(self.schema)} columns with `columns` (--columns)."
+            return (
+                f"It has no header. Name its {len(self.schema)} columns with `columns` (--columns)."
+            )
         return f"{super()._advice(name)} It was read so: {self.layout}"
 
     def _tables(self, names: list[str], start: int, stop: int | None) -> Iterator[Table]:
         at, form = 0, self._format
         with open_text(self._path, self.name, self._given.encoding) as file:
-            for block in row_blocks(file, self.name, form.first_line - 1, form.comment):
+            for block in row_blocks(file, self.name, form.first_line - 1, self._given.comment_mark):
                 numbers, rows = self._events(block)
                 part = slice(max(start - at, 0), None if stop is None else max(stop - at, 0))
                 entries = np.arange(at, at := at + len(rows))[part]
@@ -65,22 +76,14 @@ class TextSource(Source):
     def _events(self, block: Rows) -> Rows:
         """The rows that are not empty, comments or the header again."""
         numbers, rows = block
-        form = self._format
-        starts = set("0123456789") - set(
-            form.comment[:1] + (form.header.text[:1] if form.header else "")
-        )
-        kept = [
-            k for k, row in enumerate(rows) if row[:1] in starts or self._is_event(numbers[k], row)
-        ]
-        return (
-            block
-            if len(kept) == len(rows)
-            else ([numbers[k] for k in kept], [rows[k] for k in kept])
-        )
+        header = self._format.header
+        sure = set("0123456789") - {self._given.comment_mark[:1], header and header.text[:1]}
+        keep = [row[:1] in sure or self._is_event(n, row) for n, row in zip(*block, strict=True)]
+        return list(compress(numbers, keep)), list(compress(rows, keep))
 
     def _is_event(self, line: int, row: str) -> bool:
         form = self._format
-        if is_comment(row, form.comment):
+        if is_comment(row, self._given.comment_mark):
             if self._given.comment is None and self._could_be_event(row):
                 raise Error(
                     f"{self.name}: line {line} starts with #, and may be a comment or an event. "

@@ -141,6 +141,10 @@ def _round_half_away(x: Array) -> Array:
     return whole + np.sign(x) * (np.abs(x - whole) >= 0.5)
 
 
+def _sign(x: Array) -> Array:
+    return np.where(x == 0, 1, np.sign(x))
+
+
 def _wrap_phi(x: Array) -> Array:
     return np.where((-np.pi <= x) & (x < np.pi), x, (x + np.pi) % (2 * np.pi) - np.pi)
 
@@ -203,7 +207,7 @@ FUNCTIONS = {
     "fmin": _MIN,
     "fmax": _MAX,
     "fmod": Function(2, np.fmod),
-    "sign": Function(1, np.sign, np.sign),
+    "sign": Function(1, _sign),  # 1 at zero, as in ROOT
     "int": _rounding(np.trunc),
     "round": _rounding(_round_half_away),
     "cbrt": Function(1, np.cbrt),

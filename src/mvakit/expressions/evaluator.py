@@ -10,7 +10,7 @@ from mvakit.errors import Error
 from mvakit.expressions import lists
 from mvakit.expressions.arithmetic import FUNCTIONS, NEGATIVE, OPERATORS, on_integers
 from mvakit.expressions.nodes import Call, Chain, Name, Node, Number, Text
-from mvakit.expressions.table import Table
+from mvakit.expressions.table import Stray, Table
 from mvakit.expressions.values import (
     FINE,
     MISSING,
@@ -78,10 +78,7 @@ class Evaluator:
         for at in np.flatnonzero(whole.state == 0):
             if (number := _spelled(whole.data[at])) is None:
                 row = int(owners(value.levels)[at] if value.levels else at)
-                place = f" at {self._table.place(row)}" if value.data.ndim else ""
-                raise Error(
-                    f"A number is needed, but{place} there is {str(whole.data[at])[:60]!r}."
-                )
+                raise _no_number(whole.data[at], self._table.place(row) if value.data.ndim else "")
             numbers[at] = number
         exact = all(isinstance(number, int) for number in numbers)
         data = narrowed(np.array(numbers, object)) if exact else np.array(numbers, np.float64)
@@ -196,10 +193,18 @@ class Evaluator:
         return Value(equal if sign == "==" else ~equal, state)
 
 
+def _no_number(item: Any, place: str) -> Error:
+    remedy = 'Text can be compared, as in kind == "g", or listed under `categorical`.'
+    if isinstance(item, Stray):
+        remedy = "Mend it, or set missing, decimal or thousands in `layout` (--layout)."
+    where = f" at {place}" if place else ""
+    return Error(f"A number is needed, but{where} there is {str(item)[:60]!r}. {remedy}")
+
+
 def _spelled(item: Any) -> int | float | None:
     if not isinstance(item, str):
         item = str(int(item) if isinstance(item, bool) else item)
-    if "_" in item or len(item) > 70:
+    if isinstance(item, Stray) or "_" in item or len(item) > 70:
         return None
     for kind in (int, float):
         try:

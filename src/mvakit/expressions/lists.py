@@ -51,7 +51,7 @@ def _sublists(lists: Value, chosen: np.ndarray, found: np.ndarray, index: Value)
 
 
 def reduced(function: str, value: Value, n_events: int) -> Value:
-    """`Sum$`, `Min$`, `Max$` or `Length$`. Elements past an end do not count; none at all give 0."""
+    """`Sum$`, `Min$`, `Max$` or `Length$`. Elements past an end do not count, and none give 0."""
     value = spread(value, n_events)
     rows = owners(value.levels) if value.levels else np.arange(n_events)
     if (beyond := value.state & PAST_END != 0).any():

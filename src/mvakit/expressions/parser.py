@@ -94,7 +94,9 @@ class _Builder(Transformer[Token, Node]):
     def call(self, token: Token, *operands: Node) -> Node:
         name = str(token).removeprefix("std::")
         if name not in ARITY:
-            raise Error(f"There is no function {name[:60]!r}. {suggest(name, ARITY)}")
+            advice = suggest(name, ARITY)
+            near = f"{advice} " if advice.startswith("Did") else ""
+            raise Error(f"There is no function {name[:60]!r}. {near}{_HINTS['']}")
         if len(operands) != ARITY[name]:
             raise Error(f"{name} takes {ARITY[name]} arguments, not {len(operands)}.")
         return Call(name, operands)

@@ -13,6 +13,10 @@ from mvakit.arrays import Array, Int64
 from mvakit.errors import Error, suggest
 
 
+class Stray(str):
+    """Text that a reader found among numbers, and could not take for one."""
+
+
 class Table:
     """Some events. `entries` holds their row numbers in `origin`, counted from 0.
 
