@@ -131,3 +131,25 @@ def test_a_quantile_keeps_a_monotonic_constraint():
 def test_early_stopping_that_cannot_be_done_is_refused():
     with pytest.raises(mvakit.Error, match="early_stopping needs validation events"):
         GradientBoostingClassifier(early_stopping=True).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "huber", "absolute_error"])
+def test_weights_that_nearly_cancel_do_not_drive_a_regression_away(loss):
+    x, y, _ = noisy_line(1000)
+    bdt = GradientBoostingRegressor(loss=loss, learning_rate=0.3, early_stopping=False)
+    said = bdt.fit(x, y, np.resize([1, -0.8], 1000)).predict(x)
+    assert np.ptp(said) < 5 * np.ptp(y)
+
+
+@pytest.mark.parametrize("case", ["light signal", "one heavy event"])
+def test_very_uneven_weights_do_not_stifle_learning(case):
+    (x, y), (fresh, truth) = blobs(3000), blobs(3000, seed=1)
+    w = np.where(y, 1e-4, 1) if case == "light signal" else np.append(1000, np.ones(2999))
+    scores = GradientBoostingClassifier().fit(x, y, w).decision_function(fresh)
+    assert roc_auc(truth, scores).value > 0.91  # the optimum is 0.933
+
+
+def test_a_subsample_may_be_empty():
+    x, y, _ = noisy_line(40)
+    said = GradientBoostingRegressor(subsample=0.01).fit(x, y).predict(x)
+    np.testing.assert_allclose(said, y.mean())

@@ -11,7 +11,7 @@ from mvakit.methods.base import MarginClassifier
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.trees.assembly import assemble, gain_shares
 from mvakit.methods.trees.averages import CRITERIA, FOR_CLASSES, Planter, drawn_rows, every_class
-from mvakit.methods.trees.base import COUNT, POSITIVE, TreeMethod
+from mvakit.methods.trees.base import COUNT, RATE, TREES, TreeMethod
 from mvakit.methods.trees.nodes import Tree
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.links import with_probabilities
@@ -31,8 +31,8 @@ class AdaBoostClassifier(TreeMethod, MarginClassifier):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **TreeMethod._parameter_constraints,
-        "n_estimators": [COUNT],
-        "learning_rate": [POSITIVE],
+        "n_estimators": [TREES],
+        "learning_rate": [RATE],
         "algorithm": [StrOptions({"discrete", "real"})],
         "criterion": [FOR_CLASSES],
         "max_trees": [COUNT, None],
@@ -50,7 +50,7 @@ class AdaBoostClassifier(TreeMethod, MarginClassifier):
         learning_rate: float = 0.5,
         algorithm: str = "discrete",
         criterion: str = "gini",
-        max_depth: int | None = 3,
+        max_depth: int | None = 4,
         min_samples_leaf: float = 0.01,
         max_features: Any = None,
         max_trees: int | None = None,

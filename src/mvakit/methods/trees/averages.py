@@ -11,7 +11,7 @@ from mvakit.arrays import Array, Float64
 from mvakit.errors import Error
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.trees.base import standardised
-from mvakit.methods.trees.growing import SHARE, grow
+from mvakit.methods.trees.growing import SHARE, grow, least_shard
 from mvakit.methods.trees.nodes import ENTROPY, GINI, MISCLASSIFICATION, SQUARES, Rules, Tree
 from mvakit.methods.trees.routing import find_leaves
 from mvakit.methods.trees.splitting import Events
@@ -55,7 +55,9 @@ class Planter:
         """A tree on events that each count `repeats` times, which is not 0 for `rows`."""
         terms, units = weighted_terms(self.y, w, repeats, self.n_classes, self.effective)
         rows = drawn_rows(repeats) if rows is None else rows
-        shards = np.array_split(rows, max(1, min(threads.count(), len(rows) // SHARE)))
+        shards = np.array_split(
+            rows, max(1, min(threads.count(), len(rows) // least_shard(len(rows))))
+        )
         return grow(self.events._replace(terms=terms), shards, units, self.rules, seed)
 
     def leaves(self, tree: Tree) -> Array:

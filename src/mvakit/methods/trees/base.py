@@ -21,7 +21,8 @@ from mvakit.predictors.forest import Forest
 
 AUTO = StrOptions({"auto"})
 COUNT = Interval(Integral, 1, None, closed="left")
-POSITIVE = Interval(Real, 0, np.inf, closed="neither")
+TREES = Interval(Integral, 1, 1_000_000, closed="both")
+RATE = Interval(Real, 0, 2, closed="right")  # longer steps diverge
 NOT_NEGATIVE = Interval(Real, 0, np.inf, closed="left")
 FRACTION = Interval(Real, 0, 1, closed="neither")
 SHARE = Interval(RealNotInt, 0, 1, closed="right")

@@ -11,7 +11,7 @@ import numpy as np
 from mvakit import threads
 from mvakit.arrays import Array, Bool, Float64, Int8
 from mvakit.jit import kernel
-from mvakit.methods.trees.growing import SHARE, grow
+from mvakit.methods.trees.growing import SHARE, grow, least_shard
 from mvakit.methods.trees.losses import Loss, Pinball, Slopes, quantile
 from mvakit.methods.trees.nodes import Rules, scrambled
 from mvakit.methods.trees.routing import find_leaves
@@ -58,9 +58,14 @@ class Booster:
         self.raw = np.repeat(self.base.astype(np.float32)[:, None], len(y), axis=1)
         self.totals = np.array([w[taught].sum(), w[held_out].sum() or 1.0])
         self.size = float(np.abs(w).sum())
-        # The penalty counts events of the weight that matters most, not of the mean weight.
-        self.typical = float(np.sum(w * w)) / self.size
-        self.rules = rules._replace(penalty=rules.penalty * self.typical)
+        self.heavy = float(np.sum(w * w)) / self.size  # scales squares to fit their integers
+        dilution = min(float(self.size / w.sum()) ** 2, len(w))  # events to an effective event
+        self.rules = rules._replace(
+            min_leaf=round(rules.min_leaf * dilution),
+            penalty=rules.penalty * dilution * self._typical_weight(),
+        )
+        # A negative weight gains without end as its residual grows, so its push ends here.
+        self.fence = (y.min(), y.max()) if y.dtype.kind == "f" and w.min() < 0 else None
         self.rows = np.empty(len(y), np.uint32)
         self.trees: list[Array] = []
         self.values: list[Float64] = []
@@ -86,13 +91,23 @@ class Booster:
             rules = self.rules._replace(noise=self.pace.random_strength * self._spread)
             tree = grow(self.events, self._shards, self._units, rules, seed)
             steps = tree.nodes["value"].clip(-self.loss.longest_step, self.loss.longest_step)
-            if isinstance(self.loss, Pinball):
-                steps = self._quantile_steps(tree.nodes, self.loss.level)
             if len(steps) == 1:  # the start is the best constant, so this is noise of the draw
                 steps = np.zeros(1)
+            elif isinstance(self.loss, Pinball):
+                steps = self._quantile_steps(tree.nodes, self.loss.level)
             self.trees.append(tree.nodes)
             self.values.append(self.pace.learning_rate * steps)
         self.losses.append(self._prepare(0))
+
+    def _typical_weight(self) -> float:
+        """Of the events that drive the fit, the few heaviest aside: the unit of the penalty."""
+        rows = self.training[:: 1 + len(self.training) // 100_000]
+        size = np.abs(self.w[rows])
+        size = np.minimum(size, np.quantile(size, 0.999, method="lower"))
+        self.loss.adapt(self.y, self.raw, self.w, self.training)
+        descent = self.loss.slopes(self.y[rows], self.raw[:, rows]).descent.astype(float)
+        pull = size * np.sum(descent**2, axis=0)
+        return float(np.sum(size * pull) / pull.sum()) if pull.any() else 1.0
 
     def _prepare(self, output: int) -> Float64:
         """Draw the events of the next tree and fill in their lanes. Returns the mean losses."""
@@ -104,12 +119,14 @@ class Booster:
         self._units = units_for(len(self.y), self.size, self.size * steepest)
         seed = int(self.rng.integers(1 << 63))
         parts = threads.over_rows(
-            lambda rows: self._prepare_shard(rows, output, self._units, seed), len(self.y), SHARE
+            lambda rows: self._prepare_shard(rows, output, self._units, seed),
+            len(self.y),
+            least_shard(len(self.y)),
         )
         self._shards = [rows for rows, _ in parts]
         sums = sum(sums for _, sums in parts) * _unit(self.size, steepest)
         # A cut that tells nothing gains about the square of this.
-        self._spread = float(np.sqrt(self.typical * sums[_SQUARES] / (sums[_HESSIAN] or 1.0)))
+        self._spread = float(np.sqrt(self.heavy * sums[_SQUARES] / (sums[_HESSIAN] or 1.0)))
         return sums[:2] / self.totals
 
     def _prepare_shard(
@@ -120,13 +137,14 @@ class Booster:
         for start in range(shard.start, shard.stop, _BLOCK):
             block = slice(start, min(start + _BLOCK, shard.stop))
             slopes = self._kept.get(start) or self.loss.slopes(self.y[block], self.raw[:, block])
+            if self.fence:
+                raw, (low, high) = self.raw[:, block], self.fence
+                slopes.descent[(self.w[block] < 0) & ((raw < low) | (raw > high))] = 0
             if self.loss.n_outputs > 1:
                 self._kept[start] = slopes
             held_out, terms = self.held_out[block], self.events.terms[block]
             chosen = slopes.descent[output], slopes.curvature[output], slopes.loss
-            _fill_terms(
-                terms, sums, *chosen, self.w[block], held_out, units, 1 / unit, self.typical
-            )
+            _fill_terms(terms, sums, *chosen, self.w[block], held_out, units, 1 / unit, self.heavy)
             end += _draw(self.rows[end:], start, held_out, self.pace.subsample, seed)
         return self.rows[shard.start : end], sums
 
@@ -174,9 +192,9 @@ def _unit(size: float, steepest: float) -> float:
 
 
 @kernel
-def _fill_terms(terms, sums, descent, curvature, loss, w, held_out, units, per_unit, typical):  # type: ignore
+def _fill_terms(terms, sums, descent, curvature, loss, w, held_out, units, per_unit, heavy):  # type: ignore
     per_weight, per_target, flat = 1 / units.weight, 1 / units.target, terms.reshape(terms.size)
-    per_square = per_unit / typical
+    per_square = per_unit / heavy
     everything = validation = squares = hessians = 0
     for i in range(len(w)):
         gradient, hessian = w[i] * descent[i], abs(w[i]) * curvature[i]

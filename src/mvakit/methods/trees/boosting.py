@@ -17,7 +17,8 @@ from mvakit.methods.trees.base import (
     COUNT,
     FRACTION,
     NOT_NEGATIVE,
-    POSITIVE,
+    RATE,
+    TREES,
     TreeMethod,
     standardised,
 )
@@ -34,8 +35,8 @@ _REFIT_BELOW = 100_000  # events; with more, the validation events add too littl
 class _GradientBoosting(TreeMethod):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **TreeMethod._parameter_constraints,
-        "n_estimators": [COUNT, None],
-        "learning_rate": [POSITIVE, AUTO],
+        "n_estimators": [TREES, None],
+        "learning_rate": [RATE, AUTO],
         "subsample": [Interval(Real, 0, 1, closed="right"), AUTO],
         "l2_regularization": [NOT_NEGATIVE],
         "random_strength": [NOT_NEGATIVE],

@@ -14,7 +14,7 @@ from mvakit.methods.base import Classifier, Regressor
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.trees.assembly import assemble, gain_shares
 from mvakit.methods.trees.averages import CRITERIA, FOR_CLASSES, FOR_VALUES, Planter, every_class
-from mvakit.methods.trees.base import AUTO, COUNT, NOT_NEGATIVE, SHARE, TreeMethod
+from mvakit.methods.trees.base import AUTO, COUNT, NOT_NEGATIVE, SHARE, TREES, TreeMethod
 from mvakit.methods.trees.pruning import pruned
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
@@ -33,7 +33,7 @@ class _Member(NamedTuple):
 class _RandomForest(TreeMethod):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **TreeMethod._parameter_constraints,
-        "n_estimators": [COUNT],
+        "n_estimators": [TREES],
         "min_samples_leaf": [COUNT, SHARE, AUTO],
         "bootstrap": ["boolean"],
         "max_samples": [COUNT, SHARE, None],

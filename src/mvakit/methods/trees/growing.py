@@ -27,6 +27,11 @@ class _Open(NamedTuple):
     histograms: Int64
 
 
+def least_shard(n_events: int) -> int:
+    """Adding up the threads' histograms costs about the square of their number, so few serve."""
+    return max(SHARE, n_events // max(int(np.cbrt(n_events / 2000)), 1))
+
+
 def grow(
     events: Events,
     shards: list[Array],
@@ -73,7 +78,7 @@ class _Growth:
             small += [node for node in level if counts[node.at] < self.large]
             level = self._children([node for node in level if counts[node.at] >= self.large])
         threads.parallel(self._grow_below, sorted(small, key=lambda node: -counts[node.at]))
-        return Tree(self.nodes, self.sums, self.units).keeping(counts > 0)
+        return Tree(self.nodes, self.sums, self.units).keeping((counts > 0) | (counts[0] == 0))
 
     def _histograms(self, rows: Array) -> Int64:
         cells = np.empty(self.shape, np.int64)
