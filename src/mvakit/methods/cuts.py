@@ -98,7 +98,12 @@ def _edges(column: Array, w: Float64, bins: int) -> Float64:
     values, _, sizes = moments.distinct(column, w)
     if not len(values):
         return np.array([-np.inf, np.inf])
-    inner = list(map(_roundest, *moments.bin_gaps(values, sizes, bins)))
+    inner = np.array(list(map(_roundest, *moments.bin_gaps(values, sizes, bins))))
+    if len(values) > bins and len(inner):  # a little way off, there are much rounder ones
+        steps = np.diff([values[0], *inner, values[-1]])
+        reach = np.minimum(steps[:-1], steps[1:]) * 0.98
+        rounder = np.array(list(map(_roundest, inner - reach, inner + reach)))
+        inner = np.where(np.isin(rounder.astype(np.float32), values), inner, rounder)
     if np.isfinite(column).all():
         return np.array([-np.inf, *inner, np.inf])
     # A pasted selection sees marks such as -999 in place of NaN, and must reject those too.

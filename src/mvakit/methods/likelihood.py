@@ -12,6 +12,7 @@ from mvakit.arrays import Array, Float64
 from mvakit.methods import moments
 from mvakit.methods.base import MarginClassifier
 from mvakit.methods.data import TrainingSet
+from mvakit.methods.transformations import column_names
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
 from mvakit.predictors.linear import Linear
@@ -70,7 +71,8 @@ class ProjectedLikelihood(MarginClassifier):
         details: dict[str, Any] = {"importance": {"measure": "σ of its term", "values": sizes}}
         if held_out.n_classes == 2:
             shown = np.argsort(np.negative(sizes), kind="stable")[:_SHOWN].tolist()
-            details["log_ratios"] = [_curve(j, self._terms[j]) for j in shown]
+            names = column_names(held_out)
+            details["log_ratios"] = [_curve(names[j], self._terms[j]) for j in shown]
         return details
 
 
@@ -100,7 +102,7 @@ def _spread(term: _Term, column: Array, w: Float64) -> float:
     return float(np.sqrt(moments.variance(values, size, moments.mean(values, size)).sum()))
 
 
-def _curve(column: int, term: _Term) -> dict[str, Any]:
+def _curve(name: str, term: _Term) -> dict[str, Any]:
     tail = len(term.knots) // 8 if len(term.knots) > 50 else 0  # where few events lie
     bulk = slice(tail, len(term.knots) - tail)
-    return {"column": column, "x": term.knots[bulk].tolist(), "y": term.logs[0, bulk].tolist()}
+    return {"feature": name, "x": term.knots[bulk].tolist(), "y": term.logs[0, bulk].tolist()}

@@ -53,4 +53,4 @@ class KNeighborsClassifier(_KNeighbors, Classifier):
 
 
 class KNeighborsRegressor(_KNeighbors, Regressor):
-    """The weighted mean target of the `n_neighbors` nearest, found as `KNeighborsClassifier` does."""
+    """The weighted mean target of the `n_neighbors` nearest; see `KNeighborsClassifier`."""

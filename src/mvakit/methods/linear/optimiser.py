@@ -57,8 +57,8 @@ class Optimiser:
             recent = history[-_SETTLING_EPOCHS:]
             if value == 0 or (len(history) > len(recent) and np.ptp(recent) <= self.tol * scale):
                 break
-        falling = self.max_iter == len(history) > 1 and history[-2] - history[-1] > 1e-4 * scale
-        if falling and risk.loss != MISTAKES:
+        stopped = self.max_iter == len(history) > 1
+        if stopped and min(history[:-1]) - history[-1] > 1e-4 * scale and risk.loss != MISTAKES:
             message = f"The loss was still falling after max_iter={self.max_iter} steps. Raise it."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return best, history
