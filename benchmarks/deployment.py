@@ -58,7 +58,8 @@ union Entry { int missing; float fvalue; int qvalue; };
 extern "C" void predict(Entry*, int, float*);
 double one(const float* x) {
   Entry entries[28];
-  for (int j = 0; j < 28; ++j) if (x[j] == x[j]) entries[j].fvalue = x[j]; else entries[j].missing = -1;
+  for (int j = 0; j < 28; ++j)
+    if (x[j] == x[j]) entries[j].fvalue = x[j]; else entries[j].missing = -1;
   float result = 0;
   predict(entries, 0, &result);
   return result;

@@ -30,7 +30,7 @@ def model_of(*predictors, rule=BY_ID, missing=(-999.0,), features=AWKWARD):
 
 
 def forest(rng, n_trees=13, most_leaves=9, **fields):
-    trees, grown = random_forest(rng, n_trees, most_leaves, CUTS, **fields)
+    _, grown = random_forest(rng, n_trees, most_leaves, CUTS, **fields)
     return type(grown)(**grown.stored() | {"value": np.tanh(grown.value)})
 
 

@@ -82,7 +82,7 @@ VARIANTS = {
         ("Cuts", "cuts", "FitMethod=MC:SampleSize=500:VarProp=FSmart:VarTransform=D"),
     ],
     ("Multiclass", 0): [("DL", "classes", DEEP.format(3, "MUTUALEXCLUSIVE"))],
-    ("Regression", 1): [("LD", "linear", "VarTransform=N,D")],
+    ("Regression", 1): [("LD", "linear", "VarTransform=N"), ("LD", "mixed", "VarTransform=N,D")],
     ("Regression", 2): [
         ("MLP", "network", "NCycles=3:HiddenLayers=3:VarTransform=N"),
         ("DL", "deep", DEEP.format(2, "SUMOFSQUARES")),
@@ -155,21 +155,25 @@ def test_the_header_in_a_define_matches_the_output_of_apply_as_a_friend(tmp_path
     columns["event"] = rng.integers(2**64, size=2000, dtype=np.uint64)
     write_tree(tmp_path / "events.root", columns)
     model.save(tmp_path / "model.mva")
-    for command in ("export model.mva -o model.hpp", "apply model.mva events.root -o scores.root"):
+    for command in (
+        "export model.mva -o model.hpp",
+        "apply model.mva events.root -o s.root --name p",
+    ):
         subprocess.run([sys.executable, "-m", "mvakit", *command.split()], cwd=tmp_path, check=True)
     run_root(
         tmp_path,
         """
         TFile file("events.root");
         auto* tree = file.Get<TTree>("Events");
-        tree->AddFriend("mva=Events", "scores.root");
+        tree->AddFriend("mva=Events", "s.root");
         std::ofstream out("both.txt");
         out.precision(17);
         ROOT::RDataFrame(*tree)
             .Define("mine", "const float x[] = {a, b, c, std::abs(d)};"
                             "return mvakit_model::score(x, event);")
-            .Define("applied", "double(mva.score)")
-            .Foreach([&](double a, double b) { out << a << " " << b << "\\n"; }, {"mine", "applied"});
+            .Define("applied", "double(mva.p)")
+            .Foreach([&](double a, double b) { out << a << " " << b << "\\n"; },
+                     {"mine", "applied"});
         """,
         '#include "model.hpp"',
     )

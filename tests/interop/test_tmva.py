@@ -1,4 +1,5 @@
 import gzip
+import os
 import re
 import shutil
 import tracemalloc
@@ -93,6 +94,7 @@ def test_a_variable_that_is_no_expression_becomes_a_column_name(tmp_path):
         ("made_fisher", 'name="H"', 'name="Novel"', "Novel"),
         ("made_bdt_grad", ">Grad<", ">Boost2<", "Boost2"),
         ("made_bdt_grad_pca", 'Name="PCA"', 'Name="Warp"', "Warp"),
+        ("made_bdt_grad_pca", "Selection>", "Other>", "PCA transformation from before"),
         ("made_svm", ">RBF<", ">MultiGauss<", "MultiGauss"),
         ("made_knn", '"UseLDA" modified="No">False', '"UseLDA">True', "UseLDA"),
         ("made_mlp_tanh", ">sum<", ">sqsum<", "sqsum"),
@@ -153,6 +155,12 @@ def test_a_decompression_bomb_is_refused_without_being_held(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5 * piece
+
+
+def test_a_pipe_whose_size_is_unknown_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe.xml")
+    with pytest.raises(Error, match="not a plain file"):
+        import_model(tmp_path / "pipe.xml")
 
 
 def test_a_truncated_gzip_file_is_refused(tmp_path):

@@ -14,6 +14,8 @@ _PIECE = 16 << 20
 def read_unpacked(path: Path) -> bytes:
     """Its size is measured first, so that a decompression bomb is never held in memory."""
     try:
+        if path.exists() and not path.is_file():
+            raise Error("This is not a plain file. Give the file that holds the model.")
         with path.open("rb") as file:
             if file.read(2) != _GZIP:
                 limits.MODEL_TEXT_BYTES.check(path.stat().st_size, "The file")

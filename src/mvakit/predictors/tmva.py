@@ -30,7 +30,9 @@ class Complete(Predictor, kind="tmva_complete"):
 
     def score(self, x: Array) -> Array:
         scores, absent = self.inner.score(x), np.isnan(x[:, : self.n_checked])
-        return np.where(absent.any(axis=1)[:, None], np.nan, scores) if absent.any() else scores
+        if not absent.any():
+            return scores
+        return np.where(absent.any(axis=1, keepdims=True), np.nan, scores)
 
 
 class RoundedLinear(Predictor, kind="tmva_linear"):

@@ -52,7 +52,7 @@ def _as_array(forest: Forest, source: Source) -> Iterator[str]:
     yield "keys[0] = 0;"
     if len(used):
         yield loop(len(used), f"keys[j + 1] = key_of(x[{columns}[j]], {ways}[j]);")
-    tables = ", ".join(map(source.array, (nodes, roots, values, outputs)))
+    tables = ", ".join(source.arrays(nodes, roots, values, outputs))
     walk = f"{source.helper('walk')}<{bits}, {forest.n_outputs}, {width}>"
     yield f"{walk}(keys, {tables}, {len(roots)}, y, std::make_index_sequence<{lanes}>{{}});"
 

@@ -171,7 +171,7 @@ def _project(part: Project, source: Source) -> Statements:
 
 @_statements.register
 def _interpolate(part: Interpolate, source: Source) -> Statements:
-    starts, knots, values = map(source.array, (part.starts, part.knots, part.values))
+    starts, knots, values = source.arrays(part.starts, part.knots, part.values)
     tables = f"{knots} + {starts}[j], {values} + {starts}[j], {starts}[j + 1] - {starts}[j]"
     value = f"{source.helper('interpolate')}(x[j], {tables})"
     yield loop(part.n_inputs, f"y[j] = single({value});" if part.rounded else f"y[j] = {value};")
@@ -179,7 +179,7 @@ def _interpolate(part: Interpolate, source: Source) -> Statements:
 
 @_statements.register
 def _flatten(part: Flatten, source: Source) -> Statements:
-    knots, levels, quantiles = map(source.array, (part.knots, part.levels, part.quantiles))
+    knots, levels, quantiles = source.arrays(part.knots, part.levels, part.quantiles)
     tables = f"{knots}, {len(part.knots)}, {levels}, {len(part.levels)}, {quantiles}"
     yield f"{function_for(part.inner, source)}(x, y);"
     yield f"y[0] = {source.helper('flatten')}(y[0], x[{part.n_inputs - 1}], {tables});"
@@ -189,16 +189,16 @@ def _flatten(part: Flatten, source: Source) -> Statements:
 def _boxes(part: Boxes, source: Source) -> Statements:
     boxes, columns = cut = np.nonzero((part.lower > -np.inf) | (part.upper < np.inf))
     starts = np.searchsorted(boxes, np.arange(len(part.values) + 1))
-    tables = map(source.array, (starts, columns, part.lower[cut], part.upper[cut], part.values))
+    tables = source.arrays(starts, columns, part.lower[cut], part.upper[cut], part.values)
     yield f"y[0] = {source.helper('first_box')}(x, {len(part.values)}, {', '.join(tables)});"
 
 
 @_statements.register
 def _network(part: Dense | Quantised, source: Source) -> Statements:
     given = "x"
-    for k, (weights, name) in enumerate(zip(part.weights, part.activations, strict=True)):
-        (inputs, units), layer = weights.shape, f"v{k}"
-        terms, bias = source.array(weights), source.array(part.biases[k])
+    for k, name in enumerate(part.activations):
+        (inputs, units), layer = part.weights[k].shape, f"v{k}"
+        terms, bias = source.arrays(part.weights[k], part.biases[k])
         if isinstance(part, Quantised):
             grid = f"{number(part.centres[k])}, {number(part.factors[k])}"
             terms = f"{grid}, {terms}, {source.array(part.scales[k])}"
@@ -243,7 +243,7 @@ def _rounded_linear(part: tmva.RoundedLinear, source: Source) -> Statements:
 
 @_statements.register
 def _cumulative(part: tmva.Cumulative, source: Source) -> Statements:
-    low, high, samples = map(source.array, (part.low, part.high, part.samples))
+    low, high, samples = source.arrays(part.low, part.high, part.samples)
     count, floor = part.samples.shape[1], tmva.CUMULATIVE_FLOOR
     tables = f"{low}[j], {high}[j], {samples} + j * {count}, {count}"
     share = f"{source.helper('cumulative')}(x[j], {tables})"

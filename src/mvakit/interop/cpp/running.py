@@ -58,6 +58,6 @@ def run_header(header: bytes, namespace: str, takes_ids: bool, x: Float32, ids: 
 def _compile(program: str, folder: Path) -> str | None:
     """The compiler's complaints if it fails. Optimising thousands of trees would take minutes."""
     (folder / "check.cpp").write_text(program, "utf-8")
-    command = [*compiler(), "-std=c++17", "-O0", folder / "check.cpp", "-o", folder / "check"]
+    command = [*compiler(), "-std=c++17", "-O0", f"{folder}/check.cpp", "-o", f"{folder}/check"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     return done.stderr if done.returncode else None

@@ -69,6 +69,9 @@ class Source:
             self.pieces.append(f"inline constexpr {kind} {name}[] = {{\n  {_named(lines)}}};\n")
         return self._arrays[key]
 
+    def arrays(self, *each: Array) -> list[str]:
+        return [self.array(values) for values in each]
+
     def function(
         self,
         stem: str,

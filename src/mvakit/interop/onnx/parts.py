@@ -245,14 +245,15 @@ def _boxes(part: Boxes, x: str, g: Builder) -> str:
 
 @value_of.register
 def _network(part: Dense | Quantised, x: str, g: Builder) -> str:
-    for k, weights in enumerate(part.weights):
+    for k, name in enumerate(part.activations):
+        weights = part.weights[k]
         if isinstance(part, Quantised):
             levels = g("Round", g("Mul", g("Sub", x, part.centres[k]), part.factors[k]))
             sums = g("MatMul", g.limited(levels, -127.0, 127.0), g.cast(weights))
             x = g("Mul", sums, g.cast(part.scales[k]))
         else:
             x = g("MatMul", x, g.cast(weights))
-        x = _FUNCTIONS[part.activations[k]](g, g("Add", x, g.cast(part.biases[k])))
+        x = _FUNCTIONS[name](g, g("Add", x, g.cast(part.biases[k])))
     return x
 
 

@@ -82,5 +82,5 @@ def support_vectors(setup: Setup) -> Predictor:
     rows = [vector.numbers(setup.width + 4) for vector in header.every("SupportVector")]
     table = np.array(rows, np.float32).reshape(len(rows), setup.width + 4)
     gamma, offset = np.array([header.number("fGamma"), header.number("fBparm")], np.float32)
-    weights = -table[:, 1:2] * table[:, 2:3]
+    weights = (-table[:, 1:2] * table[:, 2:3]).astype(np.float64)
     return chain(KernelSum(table[:, 4:], gamma, weights, np.array([offset])), Link("sigmoid"))

@@ -35,13 +35,13 @@ def read_curve(pdf: Element) -> Curve:
     SMOOTHINGS.check(smoothings, "NSmooth")
     for _ in range(smoothings if len(contents) > 2 else 0):
         contents = smooth(contents)
-    contents = contents.astype(np.float32)
+    rounded = contents.astype(np.float32)
     if order == 0:
-        return Curve(edges[0], edges[-1], contents, True)
+        return Curve(edges[0], edges[-1], rounded, True)
     grid = edges[0] + (np.arange(SAMPLES) + 0.5) * ((edges[-1] - edges[0]) / SAMPLES)
     spline = (_straight, _quadratic, _cubic)[order - 1]
-    samples = spline(grid, (edges[:-1] + edges[1:]) / 2, contents.astype(np.float64))
-    own = contents[np.searchsorted(edges[1:-1], grid, "right")]
+    samples = spline(grid, (edges[:-1] + edges[1:]) / 2, rounded.astype(np.float64))
+    own = rounded[np.searchsorted(edges[1:-1], grid, "right")]
     samples = np.where(samples > _FLOOR, samples, np.maximum(own, _FLOOR))
     return Curve(edges[0], edges[-1], samples.astype(np.float32), False)
 

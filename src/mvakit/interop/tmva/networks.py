@@ -58,7 +58,7 @@ def perceptron(setup: Setup) -> Predictor:
     ]
     if len(layers) < 2 or not all(layers):
         raise Error("The MLP needs two layers of neurons or more.")
-    tables = [
+    tables: list[Array] = [
         np.array([neuron.numbers(len(after) - (after is not layers[-1])) for neuron in neurons])
         for neurons, after in pairwise(layers)  # each layer but the last ends in a bias
     ]
@@ -72,8 +72,9 @@ def perceptron(setup: Setup) -> Predictor:
 
 
 def deep_network(setup: Setup) -> Predictor:
-    weights, biases, activations = [], [], []
-    width = setup.width
+    weights: list[Array] = []
+    biases: list[Array] = []
+    activations, width = [], setup.width
     for layer in setup.weights.children:
         if layer.tag != "DenseLayer":
             raise Error(f"The layer {layer.tag[:80]} is not supported. mvakit reads: DenseLayer.")

@@ -168,7 +168,7 @@ class _Reading:
         if not (split := header.text("SplitExpr").strip()):
             raise Error("A CrossValidation without SplitExpr or averaging is not supported.")
         split = self._in_inputs(re.sub(r"\[[Nn]umFolds\]", str(count), split), "[{}]")
-        variables = Columns(len(self.inputs), np.arange(self.setup.width))
+        variables = transformations.leading(len(self.inputs), self.setup.width)
         branches = tuple(chain(variables, fold) for fold in folds)
         return Switch(Formula(len(self.inputs), split), branches)
 
@@ -213,6 +213,6 @@ class _Reading:
 
 
 def _by_class(setup: Setup) -> list[Predictor]:
-    same = Columns(setup.width, np.arange(setup.width))
+    same = transformations.leading(setup.width, setup.width)
     blocks = setup.class_index("Signal", 0), setup.class_index("Background", 1)
     return [Beside(tuple(chain(same, *transformations.forward(setup, k)) for k in blocks))]

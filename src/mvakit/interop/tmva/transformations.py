@@ -31,6 +31,8 @@ def forward(setup: Setup, block: int = -1) -> list[Predictor]:
         if name == "Normalize":
             ranges = _ranges(setup, transform, block)[:, places]
             steps += _scales(setup.width, columns, _normalising(transform, *ranges))
+        elif name in _MAPS and not transform.every("Selection"):
+            raise Error(f"A {name} transformation from before TMVA 4.1 is not supported.")
         elif _selected(setup, transform, "Target")[0] and name not in ("Rearrange", "Id"):
             raise Error(f"The {name} transformation of a target is not supported.")
         elif name == "Rearrange" and columns != list(range(setup.width)):
@@ -127,15 +129,17 @@ def _scales(width: int, columns: list[int], steps: Steps) -> list[Predictor]:
     return scales
 
 
+def leading(width: int, count: int) -> Predictor:
+    return Columns(width, np.arange(count, dtype=np.int32))
+
+
 def _within(width: int, columns: list[int], inner: Predictor) -> Predictor:
     """Apply `inner` to some columns, and pass the others through."""
     if columns == list(range(width)):
         return inner
-    order = np.arange(width) + len(columns)
+    order = np.arange(len(columns), len(columns) + width, dtype=np.int32)
     order[columns] = np.arange(len(columns))
-    both = Beside(
-        (chain(Columns(width, np.array(columns)), inner), Columns(width, np.arange(width)))
-    )
+    both = Beside((chain(Columns(width, np.array(columns)), inner), leading(width, width)))
     return chain(both, Columns(both.n_outputs, order))
 
 

@@ -56,8 +56,8 @@ def _leaf_values(setup: Setup, boost: str, nodes: Nodes) -> Float64:
 def _combine(setup: Setup, boost: str, forest: Forest, weights: Float64) -> Predictor:
     if setup.task == "Multiclass":
         count = setup.n_outputs
-        by_class = replace(forest, output=np.arange(len(weights)) % count, base=np.zeros(count))
-        return chain(by_class, Link("softmax", count))
+        output = (np.arange(len(weights)) % count).astype(np.int32)
+        return chain(replace(forest, output=output, base=np.zeros(count)), Link("softmax", count))
     if boost == "Grad" and setup.task == "Classification":
         return chain(forest, Link("tanh"))  # 2 / (1 + exp(-2F)) - 1
     if boost == "Grad":

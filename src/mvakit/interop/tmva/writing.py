@@ -97,7 +97,8 @@ def _fold(forest: Forest, link: str, spans: list[Span]) -> _Fold:
     exact = [spans] * forest.n_inputs
     modest = min(max(_EXACT_NODES, _GROWTH * len(forest.feature)), NODES.most)
     for missing, most in ((exact, modest), (widened(spans, forest), NODES.most)):
-        unmarked, trees, room = Unmarked(forest, missing), [], most // forest.value.shape[1]
+        trees: list[list[Node]] = []
+        unmarked, room = Unmarked(forest, missing), most // forest.value.shape[1]
         while len(trees) < forest.n_trees and room >= 0:
             trees.append(list(islice(unmarked.tree(len(trees)), room + 1)))
             room -= len(trees[-1])
@@ -200,7 +201,7 @@ def _notes(model: Model, folds: list[_Fold], marks: Float32) -> Iterator[str]:
         else "Give the Reader none, or train with a mark such as `missing: [-999]`."
     )
     if any(spans != spans_of(marks) for fold in folds for spans in fold.missing):
-        yield f"To keep the trees small, values further out than {listed} may count as missing."
+        yield f"To keep trees small, values further out than {listed} may count as missing."
     if model.inputs.categories:
         yield "TMVA XML cannot hold text: give the Reader each category's number instead."
 
