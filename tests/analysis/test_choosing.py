@@ -70,7 +70,7 @@ def test_without_pytorch_the_verdict_says_that_the_network_was_left_out(monkeypa
 def test_a_power_law_is_extrapolated():
     sizes = 1000.0 * 2 ** np.arange(5)
     noise = np.random.default_rng(0).normal(size=5) * 0.02 / np.sqrt(sizes)
-    value, error = power_law(sizes, 0.9 - 2 / np.sqrt(sizes) + noise, np.array([64_000.0]))
+    value, error = power_law(sizes, 0.9 - 2 / np.sqrt(sizes) + noise, 0.0, np.array([64_000.0]))
     assert abs(value[0] - (0.9 - 2 / np.sqrt(64_000))) < 3 * error[0] < 0.005
 
 

@@ -104,7 +104,8 @@ def validated(keys: dict[str, Any]) -> Analysis:
 
 
 def _explained(problem: Any) -> str:
-    keys, path, holder = [], "", Analysis
+    holder: Any = Analysis
+    keys, path = [], ""
     for step in problem["loc"]:
         if isinstance(step, int):
             path += f"[{step}]"

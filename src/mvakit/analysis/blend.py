@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from mvakit.arrays import Array, Float64
 from mvakit.stats import effective_size
 
-_PRIOR_EVENTS = 300  # at this effective size, the events and the prior count equally
+_PRIOR_EVENTS = 4  # with this many effective errors, the events and the penalty count equally
 
 
 def blend_weights(scores: Sequence[Float64], y: Array, w: Float64, n_classes: int) -> Float64:
@@ -16,7 +16,8 @@ def blend_weights(scores: Sequence[Float64], y: Array, w: Float64, n_classes: in
 
     They minimise the squared error, which for probabilities is the Brier score and, unlike the
     cross entropy, stays bounded under signed weights. Similar members leave that minimum flat,
-    so a penalty that fades with the number of events spreads the weight among them.
+    so a penalty pulls the weights towards the inverse of each member's own error. It fades with
+    the effective number of errors, which is small where a few events dominate the loss.
     """
     size = len(scores)
     equal = np.full(size, 1 / size)
@@ -29,8 +30,8 @@ def blend_weights(scores: Sequence[Float64], y: Array, w: Float64, n_classes: in
     sizes = np.einsum("in,in->i", residuals * np.abs(share), residuals)
     if not sizes.min() > 0:
         return np.eye(size)[sizes.argmin()]
-    penalty = 0.05 * _PRIOR_EVENTS / effective_size(w)
-    form = products / sizes.min() + min(penalty, 0.05) * np.diag(sizes / sizes.min())
+    penalty = _PRIOR_EVENTS / effective_size(np.abs(share) * residuals[sizes.argmin()] ** 2)
+    form = (products + penalty * np.diag(sizes)) / sizes.min()
     found = minimize(
         lambda a: (a @ form @ a, 2 * form @ a),
         equal,

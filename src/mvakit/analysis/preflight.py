@@ -20,8 +20,8 @@ def check_recipes(events: Dataset, recipes: list[Recipe], scheme: Scheme, local:
             check_totals(events.y[rows], events.weight[rows], classes)
     for recipe in recipes:
         with located(f"methods.{recipe.name}"):
-            if recipe.calibrate and len(classes) != 2:
-                raise Error("calibrate needs a classification of two classes.")
+            if recipe.calibrate and not classes:
+                raise Error("calibrate needs a classification.")
             if recipe.decorrelate and len(classes) != 2 and scheme.task != "anomaly":
                 raise Error("decorrelate needs two classes, or an anomaly score.")
             width = events.inputs.with_features(recipe.features).width

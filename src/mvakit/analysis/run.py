@@ -95,8 +95,10 @@ def run(
 
     # The demo's events lie in the run folder, and move with it.
     home = stage.folder if stage and base.is_relative_to(stage.folder) else output or Path()
-    methods = [*recipes, *ready.blends]
-    text = folder.written_analysis(settings, ready.samples, ready.features, methods, base, home)
+
+    text = folder.written_analysis(
+        settings, ready.samples, ready.features, [*recipes, *ready.blends], base, home
+    )
     figures = _figures(settings, ready, findings, folder.run_provenance(ready.files, text))
     models = {name: method.model for name, method in trained.items() if method.deployable}
     table = folder.scores_table(events, scores, settings.task)

@@ -138,16 +138,18 @@ def _learning_curve(points: list[Any], events: Dataset, findings: Findings) -> d
     if len(points) < 4 or not np.isfinite(values).all():
         return {"points": points}
     further = np.geomspace(sizes[0], 10 * sizes[-1], 40)
-    curve, spread = power_law(sizes, values, np.append(further, [sizes[-1], 4 * sizes[-1]]))
+    curve, spread = power_law(
+        sizes, values, points[-1]["held_out_error"], np.append(further, [sizes[-1], 4 * sizes[-1]])
+    )
     gain, gain_error = curve[-1] - curve[-2], spread[-1]
     name = metric_name(events.classes)
     helps = gain * (1 if events.classes else -1) > max(
         2 * gain_error, points[-1]["held_out_error"] / 4
     )
     findings.sentences.append(
-        f"More simulation would {'probably help' if helps else 'bring no clear gain'}: four times "
-        f"the events should change the {name} by {measured(gain, gain_error)}, if the learning "
-        "curve goes on as a power law."
+        ("More simulation would probably help" if helps else "No gain from more events is evident")
+        + f": four times as many should change the {name} by {measured(gain, gain_error)}, if "
+        "the learning curve goes on as a power law."
     )
     extrapolation = {"events": further, "value": curve[:-2], "error": spread[:-2]}
     return {
@@ -158,20 +160,24 @@ def _learning_curve(points: list[Any], events: Dataset, findings: Findings) -> d
     }
 
 
-def power_law(sizes: Float64, values: Float64, at: Float64) -> tuple[Float64, Float64]:
+def power_law(
+    sizes: Float64, values: Float64, error: float, at: Float64
+) -> tuple[Float64, Float64]:
     """a + b·n^(−c) at other sizes, averaged over c by its likelihood, and the spread of that.
 
-    The points share their held-out events, so only their scatter about the curve is an error
-    of the trend; it is taken to fall as 1/√n.
+    The points share their held-out events, so most of their common `error` cancels in the trend.
+    What remains is taken from their scatter about the curve, as falling with 1/√n, but as no
+    less than a quarter of that error.
     """
     weight, curves, variances, misfits = np.sqrt(sizes / sizes[-1]), [], [], []
     for power in np.linspace(0.15, 1.0, 18):
         known, wanted = (np.vander((n / sizes[-1]) ** -power, 2) for n in (sizes, at))
         inverse = np.linalg.pinv(known * weight[:, None])
         fitted = inverse @ (values * weight)
-        misfits.append(misfit := np.square((known @ fitted - values) * weight).sum() + 1e-24)
+        scatter = np.square((known @ fitted - values) * weight).sum() / (len(sizes) - 3)
+        misfits.append(misfit := scatter + (error / 4) ** 2 + 1e-24)
         curves.append(wanted @ fitted)
-        variances.append(misfit / (len(sizes) - 3) * np.square((wanted - 1) @ inverse).sum(axis=1))
+        variances.append(misfit * np.square((wanted - 1) @ inverse).sum(axis=1))
     likelihood = (np.array(misfits) / min(misfits)) ** (-(len(sizes) - 2) / 2)
     mean = np.average(curves, axis=0, weights=likelihood)
     spread = np.average(np.square(curves - mean) + variances, axis=0, weights=likelihood)
@@ -204,7 +210,8 @@ def _boundary(
     x, size = events.matrix(inputs.features, rows), np.abs(events.weight[rows])
     columns = inputs.columns_of(tuple(names))
     finite = np.where(np.isfinite(x), x, np.nan)
-    axes = [np.linspace(*quantiles(finite[:, j], size, [0.01, 0.99]), _GRID) for j in columns]
+    low, high = np.transpose([quantiles(finite[:, j], size, [0.01, 0.99]) for j in columns])
+    axes = np.linspace(low, high, _GRID).T
     plane = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
     scores = np.zeros(len(plane))
     for event in x[:_AVERAGED_EVENTS]:

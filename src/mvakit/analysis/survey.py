@@ -9,7 +9,7 @@ from mvakit.analysis.settings import Analysis, Sample
 from mvakit.analysis.sources import OpenSample
 from mvakit.errors import Error, listing, located, suggest
 from mvakit.events import Source
-from mvakit.expressions import Table, parse, quote
+from mvakit.expressions import parse, quote
 from mvakit.model.inputs import Inputs
 
 
@@ -119,10 +119,9 @@ def generated_expression(sample: Sample) -> str | None:
 
 def _shapes(source: Source, features: list[str]) -> Iterator[tuple[str, tuple[int, ...]]]:
     """The features that are arrays of one shape. Reading will refuse any other list."""
-    if not features:
+    if not features or not (table := next(source.chunks(columns_of(features), 0, 256), None)):
         return
-    table: Table | None = next(iter(source.chunks(columns_of(features), 0, 256)), None)
-    for name in features if table else ():
+    for name in features:
         try:
             shape = parse(name).arrays(table).shape[1:]
         except Error:

@@ -22,7 +22,7 @@ SIGNAL, BACKGROUND, GREY = COLOURS[0], COLOURS[2], COLOURS[8]
 WIDTH, HEIGHT = 5.2, 3.8  # inches of a plot that fills half the page's width
 
 _STYLE: Any = {
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
     "axes.titlesize": 10,
     "font.size": 9.5,
     "legend.fontsize": 8.5,
@@ -75,7 +75,7 @@ def values(numbers: Any) -> Float64:
 
 def short(text: str, most: int = 32) -> str:
     """A user's name, fit for an axis or a legend, which would hide one that starts with `_`."""
-    text = " ".join(text.split())
+    text = " ".join(text.replace("`", "").split())
     text = text if len(text) <= most else text[: most - 1] + "…"
     return f" {text}" if text.startswith("_") else text
 

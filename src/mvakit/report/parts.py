@@ -28,7 +28,10 @@ class Code:
     text: str
 
 
+Item = str | Plot | Table | Code  # a string is a paragraph
+
+
 @dataclass(frozen=True)
 class Section:
     title: str
-    items: Sequence[str | Plot | Table | Code]  # a string is a paragraph
+    items: Sequence[Item]

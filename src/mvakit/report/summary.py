@@ -42,22 +42,28 @@ def headline(name: str, methods: dict[str, Any], task: str) -> str:
 
 
 def overtraining_sentence(name: str, figures: dict[str, Any]) -> str:
-    check, metric = figures["overtraining"], "AUC" if "auc" in figures else "RMSE"
-    chance = f"p = {check['pvalue']:.2g}" if check["pvalue"] >= 0.001 else "p < 0.001"
-    evidence = f"gap in {metric} {measured(check['gap'], check['gap_error'])}, KS {chance}"
-    if check["level"] == "none":
+    if figures["overtraining"]["level"] == "none":
         return (
-            f"{name} shows no overtraining: it treats training and new events alike ({evidence})."
-        )
-    if check["level"] == "mild":
-        return (
-            f"{name} is mildly overtrained ({evidence}). That is usual, and biases nothing here, "
-            "as no event is scored by a model that trained on it."
+            f"{name} is not overtrained: it treats training and new events alike {_gap(figures)}."
         )
     return (
-        f"{name} is strongly overtrained ({evidence}). The quoted figures are out of fold and "
-        "stay valid; a simpler model or more events may do better."
+        f"{name} is mildly overtrained {_gap(figures)}. That is usual, and biases nothing here, "
+        "as no event is scored by a model that trained on it."
     )
+
+
+def overtraining_warning(methods: dict[str, Any]) -> str:
+    named = ", ".join(f"{name} {_gap(figures)}" for name, figures in methods.items())
+    return (
+        f"Strongly overtrained: {named}. The quoted figures are out of fold and stay valid; a "
+        "simpler model or more events may do better."
+    )
+
+
+def _gap(figures: dict[str, Any]) -> str:
+    check, metric = figures["overtraining"], "AUC" if "auc" in figures else "RMSE"
+    chance = f"p = {check['pvalue']:.2g}" if check["pvalue"] >= 0.001 else "p < 0.001"
+    return f"(gap in {metric} {measured(check['gap'], check['gap_error'])}, KS {chance})"
 
 
 def spread(figures: dict[str, Any], key: str) -> str:

@@ -36,7 +36,9 @@ def overtraining(events: Dataset, scheme: Scheme, trained: Trained) -> dict[str,
     gap_error = float(np.hypot(training.error, held_out.error))
     seen, unseen = (_compared(events.classes, *side) for side in sides)
     everything = [np.concatenate(column) for column in zip(*unseen.values(), strict=True)]
-    edges = np.linspace(0, 1, 26) if n_classes else edges_for(*everything[:2], 25)
+    edges = (
+        np.linspace(0, 1, 26) if n_classes else edges_for(everything[0], everything[1], 25, 0.02)
+    )
     groups = {}
     for name in seen:
         (a, weight_a), (b, weight_b) = seen[name], unseen[name]

@@ -18,7 +18,7 @@ _MOST_GROUPS = 10
 def describe_inputs(events: Dataset) -> Findings:
     events = events if events.weight.all() else events.take(events.weight != 0)
     groups = {name: events.y == k for k, name in enumerate(events.classes)}
-    drawn = dict(list(groups.items())[:_MOST_GROUPS]) or {"events": np.ones(len(events), bool)}
+    drawn = dict(list(groups.items())[:_MOST_GROUPS]) or {"all events": np.ones(len(events), bool)}
     weight = balanced(events.y, events.weight) if events.classes else events.weight
     scalars = events.scalars()
     features = {name: _feature(values, weight, drawn) for name, values in scalars.items()}

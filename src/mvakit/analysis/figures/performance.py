@@ -19,7 +19,7 @@ from mvakit.arrays import Float64
 from mvakit.errors import Error, located
 from mvakit.methods.data import check_totals
 from mvakit.model.model import Model
-from mvakit.report.summary import headline, overtraining_sentence
+from mvakit.report.summary import headline, overtraining_sentence, overtraining_warning
 
 _TIMED_EVENTS = 2000
 
@@ -105,11 +105,11 @@ def performance(
 
 
 def judge_overtraining(findings: Findings) -> None:
-    for name, figures in findings.methods.items():
-        if figures.get("overtraining", {}).get("level") == "strong":
-            findings.warn("overtraining", overtraining_sentence(name, figures))
-        elif name == findings.results["leading"] and "overtraining" in figures:
-            findings.sentences.append(overtraining_sentence(name, figures))
+    checked = {n: f for n, f in findings.methods.items() if "overtraining" in f}
+    if strong := {n: f for n, f in checked.items() if f["overtraining"]["level"] == "strong"}:
+        findings.warn("overtraining", overtraining_warning(strong))
+    if (name := findings.results["leading"]) in checked.keys() - strong:
+        findings.sentences.append(overtraining_sentence(name, checked[name]))
 
 
 def _figures(events: Dataset, task: str, outcome: MethodOutcome, model: Model) -> dict[str, Any]:

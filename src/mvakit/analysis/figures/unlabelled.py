@@ -83,9 +83,9 @@ def clusters(events: Dataset, method: MethodOutcome, model: Model) -> dict[str, 
 
 def _standardised(x: Float32, w: Float64) -> Float32:
     """In standard deviations by |weight|, with missing values at the mean."""
-    z = np.nan_to_num(x - finite_means(x, w).astype(np.float32), posinf=0, neginf=0)
+    z: Any = np.nan_to_num(x - finite_means(x, w).astype(np.float32), posinf=0, neginf=0)
     spread = np.sqrt([np.average(np.square(c, dtype=float), weights=np.abs(w)) for c in z.T])
-    return z / np.where(spread > 0, spread, 1).astype(np.float32)
+    return z / np.array(np.where(spread > 0, spread, 1), np.float32)
 
 
 def _silhouettes(z: Float32, labels: Array, w: Float64) -> Float64:

@@ -24,7 +24,7 @@ def sections(results: Results) -> Iterator[Section]:
         yield Section("Separation", [_confusion(results), roc, _by_class(name, figures)])
 
 
-def _line(index: int) -> dict[str, str]:
+def _line(index: int) -> dict[str, Any]:
     return {"color": drawing.colour(index), "linestyle": "-" if index < 10 else "--"}
 
 

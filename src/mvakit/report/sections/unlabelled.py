@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mvakit.report import drawing
-from mvakit.report.parts import Plot, Results, Section, Table
+from mvakit.report.parts import Item, Plot, Results, Section, Table
 from mvakit.report.wording import number, percent
 
 ORDER = 15
@@ -19,7 +19,11 @@ def sections(results: Results) -> Iterator[Section]:
         yield Section("Unusual events", [*plots, _cuts(methods), _unusual(results)])
     if results["task"] == "clustering":
         for name, figures in methods.items():
-            items = [_view(name, figures), _centres(name, figures), _shares(figures, results)]
+            items: list[Item] = [
+                _view(name, figures),
+                _centres(name, figures),
+                _shares(figures, results),
+            ]
             yield Section(f"Clusters of {name}", items)
 
 
