@@ -190,7 +190,7 @@ def _notes(model: Model, folds: list[_Fold], marks: Float32) -> Iterator[str]:
     yield _OUTPUTS[folds[0].link]
     if len(folds) > 1:
         yield "TMVA XML cannot hold the fold rule. " + (
-            f"Score each event with file number id mod {len(folds)}; the id is {id_in_words(model)}."
+            f"Score an event with file id mod {len(folds)}; the id is {id_in_words(model)}."
             if takes_ids(model)
             else "Any one file serves for events that were not trained on."
         )
