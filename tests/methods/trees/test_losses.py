@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from tree_helpers import signed_weights
 
-from mvakit.methods.trees.losses import LogLoss, quantile
+from mvakit.methods.trees.losses import LogLoss
+from mvakit.methods.trees.quantiles import quantile
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

@@ -1,5 +1,6 @@
 """AdaBoost, discrete and real, with the extension to more classes of Zhu et al. (2009)."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,9 +10,9 @@ from mvakit.arrays import Array, Float64
 from mvakit.jit import kernel
 from mvakit.methods.base import MarginClassifier
 from mvakit.methods.data import TrainingSet
-from mvakit.methods.trees.assembly import assemble, gain_shares
+from mvakit.methods.trees.assembly import assemble
 from mvakit.methods.trees.averages import CRITERIA, FOR_CLASSES, Planter, drawn_rows, every_class
-from mvakit.methods.trees.base import COUNT, RATE, TREES, TreeMethod
+from mvakit.methods.trees.base import RATE, TreeEnsemble
 from mvakit.methods.trees.nodes import Tree
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.links import with_probabilities
@@ -20,7 +21,8 @@ _LEAST_SHARE = 1e-3  # real AdaBoost takes the logarithm of shares
 _LEAST_ERROR = 1e-10
 
 
-class AdaBoostClassifier(TreeMethod, MarginClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class AdaBoostClassifier(TreeEnsemble, MarginClassifier):
     """Shallow trees, each grown with more weight on the events that those before got wrong.
 
     `algorithm="discrete"` gives a tree of weighted error ε the vote α = ln((1 − ε)/ε), times
@@ -30,12 +32,10 @@ class AdaBoostClassifier(TreeMethod, MarginClassifier):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **TreeMethod._parameter_constraints,
-        "n_estimators": [TREES],
+        **TreeEnsemble._parameter_constraints,
         "learning_rate": [RATE],
         "algorithm": [StrOptions({"discrete", "real"})],
         "criterion": [FOR_CLASSES],
-        "max_trees": [COUNT, None],
     }
     _search_space: ClassVar[dict[str, Any]] = {
         "max_depth": [2, 3, 4, 5, 6],
@@ -43,49 +43,22 @@ class AdaBoostClassifier(TreeMethod, MarginClassifier):
         "n_estimators": [200, 400, 800],
     }
 
-    def __init__(
-        self,
-        *,
-        n_estimators: int = 400,
-        learning_rate: float = 0.5,
-        algorithm: str = "discrete",
-        criterion: str = "gini",
-        max_depth: int | None = 4,
-        min_samples_leaf: float = 0.01,
-        max_features: Any = None,
-        max_trees: int | None = None,
-        max_bins: int = 255,
-        validation_fraction: float = 0.15,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.algorithm = algorithm
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.max_features = max_features
-        self.max_trees = max_trees
-        self.max_bins = max_bins
-        self.validation_fraction = validation_fraction
-        self.categorical_features = categorical_features
-        self.monotonic_cst = monotonic_cst
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_estimators: int = 400
+    learning_rate: float = 0.5
+    algorithm: str = "discrete"
+    criterion: str = "gini"
+    max_depth: int | None = 4
+    min_samples_leaf: Any = 0.01
 
     def _train(self, data: TrainingSet) -> Predictor:
         rng = self._rng()
         bins, events = self._binned(data, rng)
         rules = self._rules(CRITERIA[self.criterion], data)
         planter = Planter.of(data, events, rules, effective=data.w.min() < 0)
-        budgeted = self.max_trees is not None
-        held_out = self._held_out(data, rng, "max_trees") if budgeted else np.zeros(len(data), bool)
+        held_out = self._held_out_for_budget(data, rng)
         trees, votes = self._boost(planter, data.w * ~held_out, rng)
         self.n_estimators_ = len(trees)
-        self.feature_importances_ = gain_shares(trees, len(bins.edges))
+        self._note_gains(trees)
         if data.n_classes == 2:
             votes = [vote[:, 1:] - vote[:, :1] for vote in votes]
         forest = assemble(trees, votes, bins, np.zeros(votes[0].shape[1]))

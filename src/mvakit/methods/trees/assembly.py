@@ -30,7 +30,7 @@ def assemble(
         missing_left=inner & nodes["missing_left"],
         cover=nodes["count"],
         value=np.concatenate(values).reshape(len(nodes), -1) * ~inner[:, None],
-        output=np.arange(len(trees)) % n_turns,
+        output=np.arange(len(trees), dtype=np.int32) % n_turns,
         base=np.atleast_1d(base),
         **_category_tests(nodes, bins),
     )
@@ -50,14 +50,3 @@ def _category_tests(nodes: Array, bins: Bins) -> dict[str, Any]:
         "term_starts": np.searchsorted(test, np.arange(len(tests) + 1)),
         "terms": bins.edges[nodes["feature"][tests[test]], code - 1],
     }
-
-
-def gain_shares(trees: Sequence[Array], n_features: int, weights: Any = None) -> Float64:
-    """Each feature's share of all that the cuts gained."""
-    gains = np.zeros(n_features)
-    for nodes, weight in zip(
-        trees, np.ones(len(trees)) if weights is None else weights, strict=True
-    ):
-        inner = nodes["feature"] >= 0
-        np.add.at(gains, nodes["feature"][inner], weight * np.maximum(nodes["gain"][inner], 0))
-    return gains / (gains.sum() or 1.0)

@@ -1,7 +1,7 @@
 """The options and results that all tree methods share."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -9,11 +9,12 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from mvakit import limits
-from mvakit.arrays import Bool, Float64, Int8
+from mvakit.arrays import Array, Bool, Float64, Int8
 from mvakit.errors import Error, suggest
 from mvakit.expressions import quote
 from mvakit.methods.base import Estimator
 from mvakit.methods.data import TrainingSet, check_totals
+from mvakit.methods.shrinking import shrink
 from mvakit.methods.trees.binning import MOST_BINS, Bins
 from mvakit.methods.trees.nodes import Rules
 from mvakit.methods.trees.splitting import Events
@@ -31,7 +32,10 @@ _DEEPEST = limits.TREE_DEPTH.most - 1
 _ENOUGH_TO_VALIDATE = 30
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class TreeMethod(Estimator):
+    """Its parameters are dataclass fields, so that each is declared once."""
+
     _takes_missing = True
     _takes_categories = True
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -46,15 +50,15 @@ class TreeMethod(Estimator):
         "n_jobs": [Integral, None],
     }
 
-    max_depth: int | None
-    min_samples_leaf: Any
-    max_features: Any
-    max_bins: int
-    categorical_features: Any
-    monotonic_cst: Any
-    validation_fraction: float
-    max_trees: int | None
-    feature_importances_: Float64
+    max_depth: int | None = None
+    min_samples_leaf: Any = 1
+    max_features: Any = None
+    max_bins: int = MOST_BINS
+    validation_fraction: float = 0.15
+    categorical_features: Any = None
+    monotonic_cst: Any = None
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     def _binned(self, data: TrainingSet, rng: np.random.Generator) -> tuple[Bins, Events]:
         """Also starts afresh what the report is told."""
@@ -78,7 +82,7 @@ class TreeMethod(Estimator):
 
     def _least_leaf(self, n_events: int) -> int:
         size = self.min_samples_leaf
-        return int(min(size, n_events) if isinstance(size, Integral) else np.ceil(size * n_events))
+        return min(int(size if isinstance(size, Integral) else np.ceil(size * n_events)), n_events)
 
     def _held_out(self, data: TrainingSet, rng: np.random.Generator, need: str = "") -> Bool:
         """The validation events. If too few, none, unless the option named in `need` asks."""
@@ -95,18 +99,12 @@ class TreeMethod(Estimator):
             )
         return chosen if usable else np.zeros(len(data), bool)
 
-    def _within_budget(
-        self, forest: Forest, data: TrainingSet, held_out: Bool, averaged: bool
-    ) -> Forest:
-        if self.max_trees is None:
-            return forest
-        from mvakit.methods.shrinking import shrink
-
-        link: Any = "logistic" if data.classes and not averaged else "none"
-        shrunk = shrink(forest, data.take(held_out), self.max_trees, link=link, averaged=averaged)
-        if shrunk.details:
-            self._findings["shrinking"] = shrunk.details
-        return shrunk.forest
+    def _note_gains(self, trees: Sequence[Array]) -> None:
+        """Each feature's share of all that the cuts gained."""
+        nodes = np.concatenate([tree[["feature", "gain"]] for tree in trees])
+        cuts = nodes[nodes["feature"] >= 0]
+        gains = np.bincount(cuts["feature"], cuts["gain"].clip(0), self.n_features_in_)
+        self.feature_importances_ = gains / (gains.sum() or 1.0)
 
     def _details(self, held_out: TrainingSet) -> dict[str, Any]:
         importance = {"measure": "gain", "values": self.feature_importances_.tolist()}
@@ -136,6 +134,33 @@ class TreeMethod(Estimator):
             if directions[j]:
                 raise Error(f"monotonic_cst names feature {j}, whose categories have no order.")
         return directions
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TreeEnsemble(TreeMethod):
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **TreeMethod._parameter_constraints,
+        "n_estimators": [TREES],
+        "max_trees": [COUNT, None],
+    }
+
+    max_trees: int | None = None
+
+    def _held_out_for_budget(self, data: TrainingSet, rng: np.random.Generator) -> Bool:
+        if self.max_trees is None:
+            return np.zeros(len(data), bool)
+        return self._held_out(data, rng, "max_trees")
+
+    def _within_budget(
+        self, forest: Forest, data: TrainingSet, held_out: Bool, averaged: bool
+    ) -> Forest:
+        if self.max_trees is None:
+            return forest
+        link: Any = "logistic" if data.classes and not averaged else "none"
+        shrunk = shrink(forest, data.take(held_out), self.max_trees, link=link, averaged=averaged)
+        if shrunk.details:
+            self._findings["shrinking"] = shrunk.details
+        return shrunk.forest
 
 
 def standardised(data: TrainingSet) -> tuple[Float64, float, float]:

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mvakit import threads
-from mvakit.arrays import Array, Bool, Float64, Int8
+from mvakit.arrays import Array, Bool, Float64
 from mvakit.jit import kernel
 from mvakit.methods.trees.growing import SHARE, grow, least_shard
-from mvakit.methods.trees.losses import Loss, Pinball, Slopes, quantile
+from mvakit.methods.trees.losses import Loss, Pinball, Slopes
 from mvakit.methods.trees.nodes import Rules, scrambled
+from mvakit.methods.trees.quantiles import leaf_quantiles
 from mvakit.methods.trees.routing import find_leaves
 from mvakit.methods.trees.splitting import Events
 from mvakit.methods.trees.sums import Units, units_for
@@ -44,14 +45,8 @@ class Booster:
         rng: np.random.Generator,
     ) -> None:
         self.events = events._replace(terms=np.empty((len(y), 2), np.int64))
-        self.y, self.w, self.held_out, self.loss, self.pace, self.rng = (
-            y,
-            w,
-            held_out,
-            loss,
-            pace,
-            rng,
-        )
+        self.y, self.w, self.held_out = y, w, held_out
+        self.loss, self.pace, self.rng = loss, pace, rng
         self.training = np.flatnonzero(~held_out).astype(np.uint32)
         taught = self.training if held_out.any() else slice(None)
         self.base = loss.start(y[taught], w[taught])
@@ -90,14 +85,17 @@ class Booster:
             seed = int(self.rng.integers(1 << 63))
             rules = self.rules._replace(noise=self.pace.random_strength * self._spread)
             tree = grow(self.events, self._shards, self._units, rules, seed)
-            steps = tree.nodes["value"].clip(-self.loss.longest_step, self.loss.longest_step)
-            if len(steps) == 1:  # the start is the best constant, so this is noise of the draw
-                steps = np.zeros(1)
-            elif isinstance(self.loss, Pinball):
-                steps = self._quantile_steps(tree.nodes, self.loss.level)
             self.trees.append(tree.nodes)
-            self.values.append(self.pace.learning_rate * steps)
+            self.values.append(self.pace.learning_rate * self._steps(tree.nodes))
         self.losses.append(self._prepare(0))
+
+    def _steps(self, nodes: Array) -> Float64:
+        if len(nodes) == 1:  # the start is the best constant, so this is noise of the draw
+            return np.zeros(1)
+        if isinstance(self.loss, Pinball):
+            rows, residuals = np.concatenate(self._shards), self.y - self.raw[0]
+            return leaf_quantiles(nodes, self.events, rows, residuals, self.w, self.loss.level)
+        return nodes["value"].clip(-self.loss.longest_step, self.loss.longest_step)
 
     def _typical_weight(self) -> float:
         """Of the events that drive the fit, the few heaviest aside: the unit of the penalty."""
@@ -124,7 +122,7 @@ class Booster:
             least_shard(len(self.y)),
         )
         self._shards = [rows for rows, _ in parts]
-        sums = sum(sums for _, sums in parts) * _unit(self.size, steepest)
+        sums = np.sum([sums for _, sums in parts], axis=0) * _unit(self.size, steepest)
         # A cut that tells nothing gains about the square of this.
         self._spread = float(np.sqrt(self.heavy * sums[_SQUARES] / (sums[_HESSIAN] or 1.0)))
         return sums[:2] / self.totals
@@ -156,34 +154,6 @@ class Booster:
 
         threads.over_rows(apply, len(self.y), SHARE)
         self._applied = len(self.trees)
-
-    def _quantile_steps(self, nodes: Array, level: float) -> Float64:
-        leaves = np.empty(len(self.y), np.uint32)
-        find_leaves(nodes, self.events.by_column, 0, leaves)
-        rows = np.sort(np.concatenate(self._shards))
-        rows = rows[np.argsort(leaves[rows], kind="stable")]
-        steps = np.zeros(len(nodes))
-        for own in np.split(rows, np.flatnonzero(np.diff(leaves[rows])) + 1):
-            if self.w[own].sum() > 0:
-                steps[leaves[own[0]]] = quantile(self.y[own] - self.raw[0, own], self.w[own], level)
-        return _in_order(steps, nodes, self.events.directions)
-
-
-def _in_order(steps: Float64, nodes: Array, directions: Int8) -> Float64:
-    """The leaves' steps, clipped so that they obey the monotonic constraints again."""
-    if not directions.any():
-        return steps
-    inner, counts, means = np.flatnonzero(nodes["feature"] >= 0), nodes["count"], steps.copy()
-    children = nodes["left"][:, None] + [0, 1]
-    for at in inner[::-1]:
-        means[at] = np.average(means[children[at]], weights=counts[children[at]])
-    low, high = np.full(len(nodes), -np.inf), np.full(len(nodes), np.inf)
-    for at in inner:
-        low[children[at]], high[children[at]] = low[at], high[at]
-        if direction := directions[nodes["feature"][at]]:
-            lower, upper = children[at, ::direction]
-            high[lower] = low[upper] = np.clip(means[children[at]].mean(), low[at], high[at])
-    return steps.clip(low, high)
 
 
 def _unit(size: float, steepest: float) -> float:

@@ -1,6 +1,7 @@
 """Gradient-boosted trees."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -11,7 +12,7 @@ from mvakit.arrays import Array, Bool
 from mvakit.errors import Error
 from mvakit.methods.base import MarginClassifier, Regressor
 from mvakit.methods.data import TrainingSet
-from mvakit.methods.trees.assembly import assemble, gain_shares
+from mvakit.methods.trees.assembly import assemble
 from mvakit.methods.trees.base import (
     AUTO,
     COUNT,
@@ -19,7 +20,7 @@ from mvakit.methods.trees.base import (
     NOT_NEGATIVE,
     RATE,
     TREES,
-    TreeMethod,
+    TreeEnsemble,
     standardised,
 )
 from mvakit.methods.trees.booster import Booster, Pace
@@ -32,9 +33,10 @@ from mvakit.predictors.links import with_probabilities
 _REFIT_BELOW = 100_000  # events; with more, the validation events add too little to train twice
 
 
-class _GradientBoosting(TreeMethod):
+@dataclass(kw_only=True, eq=False, repr=False)
+class _GradientBoosting(TreeEnsemble):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **TreeMethod._parameter_constraints,
+        **TreeEnsemble._parameter_constraints,
         "n_estimators": [TREES, None],
         "learning_rate": [RATE, AUTO],
         "subsample": [Interval(Real, 0, 1, closed="right"), AUTO],
@@ -43,7 +45,6 @@ class _GradientBoosting(TreeMethod):
         "early_stopping": ["boolean", AUTO],
         "n_iter_no_change": [COUNT],
         "refit": ["boolean", AUTO],
-        "max_trees": [COUNT, None],
     }
     _search_space: ClassVar[dict[str, Any]] = {
         "max_depth": [3, 4, 5, 6, 8, 10],
@@ -53,46 +54,16 @@ class _GradientBoosting(TreeMethod):
         "max_features": [0.3, 0.6, 1.0],
     }
 
-    def __init__(
-        self,
-        *,
-        n_estimators: int | None = None,
-        learning_rate: Any = "auto",
-        max_depth: int | None = 6,
-        min_samples_leaf: float = 5,
-        l2_regularization: float = 3.0,
-        random_strength: float = 1.5,
-        subsample: Any = "auto",
-        max_features: Any = None,
-        max_bins: int = 255,
-        early_stopping: Any = "auto",
-        n_iter_no_change: int = 40,
-        validation_fraction: float = 0.15,
-        refit: Any = "auto",
-        max_trees: int | None = None,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.l2_regularization = l2_regularization
-        self.random_strength = random_strength
-        self.subsample = subsample
-        self.max_features = max_features
-        self.max_bins = max_bins
-        self.early_stopping = early_stopping
-        self.n_iter_no_change = n_iter_no_change
-        self.validation_fraction = validation_fraction
-        self.refit = refit
-        self.max_trees = max_trees
-        self.categorical_features = categorical_features
-        self.monotonic_cst = monotonic_cst
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_estimators: int | None = None
+    learning_rate: Any = "auto"
+    max_depth: int | None = 6
+    min_samples_leaf: Any = 5
+    l2_regularization: float = 3.0
+    random_strength: float = 1.5
+    subsample: Any = "auto"
+    early_stopping: Any = "auto"
+    n_iter_no_change: int = 40
+    refit: Any = "auto"
 
     @abstractmethod
     def _problem(self, data: TrainingSet) -> tuple[Loss, Array, float, float]:
@@ -119,7 +90,7 @@ class _GradientBoosting(TreeMethod):
             trees = booster.trees[: n_rounds * loss.n_outputs]
             values = [unit * value for value in booster.values[: len(trees)]]
             self.n_estimators_ = n_rounds
-            self.feature_importances_ = gain_shares(trees, len(bins.edges))
+            self._note_gains(trees)
             return assemble(trees, values, bins, centre + unit * booster.base, loss.n_outputs)
 
         held_out = self._validation(data, rng)
@@ -137,10 +108,8 @@ class _GradientBoosting(TreeMethod):
         return self._finished(forest)
 
     def _validation(self, data: TrainingSet, rng: np.random.Generator) -> Bool:
-        if self.max_trees is not None:
-            return self._held_out(data, rng, "max_trees")
-        if not self.early_stopping:
-            return np.zeros(len(data), bool)
+        if self.max_trees is not None or not self.early_stopping:
+            return self._held_out_for_budget(data, rng)
         return self._held_out(data, rng, "" if self.early_stopping == "auto" else "early_stopping")
 
     def _pace(self, n_events: int) -> Pace:
@@ -168,6 +137,7 @@ class _GradientBoosting(TreeMethod):
         return n_events * (2 * n_features + 56)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GradientBoostingClassifier(_GradientBoosting, MarginClassifier):
     """Boosted decision trees that minimise the cross entropy, for two classes or more.
 
@@ -186,6 +156,7 @@ class GradientBoostingClassifier(_GradientBoosting, MarginClassifier):
         return with_probabilities(forest)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GradientBoostingRegressor(_GradientBoosting, Regressor):
     """Boosted regression trees, with the classifier's options and a choice of `loss`.
 
@@ -199,50 +170,8 @@ class GradientBoostingRegressor(_GradientBoosting, Regressor):
         "quantile": [FRACTION],
     }
 
-    def __init__(
-        self,
-        *,
-        loss: str = "squared_error",
-        quantile: float = 0.9,
-        n_estimators: int | None = None,
-        learning_rate: Any = "auto",
-        max_depth: int | None = 6,
-        min_samples_leaf: float = 5,
-        l2_regularization: float = 3.0,
-        random_strength: float = 1.5,
-        subsample: Any = "auto",
-        max_features: Any = None,
-        max_bins: int = 255,
-        early_stopping: Any = "auto",
-        n_iter_no_change: int = 40,
-        validation_fraction: float = 0.15,
-        refit: Any = "auto",
-        max_trees: int | None = None,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.loss = loss
-        self.quantile = quantile
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.l2_regularization = l2_regularization
-        self.random_strength = random_strength
-        self.subsample = subsample
-        self.max_features = max_features
-        self.max_bins = max_bins
-        self.early_stopping = early_stopping
-        self.n_iter_no_change = n_iter_no_change
-        self.validation_fraction = validation_fraction
-        self.refit = refit
-        self.max_trees = max_trees
-        self.categorical_features = categorical_features
-        self.monotonic_cst = monotonic_cst
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    loss: str = "squared_error"
+    quantile: float = 0.9
 
     def _problem(self, data: TrainingSet) -> tuple[Loss, Array, float, float]:
         losses = {

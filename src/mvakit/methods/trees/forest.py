@@ -1,6 +1,7 @@
 """Random forests: a bootstrap sample for each tree, and a fresh draw of features at each node."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,9 +13,9 @@ from mvakit.arrays import Array, Bool, Float64
 from mvakit.errors import Error
 from mvakit.methods.base import Classifier, Regressor
 from mvakit.methods.data import TrainingSet
-from mvakit.methods.trees.assembly import assemble, gain_shares
+from mvakit.methods.trees.assembly import assemble
 from mvakit.methods.trees.averages import CRITERIA, FOR_CLASSES, FOR_VALUES, Planter, every_class
-from mvakit.methods.trees.base import AUTO, COUNT, NOT_NEGATIVE, SHARE, TREES, TreeMethod
+from mvakit.methods.trees.base import AUTO, COUNT, NOT_NEGATIVE, SHARE, TreeEnsemble
 from mvakit.methods.trees.pruning import pruned
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
@@ -30,28 +31,28 @@ class _Member(NamedTuple):
     leaves: Array  # of those rows
 
 
-class _RandomForest(TreeMethod):
+@dataclass(kw_only=True, eq=False, repr=False)
+class _RandomForest(TreeEnsemble):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **TreeMethod._parameter_constraints,
-        "n_estimators": [TREES],
+        **TreeEnsemble._parameter_constraints,
         "min_samples_leaf": [COUNT, SHARE, AUTO],
         "bootstrap": ["boolean"],
         "max_samples": [COUNT, SHARE, None],
         "oob_score": ["boolean"],
         "ccp_alpha": [NOT_NEGATIVE],
-        "max_trees": [COUNT, None],
     }
     _search_space: ClassVar[dict[str, Any]] = {
         "min_samples_leaf": [2, 5, 10, 20, 50, 100],
         "max_features": ["sqrt", 0.3, 0.5, 0.8],
     }
 
-    n_estimators: int
     criterion: str
-    bootstrap: bool
-    max_samples: Any
-    oob_score: bool
-    ccp_alpha: float
+    n_estimators: int = 100
+    min_samples_leaf: Any = "auto"
+    bootstrap: bool = True
+    max_samples: Any = None
+    oob_score: bool = False
+    ccp_alpha: float = 0.0
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -63,15 +64,19 @@ class _RandomForest(TreeMethod):
             return -(-n_events // _EVENTS_A_LEAF)
         return super()._least_leaf(n_events)
 
+    def _check_events(self, data: TrainingSet) -> None:
+        super()._check_events(data)
+        if (self.max_samples or 0) > len(data):
+            raise Error(f"max_samples is {self.max_samples}, but there are {len(data)} events.")
+
     def _train(self, data: TrainingSet) -> Predictor:
         rng = self._rng()
         bins, events = self._binned(data, rng)
         rules = self._rules(CRITERIA[self.criterion], data)
         planter = Planter.of(data, events, rules, effective=np.ptp(data.w))
-        budgeted = self.max_trees is not None
-        held_out = self._held_out(data, rng, "max_trees") if budgeted else np.zeros(len(data), bool)
+        held_out = self._held_out_for_budget(data, rng)
         trees, values = self._grow_all(planter, data, held_out, rng.spawn(self.n_estimators))
-        self.feature_importances_ = gain_shares(trees, len(bins.edges))
+        self._note_gains(trees)
         forest = assemble(trees, values, bins, np.zeros(values[0].shape[1]))
         forest = self._within_budget(forest, data, held_out, averaged=True)
         return chain(forest, Link("clip", forest.n_outputs)) if data.classes else forest
@@ -100,7 +105,8 @@ class _RandomForest(TreeMethod):
     ) -> _Member:
         seed, repeats = int(rng.integers(1 << 63)), self._draw(w, held_out, rng)
         tree = planter.grow(w, repeats, seed)
-        tree = pruned(tree, self.ccp_alpha * tree.units.weights(tree.sums[0]) / planter.gain_unit())
+        weight = float(tree.units.weights(tree.sums[0]))
+        tree = pruned(tree, self.ccp_alpha * weight / planter.gain_unit())
         if len(tree.nodes) == 1:  # without a cut, a bootstrap adds nothing but noise
             tree = pruned(planter.grow(w, 1.0 * ~held_out, seed), np.inf)
         unseen = np.flatnonzero(repeats == 0) if self.oob_score else np.empty(0, int)
@@ -112,10 +118,10 @@ class _RandomForest(TreeMethod):
         if self.bootstrap:
             rows, size = np.flatnonzero(~held_out), self.max_samples or 1.0
             size = size if isinstance(size, Integral) else max(round(size * len(rows)), 1)
-            repeats = 1.0 * np.bincount(rng.choice(rows, min(size, len(rows))), minlength=len(w))
+            repeats = np.bincount(rng.choice(rows, size), minlength=len(w)).astype(float)
             if np.sum(repeats * w) > 1e-6 * np.sum(repeats * np.abs(w)):
                 return repeats
-        return 1.0 * ~held_out
+        return np.where(held_out, 0.0, 1.0)
 
     def _ballots(self, values: Float64) -> Float64:
         return values
@@ -141,6 +147,7 @@ class _RandomForest(TreeMethod):
         return n_events * (2 * n_features + 100 * threads.count()) + 250 * n_nodes
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RandomForestClassifier(_RandomForest, Classifier):
     """The average of many deep trees: of their class shares, or of their votes (`voting="hard"`).
 
@@ -154,44 +161,9 @@ class RandomForestClassifier(_RandomForest, Classifier):
         "voting": [StrOptions({"soft", "hard"})],
     }
 
-    def __init__(
-        self,
-        *,
-        n_estimators: int = 100,
-        criterion: str = "gini",
-        max_depth: int | None = None,
-        min_samples_leaf: Any = "auto",
-        max_features: Any = "sqrt",
-        bootstrap: bool = True,
-        max_samples: float | None = None,
-        voting: str = "soft",
-        oob_score: bool = False,
-        ccp_alpha: float = 0.0,
-        max_trees: int | None = None,
-        max_bins: int = 255,
-        validation_fraction: float = 0.15,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.max_features = max_features
-        self.bootstrap = bootstrap
-        self.max_samples = max_samples
-        self.voting = voting
-        self.oob_score = oob_score
-        self.ccp_alpha = ccp_alpha
-        self.max_trees = max_trees
-        self.max_bins = max_bins
-        self.validation_fraction = validation_fraction
-        self.categorical_features = categorical_features
-        self.monotonic_cst = monotonic_cst
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    criterion: str = "gini"
+    max_features: Any = "sqrt"
+    voting: str = "soft"
 
     def _ballots(self, values: Float64) -> Float64:
         if self.voting == "soft":
@@ -206,6 +178,7 @@ class RandomForestClassifier(_RandomForest, Classifier):
         return self.oob_decision_function_.argmax(axis=1)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RandomForestRegressor(_RandomForest, Regressor):
     """The average of many deep regression trees.
 
@@ -218,42 +191,8 @@ class RandomForestRegressor(_RandomForest, Regressor):
         "criterion": [FOR_VALUES],
     }
 
-    def __init__(
-        self,
-        *,
-        n_estimators: int = 100,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_leaf: Any = "auto",
-        max_features: Any = 0.5,
-        bootstrap: bool = True,
-        max_samples: float | None = None,
-        oob_score: bool = False,
-        ccp_alpha: float = 0.0,
-        max_trees: int | None = None,
-        max_bins: int = 255,
-        validation_fraction: float = 0.15,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.max_features = max_features
-        self.bootstrap = bootstrap
-        self.max_samples = max_samples
-        self.oob_score = oob_score
-        self.ccp_alpha = ccp_alpha
-        self.max_trees = max_trees
-        self.max_bins = max_bins
-        self.validation_fraction = validation_fraction
-        self.categorical_features = categorical_features
-        self.monotonic_cst = monotonic_cst
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    criterion: str = "squared_error"
+    max_features: Any = 0.5
 
     def _keep_out_of_bag(self, scores: Float64) -> Array:
         self.oob_prediction_ = scores[:, 0]

@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64
+from mvakit.methods.trees.quantiles import quantile
 
 
 class Slopes(NamedTuple):
-    descent: Float32  # minus the gradient, outputs by events
-    curvature: Float32  # likewise, from 0 to 1
-    loss: Float32
+    """All float32."""
+
+    descent: Array  # minus the gradient, outputs by events
+    curvature: Array  # likewise, from 0 to 1
+    loss: Array
 
 
 class Loss(ABC):
@@ -123,11 +126,3 @@ class Pinball(Loss):
     def slopes(self, y: Array, raw: Float32) -> Slopes:
         descent = np.float32(self.level) - (y < raw)
         return Slopes(descent, np.ones_like(descent), (descent * (y - raw))[0])
-
-
-def quantile(values: Array, w: Float64, level: float) -> float:
-    """The value of least pinball loss, which is well defined for signed weights too."""
-    order = np.argsort(values, kind="stable")
-    ordered, below = values[order].astype(float), np.cumsum(w[order])
-    rise = np.cumsum((below[:-1] - level * below[-1]) * np.diff(ordered))
-    return float(ordered[np.argmin(np.append(0.0, rise))])

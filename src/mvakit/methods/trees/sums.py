@@ -31,7 +31,7 @@ class Units(NamedTuple):
         return (sums[..., 0] >> self.count_bits) * self.weight
 
     def targets(self, sums: Int64) -> Float64:
-        return sums[..., 1 : 1 + self.n_targets] * self.target
+        return sums[..., 1 : 1 + self.n_targets] * np.float64(self.target)
 
 
 def units_for(n_events: int, most_weight: float, most_target: float) -> Units:

@@ -1,5 +1,6 @@
 """A single decision tree, pruned by cost and complexity."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from mvakit.arrays import Bool, Float64
 from mvakit.methods.base import Classifier, Regressor
 from mvakit.methods.data import TrainingSet
-from mvakit.methods.trees.assembly import assemble, gain_shares
+from mvakit.methods.trees.assembly import assemble
 from mvakit.methods.trees.averages import CRITERIA, FOR_CLASSES, FOR_VALUES, Planter
 from mvakit.methods.trees.base import AUTO, NOT_NEGATIVE, TreeMethod
 from mvakit.methods.trees.binning import Bins
@@ -19,6 +20,7 @@ from mvakit.predictors.forest import Forest
 _LEVELS_DRAWN = 3
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _DecisionTree(TreeMethod):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **TreeMethod._parameter_constraints,
@@ -27,7 +29,8 @@ class _DecisionTree(TreeMethod):
     _search_space: ClassVar[dict[str, Any]] = {"min_samples_leaf": [1, 3, 10, 30, 100, 300]}
 
     criterion: str
-    ccp_alpha: Any
+    ccp_alpha: Any = "auto"
+    validation_fraction: float = 0.25
 
     def _train(self, data: TrainingSet) -> Predictor:
         rng = self._rng()
@@ -40,7 +43,7 @@ class _DecisionTree(TreeMethod):
             self.ccp_alpha_ = self._validate(planter, bins, data, held_out, seed)
         tree = planter.grow(data.w, np.ones(len(data)), seed)
         tree = pruned(tree, self.ccp_alpha_ * data.w.sum() / planter.gain_unit())
-        self.feature_importances_ = gain_shares([tree.nodes], len(bins.edges))
+        self._note_gains([tree.nodes])
         values = planter.values(tree)
         forest = _forest_of(tree, values, bins)
         self.n_leaves_ = (len(tree.nodes) + 1) // 2
@@ -69,6 +72,7 @@ class _DecisionTree(TreeMethod):
         return price * planter.gain_unit() / data.w[~held_out].sum()
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class DecisionTreeClassifier(_DecisionTree, Classifier):
     """One tree of cuts, whose score is the weighted share of each class in the event's leaf.
 
@@ -85,34 +89,10 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
         "criterion": [FOR_CLASSES],
     }
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        max_depth: int | None = None,
-        min_samples_leaf: float = 1,
-        ccp_alpha: Any = "auto",
-        max_features: Any = None,
-        max_bins: int = 255,
-        validation_fraction: float = 0.25,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.ccp_alpha = ccp_alpha
-        self.max_features = max_features
-        self.max_bins = max_bins
-        self.validation_fraction = validation_fraction
-        self.categorical_features = categorical_features
-        self.monotonic_cst = monotonic_cst
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    criterion: str = "gini"
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class DecisionTreeRegressor(_DecisionTree, Regressor):
     """One tree of cuts, which gives the weighted mean of the event's leaf."""
 
@@ -121,32 +101,7 @@ class DecisionTreeRegressor(_DecisionTree, Regressor):
         "criterion": [FOR_VALUES],
     }
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_leaf: float = 1,
-        ccp_alpha: Any = "auto",
-        max_features: Any = None,
-        max_bins: int = 255,
-        validation_fraction: float = 0.25,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.ccp_alpha = ccp_alpha
-        self.max_features = max_features
-        self.max_bins = max_bins
-        self.validation_fraction = validation_fraction
-        self.categorical_features = categorical_features
-        self.monotonic_cst = monotonic_cst
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    criterion: str = "squared_error"
 
 
 def _forest_of(tree: Tree, values: Float64, bins: Bins) -> Forest:
