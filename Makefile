@@ -18,7 +18,7 @@ lint: $(VENV)/.dev  ## style, types and the layering of the packages
 	$(BIN)/lint-imports
 
 constraints: $(VENV)/.dev  ## pin the versions that the environment holds now
-	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
+	$(BIN)/python -m pip freeze --all --exclude pip --exclude-editable | sed 's/+.*//' > constraints.txt
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info

@@ -19,6 +19,7 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.codegen import get_host_cpu_features
+from numba.core.runtime import rtsys
 
 _SOURCES = Path(__file__).parent.parent
 _IMPORT = re.compile(rb"^from (mvakit[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -37,6 +38,7 @@ def kernel(function: Callable[..., Any]) -> Any:
             os.makedirs(folder, exist_ok=True)
             if (store := _Cache(function)).cache_path.startswith(folder):
                 compiled._cache = store
+                compiled._compilation_chain_init_hook = lambda: None  # see `_Cache`
     finally:
         config.CACHE_DIR = before
     return compiled
@@ -52,7 +54,10 @@ class _Cache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            found = super().load_overload(sig, target_context)
+            # Compiled code needs only the runtime. Numba would load its whole compiler first,
+            # with SciPy and every package's extensions, which takes half a second.
+            rtsys.initialize(target_context)
+            found = self._load_overload(sig, target_context)
         except Exception:  # a damaged file can raise anything
             with suppress(OSError):
                 self.flush()

@@ -34,7 +34,7 @@ def read(path):
         with h5py.File(path) as file:
             return pd.DataFrame({name: column[:] for name, column in file["events"].items()})
     if path.endswith(".csv"):
-        return pd.read_csv(path, float_precision="round_trip")
+        return pd.read_csv(path, engine="pyarrow")
     return pd.read_parquet(path)
 
 

@@ -13,6 +13,9 @@ import numpy as np
 from mvakit.arrays import Array, Float32
 from mvakit.errors import Error
 from mvakit.expressions import Expression, Table, parse
+from mvakit.threads import over_rows
+
+_BLOCK_ROWS = 4096  # so that the rows stay in the cache while each column is written
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,21 @@ class Inputs:
         return replace(self, features=features, shapes=shapes, categories=texts)
 
     def evaluate(self, table: Table) -> Float32:
+        values = [
+            self._values(name, expression, table).reshape(
+                len(table), prod(self.shapes.get(name, ()))
+            )
+            for name, expression in zip(self.features, self.expressions, strict=True)
+        ]
         x = np.empty((len(table), self.width), np.float32)
-        start = 0
-        for name, expression in zip(self.features, self.expressions, strict=True):
-            width = prod(self.shapes.get(name, ()))
-            with np.errstate(over="ignore"):
-                values = self._values(name, expression, table)
-                x[:, start : (start := start + width)] = values.reshape(len(table), width)
+
+        @np.errstate(over="ignore")
+        def fill(rows: slice) -> None:
+            for start in range(rows.start, rows.stop, _BLOCK_ROWS):
+                block = slice(start, min(start + _BLOCK_ROWS, rows.stop))
+                np.concatenate([column[block] for column in values], axis=1, out=x[block])
+
+        over_rows(fill, len(x), _BLOCK_ROWS)
         return self._marked(x)
 
     def accept(self, array: Any) -> Float32:
