@@ -15,7 +15,7 @@ from mvakit.predictors.trees.shallow import Shallow, shallow_layout
 from mvakit.predictors.trees.walk import add_leaves, around_median, find_leaves
 from mvakit.threads import over_rows
 
-_FEW_EVENTS = 16  # fewer are scored sooner one by one
+_FEW_EVENTS = 8  # fewer are scored sooner one by one
 _LEAVES_AT_ONCE = 1 << 18
 
 
@@ -102,8 +102,11 @@ class Forest(Predictor, kind="forest"):
     def leaves(self, x: Array) -> Int32:
         """Events by trees: the node at which each event ends."""
         x = self._events(x)
-        found = np.empty((len(x), self.n_trees), np.int32)
-        over_rows(lambda rows: find_leaves(x[rows], self._nodes, found[rows]), len(x), 256)
+        return np.hstack(over_rows(lambda rows: self._leaves(x[rows]), len(x), 256)).T.copy()
+
+    def _leaves(self, x: Float32) -> Int32:
+        found = np.empty((self.n_trees, len(x)), np.int32)
+        find_leaves(x, self._nodes, found)
         return found
 
     def _events(self, x: Array) -> Float32:
@@ -118,11 +121,9 @@ class Forest(Predictor, kind="forest"):
     def _walk(self, x: Float32, out: Float64) -> None:
         step = max(_LEAVES_AT_ONCE // max(self.n_trees, 1), 1)
         for start in range(0, len(x), step):
-            part, total = x[start : start + step], out[start : start + step]
-            leaves = np.empty((len(part), self.n_trees), np.int32)
-            find_leaves(part, self._nodes, leaves)
+            leaves, total = self._leaves(x[start : start + step]), out[start : start + step]
             if self.combine == "median":
-                total[:, 0] += around_median(self.value[leaves, 0], self.tree_weight)
+                total[:, 0] += around_median(self.value[leaves.T, 0], self.tree_weight)
             else:
                 add_leaves(leaves, self.value, self.output, total)
 

@@ -1,0 +1,35 @@
+"""Events that come a part at a time, where one part need not hold every class."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from mvakit import limits
+from mvakit.arrays import Array, Int32
+from mvakit.errors import Error, listing
+from mvakit.expressions import quote
+from mvakit.methods.base import _ARRAY, Learner, _as_our_errors
+from mvakit.methods.data import TrainingSet, checked_weights
+
+
+def checked_chunk(learner: Learner, X: Any, y: Any, weight: Any, first: bool) -> TrainingSet:
+    """Labels and weights stay as they are, but events of weight zero are left out."""
+    with _as_our_errors():
+        x, y = validate_data(learner, X, y, reset=first, ensure_min_samples=0, **_ARRAY)
+        chunk = TrainingSet(x, y, checked_weights(weight, len(x)))
+    limits.FEATURES.check(x.shape[1], "The array of events")
+    names = getattr(learner, "feature_names_in_", [f"x{j}" for j in range(x.shape[1])])
+    chunk = replace(chunk, features=tuple(map(quote, names)))
+    return chunk if chunk.w.all() else chunk.take(chunk.w != 0)
+
+
+def index_among(classes: Array, labels: Array) -> Int32:
+    """Each label's place among the sorted classes."""
+    if not (known := np.isin(labels, classes)).all():
+        raise Error(
+            f"The label {str(labels[~known][0])!r} is none of the classes, {listing(classes)}. "
+            "Name them all in classes= with the first chunk."
+        )
+    return np.searchsorted(classes, labels).astype(np.int32)

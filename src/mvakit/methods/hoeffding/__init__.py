@@ -1,0 +1,166 @@
+"""A decision tree that sees each event once (Domingos and Hulten, KDD 2000)."""
+
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from mvakit import limits
+from mvakit.errors import Error, listing
+from mvakit.methods.base import Classifier, _as_our_errors, class_indices
+from mvakit.methods.chunks import checked_chunk, index_among
+from mvakit.methods.data import TrainingSet
+from mvakit.methods.hoeffding.growth import Rules
+from mvakit.methods.hoeffding.stream import Stream
+from mvakit.model.inputs import Inputs
+from mvakit.model.summary import typical_inputs
+from mvakit.predictors.base import Predictor
+
+_COUNT = Interval(Integral, 1, None, closed="left")
+_SHUFFLED_VALUES = 1 << 21
+
+
+class HoeffdingTreeClassifier(Classifier):
+    """A tree for streams: `partial_fit` takes chunk after chunk, and memory stays bounded.
+
+    A leaf splits once the gains of its two best features differ by more than
+    ε = √(R² ln(1/δ) / 2n), where R is the range of the criterion and n the effective number of
+    events in the leaf, or once ε is below `tie_threshold`. It is first looked at after
+    `grace_period` events, and each side needs `min_samples_leaf` effective events. The first
+    10,000 events fix `max_bins` quantiles of each feature as the possible cuts. When the leaves'
+    histograms fill `max_megabytes` the tree stops growing, and only its leaves' purities go on
+    improving.
+
+    The classes must be mixed throughout a stream; how it is cut into chunks changes nothing.
+    `fit` shuffles its events by `random_state`.
+
+    >>> x = np.random.default_rng(0).normal(size=(30_000, 2))
+    >>> tree = HoeffdingTreeClassifier()
+    >>> for chunk in np.split(x, 10):
+    ...     tree = tree.partial_fit(chunk, chunk[:, 0] > 0, classes=[False, True])
+    >>> tree.predict([[1.0, 0.0], [-1.0, 0.0]])
+    array([ True, False])
+    """
+
+    _takes_missing = True
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "criterion": [StrOptions({"entropy", "gini"})],
+        "delta": [Interval(Real, 0, 1, closed="neither")],
+        "tie_threshold": [Interval(Real, 0, np.inf, closed="left")],
+        "grace_period": [_COUNT],
+        "min_samples_leaf": [_COUNT],
+        "max_depth": [Interval(Integral, 1, limits.TREE_DEPTH.most, closed="both"), None],
+        "max_bins": [Interval(Integral, 2, 255, closed="both")],
+        "max_megabytes": [Interval(Real, 0, np.inf, closed="neither")],
+        "random_state": ["random_state"],
+        "n_jobs": [Integral, None],
+    }
+    _search_space: ClassVar[dict[str, Any]] = {
+        "tie_threshold": {"low": 0.05, "high": 0.4, "log": True},
+        "criterion": ["entropy", "gini"],
+    }
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "entropy",
+        delta: float = 1e-7,
+        tie_threshold: float = 0.15,
+        grace_period: int = 200,
+        min_samples_leaf: int = 10,
+        max_depth: int | None = None,
+        max_bins: int = 32,
+        max_megabytes: float = 100.0,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.criterion = criterion
+        self.delta = delta
+        self.tie_threshold = tie_threshold
+        self.grace_period = grace_period
+        self.min_samples_leaf = min_samples_leaf
+        self.max_depth = max_depth
+        self.max_bins = max_bins
+        self.max_megabytes = max_megabytes
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more events, in their order. The first call fixes the options and classes.
+
+        Give `classes` unless the first chunk holds them all. Weights count relative to those of
+        every other chunk.
+        """
+        first = not hasattr(self, "_stream")
+        if first:
+            self._check_options()
+        chunk = checked_chunk(self, X, y, sample_weight, first)
+        if first or classes is not None:
+            self._declare(np.asarray(chunk.y if classes is None else classes), first)
+        labels = index_among(self.classes_, chunk.y)
+        if first:
+            self._inputs, self._labels = Inputs(chunk.features), tuple(map(str, self.classes_))
+            self._ranges, self._probes = None, None  # type: ignore[assignment]
+            self._stream = self._new_stream(chunk.x.shape[1])
+        if len(chunk):
+            self._widen_ranges(chunk)
+            with self._threads():
+                self._stream.feed(chunk.x, labels, chunk.w)
+        vars(self).pop("_predictor", None)
+        return self
+
+    @cached_property
+    def _predictor(self) -> Predictor:  # type: ignore[override]
+        """Built when it is needed, not after each chunk."""
+        return self._stream.forest(self._labels)
+
+    def _declare(self, labels: Any, first: bool) -> None:
+        if not labels.size:
+            raise Error("No event has a weight and no class is named. Pass classes=.")
+        with _as_our_errors():
+            classes, _ = class_indices(labels, np.ones(len(labels)))
+        if not first and not np.array_equal(classes, self.classes_):
+            raise Error(f"The classes are {listing(self.classes_)}, not {listing(classes)}.")
+        self.classes_ = classes
+
+    def _widen_ranges(self, chunk: TrainingSet) -> None:
+        ranges, probes = typical_inputs(chunk.x)
+        if self._ranges is None:
+            self._ranges, self._probes = ranges, probes
+        self._ranges = typical_inputs(np.vstack([self._ranges, ranges]))[0]
+
+    def _fit(self, data: TrainingSet) -> Self:
+        super()._fit(data)
+        self._stream.unit *= np.abs(data.w[data.w != 0]).mean()  # so that `partial_fit` can go on
+        return self
+
+    def _train(self, data: TrainingSet) -> Predictor:
+        self._stream = self._new_stream(data.x.shape[1])
+        order = self._rng().permutation(len(data))
+        for rows in np.array_split(order, min(data.x.size // _SHUFFLED_VALUES + 1, len(data))):
+            self._stream.feed(data.x.take(rows, axis=0), data.y[rows], data.w[rows])
+        return self._stream.forest(data.classes)
+
+    def _new_stream(self, n_features: int) -> Stream:
+        n_classes, entropy = len(self._labels), self.criterion == "entropy"
+        span = np.log2(n_classes) if entropy else 1 - 1 / n_classes
+        rules = Rules(
+            entropy,
+            float(span**2 * np.log(1 / self.delta) / 2),
+            float(self.tie_threshold),
+            int(min(self.grace_period, 2**62)),
+            float(self.min_samples_leaf),
+            int(self.max_depth or limits.TREE_DEPTH.most),
+        )
+        return Stream(n_features, n_classes, int(self.max_bins), self.max_megabytes, rules)
+
+    def _details(self, held_out: TrainingSet) -> dict[str, Any]:
+        return {"importance": {"measure": "gain", "values": self._stream.gain_shares().tolist()}}
+
+    def _memory(self, n_events: int, n_features: int) -> int:
+        return int(2e6 * self.max_megabytes) + 16 * n_events
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_stream")

@@ -1,0 +1,10 @@
+QUICK = {
+    "HoeffdingTreeClassifier": {"grace_period": 20, "tie_threshold": 0.5, "min_samples_leaf": 3},
+    "XGBoostClassifier": {"n_estimators": 12, "learning_rate": 0.4, "max_depth": 3},
+    "XGBoostRegressor": {"n_estimators": 12, "learning_rate": 0.4, "max_depth": 3},
+}
+_REPEATS = {
+    "check_sample_weight_equivalence_on_dense_data": "Weights have no scale, so the penalty and "
+    "the least leaf go by the mean weight, which repeating events changes."
+}
+EXCUSED = {"XGBoostClassifier": _REPEATS, "XGBoostRegressor": _REPEATS}

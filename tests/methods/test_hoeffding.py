@@ -1,0 +1,129 @@
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import xlogy
+from workloads import collisions, interfering
+
+from mvakit import Error, HoeffdingTreeClassifier
+from mvakit.stats import roc_auc
+
+
+def n_leaves(tree):
+    return int(np.sum(tree._predictor.feature < 0))
+
+
+def stream(size, seed=0, n_classes=2):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(n_classes, size=size)
+    x = rng.normal(size=(size, 3)) + np.outer(y, [1.5, 1.0, 0.0])
+    x[rng.random(x.shape) < 0.05] = np.nan
+    return x.astype(np.float32), y, rng.choice([1.0, 2.5, 0.0, -0.3], size)
+
+
+@settings(max_examples=6)
+@given(st.lists(st.integers(0, 14_000), max_size=5), st.sampled_from([2, 3]))
+def test_neither_chunks_nor_pauses_nor_weight_scale_change_a_bit(edges, n_classes):
+    x, y, w = stream(14_000, n_classes=n_classes)
+    whole = HoeffdingTreeClassifier().partial_fit(x, y, sample_weight=w)
+    tree = HoeffdingTreeClassifier()
+    for rows in np.split(np.arange(len(x)), sorted(edges)):
+        tree.partial_fit(x[rows], y[rows], range(n_classes), w[rows] * 2.0**-30)
+        if len(rows) > 100:
+            tree.predict(x[:1])
+            tree = pickle.loads(pickle.dumps(tree))
+    np.testing.assert_array_equal(tree.predict_proba(x), whole.predict_proba(x))
+    np.testing.assert_array_equal(tree.to_model().ranges, whole.to_model().ranges)
+    assert n_leaves(whole) > 3
+
+
+def gains(x, y, w, criterion):
+    """Of the one cut on each feature of zeros and ones."""
+
+    def impurity(rows):
+        p = np.bincount(y[rows], w[rows], 2) / w[rows].sum()
+        value = -xlogy(p, p).sum() / np.log(2) if criterion == "entropy" else p @ (1 - p)
+        return w[rows].sum() / w.sum() * value
+
+    return [impurity(y >= 0) - impurity(column == 0) - impurity(column == 1) for column in x.T]
+
+
+@pytest.mark.parametrize(("criterion", "span"), [("entropy", 1.0), ("gini", 0.5)])
+def test_the_root_splits_exactly_where_hoeffdings_bound_says(criterion, span):
+    rng = np.random.default_rng(0)
+    y, w = (
+        rng.integers(2, size=1000),
+        rng.lognormal(0, 0.7, 1000) * rng.choice([1, 1, 1, -0.3], 1000),
+    )
+    x = (rng.random((1000, 3)) < 0.5 + np.outer(y - 0.5, [0.3, 0.45, 0.0])) * 1.0
+    second, best = sorted(gains(x, y, w, criterion))[-2:]
+    effective = w.sum() ** 2 / np.sum(w**2)
+    critical = np.exp(-2 * effective * ((best - second) / span) ** 2)
+    for delta, leaves in ((critical * 1.01, 2), (critical / 1.01, 1)):
+        options = {"criterion": criterion, "delta": delta, "tie_threshold": 0, "grace_period": 1000}
+        assert n_leaves(tree := HoeffdingTreeClassifier(**options).fit(x, y, w)) == leaves
+        assert tree._predictor.feature[0] == (1 if leaves == 2 else -1)
+
+
+def test_equally_good_features_split_only_by_the_tie_threshold():
+    x = np.random.default_rng(0).normal(size=(3000, 1)).repeat(2, axis=1)
+    assert n_leaves(HoeffdingTreeClassifier(tie_threshold=0).fit(x, x[:, 0] > 0)) == 1
+    assert n_leaves(HoeffdingTreeClassifier().fit(x, x[:, 0] > 0)) > 1
+
+
+def test_a_negative_weight_subtracts():
+    tree = HoeffdingTreeClassifier().fit(np.zeros((3, 1)), [1, 1, 0], [3.0, -1.0, 2.0])
+    assert tree.predict_proba([[0.0]])[0, 1] == pytest.approx(0.5)
+    (x, y, _), w = interfering(40_000, 16)
+    test = collisions(10_000, 16, seed=5)
+    signed, absolute = (
+        roc_auc(test.y, HoeffdingTreeClassifier().fit(x, y, v).predict_proba(test.x)[:, 1]).value
+        for v in (w, np.abs(w))
+    )
+    assert signed > absolute + 0.01
+
+
+@pytest.mark.parametrize("with_high_values", [False, True])
+def test_missing_values_go_the_way_that_they_should(with_high_values):
+    x = np.random.default_rng(0).choice([-np.inf, -1, 1, np.inf, np.nan], (3000, 1))
+    y = np.isnan(x[:, 0]) | (with_high_values & (x[:, 0] > 0))
+    tree = HoeffdingTreeClassifier().fit(x, y)
+    assert (tree.predict(x) == y).all() and n_leaves(tree) == 2
+
+
+def test_memory_is_bounded_and_purities_go_on_improving():
+    tree, sizes = HoeffdingTreeClassifier(max_megabytes=0.05), []
+    for seed in range(6):
+        x, y, _ = stream(20_000, seed)
+        sizes.append(len(pickle.dumps(tree.partial_fit(x, y)._stream)))
+    assert sizes[1] == sizes[-1] < 55_000
+    before = tree.predict_proba(x)[:, 1].mean()
+    assert tree.partial_fit(x, np.ones_like(y)).predict_proba(x)[:, 1].mean() > before + 0.05
+    assert n_leaves(HoeffdingTreeClassifier(max_depth=2).fit(x, y)) == 4
+
+
+def test_fit_shuffles_and_partial_fit_goes_on_at_the_same_weight_scale():
+    x, y, _ = stream(20_000)
+    ordered = np.argsort(y)
+    assert HoeffdingTreeClassifier().fit(x[ordered], y[ordered]).score(x, y) > 0.77
+    tree = HoeffdingTreeClassifier().fit(np.zeros((2, 1)), [0, 1], [1e-9, 1e-9])
+    tree.partial_fit([[0.0]], [1], sample_weight=[2e-9])
+    assert tree.predict_proba([[0.0]])[0, 1] == pytest.approx(0.75)
+
+
+def test_mistakes_in_a_stream_are_named():
+    x = np.zeros((2, 1))
+    tree = HoeffdingTreeClassifier().partial_fit(x, ["b", "b"], classes=["b", "s"])
+    assert tree.predict(x).tolist() == ["b", "b"]
+    with pytest.raises(Error, match="'t' is none of the classes"):
+        tree.partial_fit(x, ["b", "t"])
+    with pytest.raises(Error, match="classes are 'b', 's'"):
+        tree.partial_fit(x, ["b", "b"], classes=["b", "t"])
+    with pytest.raises(Error, match="features"):
+        tree.partial_fit(np.zeros((2, 3)), ["b", "b"])
+    with pytest.raises(Error, match="class 's' sum to -2"):
+        tree.partial_fit(x, ["s", "s"], sample_weight=[-1, -1]).predict(x)
+    with pytest.raises(Error, match="max_megabytes"):
+        HoeffdingTreeClassifier(max_megabytes=1e-6).partial_fit(x, [0, 1])
