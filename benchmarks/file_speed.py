@@ -25,7 +25,7 @@ from mvakit.events import open_events, open_writer
 NAMES = [f"x{j}" for j in range(28)]
 
 
-def seconds(job: Callable[[], object], repeats: int = 2) -> float:
+def seconds(job: Callable[[], object], repeats: int = 3) -> float:
     def once() -> float:
         start = time.perf_counter()
         job()
@@ -57,13 +57,17 @@ def peak_megabytes(path: Path) -> float:
     return (arrow + python) / 1e6
 
 
+def read_parquet(path: Path, check: bool = True) -> None:
+    drain(pq.ParquetFile(path, page_checksum_verification=check).iter_batches())
+
+
 def read_hdf5(path: Path) -> None:
     with h5py.File(path) as file:
         drain(file["events"][name][:] for name in NAMES)
 
 
 PEERS: dict[str, dict[str, Callable[[Path], object]]] = {
-    "parquet": {"pyarrow": lambda path: drain(pq.ParquetFile(path).iter_batches())},
+    "parquet": {"pyarrow": read_parquet, "unchecked": partial(read_parquet, check=False)},
     "root": {"uproot": lambda path: drain(uproot.iterate(f"{path}:Events", library="np"))},
     "h5": {"h5py": read_hdf5},
     "csv": {"pyarrow": pyarrow.csv.read_csv, "pandas": pd.read_csv},

@@ -45,7 +45,7 @@ def test_the_same_rows_read_alike_from_every_format(tmp_path, ending):
     assert opened.schema["image"].shape == (2, 2) and opened.n_entries == 3
     assert read(opened, ROWS) == listed(ROWS)
     assert read(opened, ROWS, 1, 2) == listed({name: values[1:2] for name, values in ROWS.items()})
-    with pytest.raises(Error, match="no column 'PT'. Did you mean 'pt'"):
+    with pytest.raises(Error, match=r"no column 'PT'\. Did you mean 'pt'"):
         read(opened, ["PT"])
 
 

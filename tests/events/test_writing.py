@@ -114,6 +114,10 @@ def test_root_takes_the_output_as_a_friend_and_its_own_branches_are_read(tmp_pat
         tree.Branch("pair", &pair, "a/F:b/I");
         tree.Branch("wave", wave, "wave[2]/F");
         tree.Branch("tag", &tag);
+        TLorentzVector p4(1, 2, 3, 9);
+        tree.Branch("p4", &p4, 32000, 0);
+        std::pair<float, float> split{5, 6};
+        tree.Branch("split", &split);
         tree.Fill(); tree.Fill(); tree.Write();
         tree.AddFriend("Events", "scores.root");
         printf("passed %lld\\n", tree.GetEntries("score > 0.5"));
@@ -122,5 +126,6 @@ def test_root_takes_the_output_as_a_friend_and_its_own_branches_are_read(tmp_pat
         ["root", "-l", "-b", "-q", "check.C"], cwd=tmp_path, capture_output=True, text=True
     )
     assert "passed 1" in run.stdout, run.stderr
-    found = read(open_events(tmp_path / "main.root"), stop=1)
-    assert found == {"pair.a": [1.5], "pair.b": [2], "wave": [[3, 4]], "tag": ["s"]}
+    event = {"pair.a": [1.5], "pair.b": [2], "wave": [[3, 4]], "tag": ["s"], "p4.fP.fZ": [3]}
+    event |= {"split.second": [6], "second": [6]}
+    assert read(open_events(tmp_path / "main.root"), event, stop=1) == event

@@ -49,7 +49,7 @@ class FriendlySource(Source):
             [main.layout, *(f"Friend {s.name}: {s.layout}" for _, s in friends if s.layout)]
         ).strip()
         self.schema = dict(main.schema)
-        self._owners = {name: (0, name) for name in main.schema}
+        self._owners = {name: (0, name) for name in [*main.schema, *main.aliases]}
         for number, (aliases, friend) in enumerate(friends, 1):
             if (
                 None not in (main.n_entries, friend.n_entries)

@@ -199,7 +199,7 @@ def _storable(name: str, values: Any) -> Any:
         if values.ndim != 2 or "string" in str(values.type):
             raise Error(f"{name!r} is not a list of numbers, as HDF5 needs. Write Parquet.")
         flat = ak.to_numpy(ak.flatten(values))
-        flat = flat.astype(float).filled(np.nan) if np.ma.isMaskedArray(flat) else flat
+        flat = np.ma.filled(flat.astype(float), np.nan) if np.ma.isMaskedArray(flat) else flat
         lists = np.empty(len(values), h5py.vlen_dtype(flat.dtype))
         ends = np.cumsum(ak.to_numpy(ak.fill_none(ak.num(values), 0)))
         for row, items in enumerate(np.split(flat, ends)[:-1]):

@@ -16,6 +16,7 @@ class JoinedSource(Source):
             if part.n_entries is None:
                 raise Error(f"{self.name}: the columns of {part.tree!r} differ in length.")
         self.edges = [0, *accumulate(part.n_entries or 0 for part in parts)]
+        self.aliases = parts[0].aliases
         self.n_entries = self.edges[-1]
         common = set.intersection(*(set(part.schema) for part in parts))
         self.schema = {name: column for name, column in parts[0].schema.items() if name in common}

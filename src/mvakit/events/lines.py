@@ -42,7 +42,8 @@ def open_text(path: str, name: str, encoding: str) -> Iterator[IO[str]]:
 
 def row_blocks(file: IO[str], name: str, skip: int, comment: str) -> Iterator[Rows]:
     """The rows after `skip` lines. A row is a line, or several where a quoted cell spans them."""
-    number, pending, first, size = 1, [], 0, 0
+    number, first, size = 1, 0, 0
+    pending: list[str] = []
     for text in _whole_lines(file, name):
         lines = text.split("\n")
         numbers = list(range(number, number := number + len(lines)))

@@ -14,7 +14,7 @@ import uproot
 from mvakit.errors import Error
 from mvakit.events.source import Block, Column, FileSource, fields, follow, spans
 from mvakit.events.storage import damaged
-from mvakit.expressions.table import as_column, is_awkward, named_columns
+from mvakit.expressions.table import as_column, is_awkward
 
 _TABLES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 _OBJECT = "It holds C++ objects. Write the numbers in it to plain branches."
@@ -46,20 +46,20 @@ class RootSource(FileSource):
 
     def _survey_tree(self, tree: Any) -> None:
         branches = _leaves(tree)
+        paths = {}
         uses = Counter(branch.name for _, branch in branches)
         for number, (path, branch) in enumerate(branches):
             stem = re.sub(r"\[.*", "", branch.name if uses[branch.name] == 1 else path)
             for way, column in _branch_columns(branch):
                 name = ".".join([stem, *way])
                 self.schema[name], self._ways[name] = column, (number, way)
+                paths[".".join([re.sub(r"\[.*", "", path), *way])] = name
+        self.aliases = {path: name for path, name in paths.items() if path not in self.schema}
         self.edges = _basket_edges([branch for _, branch in branches])
 
     def _survey_ntuple(self, ntuple: Any) -> None:
-        for name, values in named_columns(ak.Array(ntuple.to_akform()[0].length_zero_array())):
-            is_text = values.ndim == 1 and "string" in str(values.type)
-            self.schema[name] = (
-                Column("text", "text") if is_text else Column.holding(as_column(values))
-            )
+        empty = ak.Array(ntuple.to_akform()[0].length_zero_array())
+        self.schema = {".".join(way): column for way, column in _members(empty) if way}
         self.edges = list(accumulate(int(part.num_entries) for part in ntuple.cluster_summaries))
 
     def _blocks(self, file: Any, names: list[str], start: int, stop: int) -> Iterator[Block]:
@@ -78,24 +78,42 @@ class RootSource(FileSource):
 
 def _leaves(parent: Any, prefix: str = "") -> list[tuple[str, Any]]:
     """The branches that hold values, with their dotted paths."""
-    found = []
+    found: list[tuple[str, Any]] = []
     for branch in parent.branches:
         path = prefix + branch.name
         found += _leaves(branch, path.rstrip(".") + ".") if branch.branches else [(path, branch)]
     return found
 
 
+def _is_flat(form: Any) -> bool:
+    numeric = isinstance(form, uproot.interpretation.numerical.Numerical)
+    return numeric and not isinstance(form, uproot.AsStridedObjects)
+
+
 def _branch_columns(branch: Any) -> Iterator[tuple[tuple[str, ...], Column]]:
     form = branch.interpretation
-    if isinstance(form, uproot.interpretation.numerical.Numerical):
+    if _is_flat(form):
         dtype = form.to_dtype
         yield from ((way, Column.stored(inner, dtype.shape)) for way, inner in fields(dtype.base))
-    elif isinstance(form, uproot.AsStrings):
-        yield (), Column("text", "text")
-    elif isinstance(form, uproot.AsJagged) or re.search(r"vector<|RVec<", branch.typename):
+    elif isinstance(form, uproot.AsJagged) and _is_flat(form.content):
         yield (), Column("list", branch.typename)
     else:
-        yield (), Column("other", branch.typename, refusal=_OBJECT)
+        try:
+            empty = ak.Array(form.awkward_form(branch.file).length_zero_array())
+        except Exception:  # uproot has many ways to say that it cannot read a class
+            yield (), Column("other", branch.typename, refusal=_OBJECT)
+        else:
+            yield from _members(empty)
+
+
+def _members(empty: Any, way: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Column]]:
+    """The columns within an awkward array of no events."""
+    for field in empty.fields:
+        if not field.startswith("@"):
+            yield from _members(empty[field], (*way, field))
+    if not empty.fields:
+        is_text = empty.ndim == 1 and "string" in str(empty.type)
+        yield way, Column("text", "text") if is_text else Column.holding(as_column(empty))
 
 
 def _basket_edges(branches: list[Any]) -> list[int]:
@@ -105,7 +123,7 @@ def _basket_edges(branches: list[Any]) -> list[int]:
 
 
 def _values(branch: Any, start: int, stop: int) -> Any:
-    flat = isinstance(branch.interpretation, uproot.interpretation.numerical.Numerical)
+    flat = _is_flat(branch.interpretation)
     return branch.array(entry_start=start, entry_stop=stop, library="np" if flat else "ak")
 
 
@@ -115,7 +133,8 @@ class RootSink:
     def __init__(self, path: Path, tree: str) -> None:
         self._handle = path.open("w+b")
         self._file = uproot.recreate(self._handle, compression=uproot.ZSTD(1))
-        self._name, self._tree = tree, None
+        self._name = tree
+        self._tree: Any = None
 
     def write(self, columns: dict[str, Any]) -> None:
         columns = {name: _branch(name, values) for name, values in columns.items()}

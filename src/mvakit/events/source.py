@@ -1,6 +1,7 @@
 """What every reader of events has in common."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import prod
@@ -60,10 +61,11 @@ class Source:
     n_entries: int | None = None  # None if not known before reading
     layout: str = ""  # a sentence on what was found or chosen
     fingerprint: str = ""  # changes when the events may have
+    aliases: Mapping[str, str] = {}  # further spellings of the names in `schema`
     edges: Sequence[int] = ()  # entries at which reading can start cheaply; none means any
 
     def check(self, names: Iterable[str]) -> None:
-        for name in names:
+        for name in (self.aliases.get(given, given) for given in names):
             if name not in self.schema:
                 raise Error(f"{self.name} has no column {name!r}. {self._advice(name)}")
             if refusal := self.schema[name].refusal:
@@ -73,13 +75,16 @@ class Source:
         self, names: Iterable[str], start: int = 0, stop: int | None = None
     ) -> Iterator[Table]:
         """Tables of these columns alone, in order. None is empty."""
-        wanted = list(dict.fromkeys(names))
+        meant = {name: self.aliases.get(name, name) for name in names}
+        wanted = list(dict.fromkeys(meant.values()))
         self.check(wanted)
         step = self._step(wanted)
         for table in self._tables(wanted, start, stop):
+            if list(meant) != wanted:
+                table = table.with_columns({name: table.column(own) for name, own in meant.items()})
             for first in range(0, len(table), step):
                 part = table if len(table) <= step else table.take(slice(first, first + step))
-                part.invalid = type(part.invalid)()
+                part.invalid = Counter()
                 yield part
 
     def ranges(self) -> list[tuple[int, int | None]]:

@@ -78,7 +78,10 @@ class TextSource(Source):
         numbers, rows = block
         header = self._format.header
         sure = set("0123456789") - {self._given.comment_mark[:1], header and header.text[:1]}
-        keep = [row[:1] in sure or self._is_event(n, row) for n, row in zip(*block, strict=True)]
+        keep = [
+            row.removeprefix("-")[:1] in sure or self._is_event(number, row)
+            for number, row in zip(numbers, rows, strict=True)
+        ]
         return list(compress(numbers, keep)), list(compress(rows, keep))
 
     def _is_event(self, line: int, row: str) -> bool:
