@@ -31,7 +31,6 @@ AMOUNT = Interval(Real, 0, None, closed="left")
 SHARE = Interval(Real, 0, 1, closed="left")
 AUTO = StrOptions({"auto"})
 _LEAST_VALIDATION = 20  # events, below which early_stopping="auto" trains on them instead
-_DECAY_EPOCHS, _MOST_DECAY = 15, 0.5
 _BOUNDARY_VALUES = 1 << 21
 
 
@@ -50,7 +49,7 @@ class Network(Estimator):
         "learning_rate_init": [Interval(Real, 0, None, closed="neither")],
         "alpha": [AMOUNT],
         "l1_ratio": [Interval(Real, 0, 1, closed="both")],
-        "weight_decay": [AUTO, AMOUNT],
+        "weight_decay": [AMOUNT],
         "averaging": [AMOUNT],
         "adversarial": [AMOUNT],
         "batch_size": [AUTO, Interval(Integral, 2, None, closed="left")],
@@ -154,10 +153,6 @@ class Network(Estimator):
             options["loss"] = usual if data.classes else "squared_error"
         if self.batch_size == "auto":
             options["batch_size"] = int(np.clip(2 * n_events**0.5, 16, self._largest_batch))
-        if options.get("weight_decay") == "auto":
-            # A fixed lifetime in epochs is a fixed prior, which more events outweigh.
-            travel = options["learning_rate_init"] * n_events / options["batch_size"]
-            options["weight_decay"] = min(1 / (_DECAY_EPOCHS * travel), _MOST_DECAY)
         return Plan(**{f.name: options[f.name] for f in fields(Plan) if f.name in options})
 
     def _most_threads(self, batch_size: int) -> int:

@@ -66,7 +66,7 @@ class _Convolutions(TakesImages, Inspectable):
         loss: str = "auto",
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
-        weight_decay: float | str = 0.1,
+        weight_decay: float = 0.1,
         adversarial: float = 0.0,
         solver: str = "adam",
         momentum: float = 0.9,
@@ -120,7 +120,7 @@ class _Convolutions(TakesImages, Inspectable):
 
     def _check_options(self) -> None:
         super()._check_options()
-        for package in ("onnx", "onnxscript", "onnxruntime"):
+        for package in ("onnx", "onnxruntime", *["onnxscript"] * (self.module is not None)):
             require(package, type(self).__name__)
 
     def _check_events(self, data: TrainingSet) -> None:
@@ -199,9 +199,10 @@ class _Convolutions(TakesImages, Inspectable):
         return Unpack(Towers(towers, head), images, n_inputs)
 
     def _freeze(self, data: TrainingSet, held: Bool) -> Predictor:
-        from mvakit.methods.nets.tracing import as_graph
+        from mvakit.methods.nets.storing import as_graph
 
-        return chain(self._scaling, as_graph(self._module, self._module_inputs(self._probes)))
+        module: Any = self._module
+        return chain(self._scaling, as_graph(module, self._module_inputs(self._probes)))
 
     def _most_threads(self, batch_size: int) -> int:
         return max(1, batch_size * self.n_features_in_ // 4096)

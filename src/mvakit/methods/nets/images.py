@@ -63,7 +63,8 @@ def _named_arrays(X: Any) -> dict[str, Array]:
     """Nothing for an ordinary table, which scikit-learn's checks then see as it is."""
     if isinstance(X, Mapping):
         return {str(name): _array(name, values) for name, values in X.items()}
-    if isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1 or getattr(X, "ndim", 0) > 2:
+    listed = isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1
+    if listed or getattr(X, "ndim", 0) > 2:
         return {_IMAGE: _array("X", X)}
     return {}
 

@@ -1,6 +1,7 @@
 """Dense layers in PyTorch, and the plain arrays that they become."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -66,7 +67,7 @@ def dense_stack(
     """`sizes` runs from the inputs through the hidden layers to the outputs."""
     make, initialise = ACTIVATIONS[activation]
     stack = nn.Sequential()
-    for inputs, size in zip(sizes, sizes[1:-1], strict=False):
+    for inputs, size in pairwise(sizes[:-1]):
         linear = nn.Linear(inputs, size * (2 if activation == "maxout" else 1))
         initialise(linear.weight)
         nn.init.zeros_(linear.bias)

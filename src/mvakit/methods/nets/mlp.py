@@ -47,7 +47,7 @@ class _Perceptrons(Inspectable):
         loss: str = "auto",
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
-        weight_decay: float | str = "auto",
+        weight_decay: float = 0.1,
         adversarial: float = 0.0,
         solver: str = "adam",
         momentum: float = 0.9,

@@ -10,19 +10,24 @@ from torch import nn
 
 from mvakit.arrays import Float32
 from mvakit.errors import Error
+from mvakit.methods.nets.convolution import Towers, Unpack
+from mvakit.methods.nets.onnx_layers import INPUT, OPSET, OUTPUT, written
 from mvakit.methods.nets.training import as_tensor, outputs
 from mvakit.predictors.graph import Graph
 
-_OPSET = 18
 _AGREEMENT = 1e-3  # of the largest output: rounding differs by far less, a wrong graph by more
 
 
-def as_graph(module: nn.Module, probes: Float32) -> Graph:
+def as_graph(module: Unpack, probes: Float32) -> Graph:
     """Export the module, and check that both give the same outputs for some events."""
     probes = np.resize(probes, (max(len(probes), 3), probes.shape[1]))
     expected = outputs(module.eval(), probes).numpy()
-    encoded = _without_notes(_export(module, probes[:3])).SerializeToString()
-    graph = Graph(np.frombuffer(encoded, np.uint8), probes.shape[1], expected.shape[1])
+    widths = probes.shape[1], expected.shape[1]
+    if isinstance(module.body, Towers):
+        model = written(module, module.body, *widths)
+    else:
+        model = _without_notes(_export(module, probes[:3]))
+    graph = Graph(np.frombuffer(model.SerializeToString(), np.uint8), *widths)
     difference = np.abs(graph.score(probes) - expected).max()
     if not difference <= _AGREEMENT * max(np.abs(expected).max(), 1.0):
         raise Error(
@@ -41,10 +46,10 @@ def _export(module: nn.Module, example: Float32) -> Any:
             program: Any = torch.onnx.export(
                 module,
                 (as_tensor(example),),
-                input_names=["events"],
-                output_names=["raw"],
+                input_names=[INPUT],
+                output_names=[OUTPUT],
                 dynamic_shapes=({0: torch.export.Dim("n_events")},),
-                opset_version=_OPSET,
+                opset_version=OPSET,
                 dynamo=True,
                 verbose=False,
             )

@@ -1,0 +1,87 @@
+"""Our own convolutional networks as ONNX. PyTorch's exporter would take seconds for each fold."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+
+from mvakit.methods.nets.convolution import Image, Residual, Towers, Unpack
+
+OPSET, _IR_VERSION = 18, 8
+INPUT, OUTPUT = "events", "raw"
+
+
+def written(network: Unpack, body: Towers, n_inputs: int, n_outputs: int) -> onnx.ModelProto:
+    writer = _Writer()
+    parts = [
+        writer.node("Flatten", writer.layer(tower, writer.image(image)))
+        for tower, image in zip(body.towers, network.images, strict=True)
+    ]
+    if len(network.scalars):
+        parts.append(writer.node("Gather", INPUT, network.scalars, axis=1))
+    writer.layer(body.head, writer.node("Concat", *parts, axis=1))
+    writer.nodes[-1].output[0] = OUTPUT
+    given, result = (
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n_events", width])]
+        for name, width in ((INPUT, n_inputs), (OUTPUT, n_outputs))
+    )
+    graph = helper.make_graph(writer.nodes, "network", given, result, writer.constants)
+    opsets = [helper.make_opsetid("", OPSET)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+
+
+class _Writer:
+    """Each method adds nodes, and returns the name of their result."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+        result = f"{operator}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [result], **attributes))
+        return result
+
+    def image(self, image: Image) -> str:
+        flat = self.node("Slice", INPUT, [image.columns.start], [image.columns.stop], [1])
+        if not image.channels_last:
+            return self.node("Reshape", flat, [-1, image.channels, *image.sides])
+        shaped = self.node("Reshape", flat, [-1, *image.sides, image.channels])
+        rank = len(image.sides)
+        return self.node("Transpose", shaped, perm=[0, rank + 1, *range(1, rank + 1)])
+
+    def layer(self, layer: nn.Module, x: str) -> str:
+        match layer:
+            case nn.Sequential():
+                for inner in layer:
+                    x = self.layer(inner, x)
+                return x
+            case Residual():
+                return self.node("Add", x, self.layer(layer.branch, x))
+            case nn.Conv1d() | nn.Conv2d() | nn.Conv3d():
+                return self.node("Conv", x, layer.weight, pads=2 * list(layer.padding))
+            case nn.BatchNorm1d() | nn.BatchNorm2d() | nn.BatchNorm3d():
+                state = layer.weight, layer.bias, layer.running_mean, layer.running_var
+                return self.node("BatchNormalization", x, *state, epsilon=layer.eps)
+            case nn.MaxPool1d() | nn.MaxPool2d() | nn.MaxPool3d():
+                return self._pool("MaxPool", x, layer.kernel_size)
+            case nn.AvgPool1d() | nn.AvgPool2d() | nn.AvgPool3d():
+                return self._pool("AveragePool", x, layer.kernel_size)
+            case nn.Linear():
+                return self.node("Gemm", x, layer.weight, layer.bias, transB=1)
+            case nn.ReLU():
+                return self.node("Relu", x)
+            case nn.Dropout():
+                return x
+        raise NotImplementedError(type(layer).__name__)
+
+    def _pool(self, operator: str, x: str, window: Any) -> str:
+        return self.node(operator, x, kernel_shape=window, strides=window, ceil_mode=1)
+
+    def _constant(self, value: Tensor | list[int]) -> str:
+        array = value.detach().numpy() if isinstance(value, Tensor) else np.array(value, np.int64)
+        self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
+        return self.constants[-1].name
