@@ -44,6 +44,7 @@ def no_training(monkeypatch):
         ({"sample": {"label_from": "id < 2"}}, r"'true' has 2 event\(s\), too few for 3"),
         ({"sample": {"label_from": "a"}}, r"too few|classes"),
         ({"sample": {"cross_section": 2}}, r"luminosity"),
+        ({"sample": {"weight": "1e200"}}, r"largest weight is 1e\+200"),
         ({"signal": "higgs"}, r"no selected event has the label 'higgs'"),
         ({"event_id": "a"}, r"integer"),
         ({"event_id": "3 * id"}, r"modulo 3 takes too few values"),

@@ -168,6 +168,8 @@ def _joined(
     )
     if not samples[0].keys.data:
         check_totals(events.y, events.weight, classes)
+        if not 1e-60 < (largest := np.abs(events.weight).max()) < 1e60:
+            raise Error(f"The largest weight is {largest:g}, too extreme for yields. Rescale them.")
     blinded = joined("blinded") if isinstance(settings.blind, str) else None
     return Loaded(events, blinded, list(files.values()))
 

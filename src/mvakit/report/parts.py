@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from matplotlib.figure import Figure
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Results = dict[str, Any]
 
@@ -12,7 +13,7 @@ Results = dict[str, Any]
 @dataclass(frozen=True)
 class Plot:
     name: str  # of its PDF file
-    figure: Figure
+    figure: "Figure"
     caption: str = ""
 
 
