@@ -95,6 +95,7 @@ def test_the_layout_is_stated(saved):
         ("x\n1,5\n2,5\n", "separator", {"separator": ";"}, {"x": [1.5, 2.5]}),
         ("k,x\na,1\n#b,2\n", "comment", {"comment": ""}, {"k": ["a", "#b"], "x": [1, 2]}),
         ("k,x\n#b,2\na,1\n", "comment", {"comment": "#"}, {"k": ["a"], "x": [1]}),
+        ("k,x\na,1\nTotal,1\n", "comment=Total", {"comment": "Total"}, {"k": ["a"], "x": [1]}),
         ("x\n1\n?\n2\n", "missing", {"missing": "?"}, {"x": [1, None, 2]}),
         ("µ\n1\n".encode("latin-1"), "encoding", {"encoding": "latin-1"}, {"µ": [1]}),
         ("µ\n1\n".encode("utf-16"), "encoding", {"encoding": "utf-16"}, {"µ": [1]}),

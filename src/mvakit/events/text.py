@@ -1,5 +1,6 @@
 """Reading delimited text."""
 
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ from mvakit.expressions import Table
 
 _SAMPLE_LINES = 2000
 _LEAST_LINES = 5
+_TOTAL = re.compile(r'\s*("?(?:grand total|totals?|sum|average)):?"?[,;|\s]', re.IGNORECASE)
 
 
 class TextSource(Source):
@@ -93,6 +95,11 @@ class TextSource(Source):
                     "Say which in `layout`: --layout 'comment=#', or --layout comment= for none."
                 )
             return False
+        if self._given.comment is None and (total := _TOTAL.match(row)):
+            raise Error(
+                f"{self.name}: line {line} may be a row of totals. Remove it, or say in `layout` "
+                f"to skip it (--layout 'comment={total[1]}') or to keep it (--layout comment=)."
+            )
         repeated = form.header and row == form.header.text and len(self.schema) > 1
         return not repeated and not is_blank(row, form.separator)
 
