@@ -131,7 +131,8 @@ def row_weighted():
     def with_holes(x, y):
         return np.where(rng.random(x.shape, np.float32) < 0.1, np.float32("nan"), x), y
 
-    training = *with_holes(*events(1_000_000)), rng.lognormal(size=1_000_000)
+    x, y = with_holes(*events(1_000_000))
+    training = x, y, rng.lognormal(size=len(y))
     title = "The same with log-normal weights and 10% of values missing"
     compare(title, boosters(), training, with_holes(*fresh()))
 
