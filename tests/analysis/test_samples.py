@@ -91,10 +91,10 @@ def test_friends_are_paired_with_the_files_in_order(tmp_path):
         part[["a"]].to_parquet(tmp_path / f"friend{number}.parquet", index=False)
     sample = {
         "files": str(tmp_path / "events*"),
-        "friends": [str(tmp_path / "friend*")],
+        "friends": [f"extra={tmp_path}/friend*"],
         "label_from": "label",
     }
-    results = train([sample], features=["a", "b", "c"])
+    results = train([sample], features=["extra.a", "b", "c"])
     np.testing.assert_array_equal(results.scores.fisher, analyse(table, folds=2).scores.fisher)
 
 

@@ -10,6 +10,7 @@ from mvakit.analysis.outcome import Findings
 from mvakit.analysis.settings import Analysis, Sample
 from mvakit.errors import Error, located
 from mvakit.events import Damaged, Source, expand, open_events
+from mvakit.events.friends import friend_keys
 from mvakit.expressions import is_table
 
 
@@ -33,22 +34,22 @@ class OpenSample:
     def written(self, base: Path, folder: Path) -> dict[str, Any]:
         """Its entry in an analysis file that lies in another folder."""
 
-        def moved(item: Any) -> Any:
-            if isinstance(item, dict) and "file" in item:
-                return item | {"file": moved(item["file"])}
-            if not isinstance(item, str | Path):
-                return item if isinstance(item, dict) and not _holds_arrays(item) else "(a table)"
+        def moved(item: Any) -> str:
+            if is_table(item):
+                return "(a table)"
             if "://" in str(item) or os.path.isabs(item) or str(item).startswith("~"):
                 return str(item)
             return os.path.relpath(base.resolve() / item, folder.resolve())
 
-        paths = {key: [*map(moved, getattr(self.keys, key))] for key in ("files", "friends")}
-        others = self.keys.model_dump(exclude={"name", *paths}, exclude_defaults=True)
-        return {"name": self.name, **{key: v for key, v in paths.items() if v}, **others}
-
-
-def _holds_arrays(keys: dict[str, Any]) -> bool:
-    return not all(isinstance(value, str | Path) for value in keys.values())
+        entry: dict[str, Any] = {
+            "name": self.name,
+            "files": [moved(item) for item in self.keys.files],
+        }
+        if friends := [friend_keys(friend) for friend in self.keys.friends]:
+            entry["friends"] = [
+                f | {"file": moved(f["file"])} if "file" in f else f for f in friends
+            ]
+        return entry | self.keys.model_dump(exclude=set(entry), exclude_defaults=True)
 
 
 def open_samples(settings: Analysis, base: Path, findings: Findings) -> list[OpenSample]:
@@ -107,9 +108,9 @@ def _files(keys: Sample, base: Path, settings: Analysis, findings: Findings) -> 
 
 def _paired(friend: Any, base: Path, count: int) -> list[Any]:
     """The friend of each of a sample's files."""
-    keys = friend if isinstance(friend, dict) else {"file": friend}
-    if not keys.get("file") and isinstance(friend, dict):
-        return [friend] * count
+    keys = friend_keys(friend)
+    if "file" not in keys:
+        return [keys] * count
     found = _expanded(keys["file"], base)
     if len(found) != count:
         raise Error(f"It has {count} file(s), but the friend {keys['file']!r} has {len(found)}.")
