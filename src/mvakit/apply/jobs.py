@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from mvakit.apply.lanes import map_in_order
 from mvakit.apply.output import Output
 from mvakit.apply.request import Input
 from mvakit.apply.scorer import Scorer
@@ -34,13 +35,20 @@ def score(
     scorer: Scorer, item: Input, output: Output, advance: Callable[[int], None] | None
 ) -> Tally:
     source, tally = item.open(), Tally()
+
+    def write(scored: tuple[dict[str, Any], Tally]) -> None:
+        nonlocal tally
+        columns, found = scored
+        writer.write(columns)
+        tally += found
+        if advance:
+            advance(found.events)
+
     with output.building() as path:
         with open_writer(path) as writer:
-            for columns, found in scorer.stream(source):
-                writer.write(columns)
-                tally += found
-                if advance:
-                    advance(found.events)
+            map_in_order(scorer.score, source.chunks(scorer.columns_from(source)), write)
+            if not tally.events:
+                writer.write(scorer.no_events(source))
         output.publish(path, tally)
     return tally
 

@@ -1,7 +1,7 @@
 """From the chunks of one event file to the columns of its output."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,20 +63,12 @@ class Scorer:
             ) from None
         return list(dict.fromkeys([*self._read_for(self._used()), *ids]))
 
-    def stream(self, source: Source) -> Iterator[tuple[dict[str, Any], Tally]]:
-        """The output's columns, a chunk at a time. There is always a chunk, to name them."""
-        empty = True
-        for table in source.chunks(self.columns_from(source)):
-            empty = False
-            yield self._score(table)
-        if empty:
-            yield self.no_events(source), Tally()
-
     def no_events(self, source: Source) -> dict[str, Any]:
         kept = {name: _empty(source.schema.get(name)) for name in self.keep}
         return kept | {name: np.empty(0) for name in self.score_names}
 
-    def _score(self, table: Table) -> tuple[dict[str, Any], Tally]:
+    def score(self, table: Table) -> tuple[dict[str, Any], Tally]:
+        """The output's columns for these events."""
         model = self.model
         table = define(table, {name: parse(text) for name, text in self.defined.items()})
         x = model.inputs.evaluate(table)
