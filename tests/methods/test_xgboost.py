@@ -169,7 +169,7 @@ def test_a_worker_that_fails_ends_the_training_and_frees_the_cluster(fault, clus
         (tmp_path / ("surveyed" if k else "other")).touch()
         return x[k::2], y[k::2]
 
-    with pytest.raises(Error, match="disk is gone|died|XGBoost stopped"):
+    with pytest.raises(Error, match=r"disk is gone|died|XGBoost stopped"):
         make("two", scheduler=cluster).fit_files([0, 1], read)
     cluster.wait_for_workers(2, timeout=120)
     assert make("two", scheduler=cluster).fit(x, y, w).score(x, y) > 0.75

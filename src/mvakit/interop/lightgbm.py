@@ -94,7 +94,7 @@ def _tree(block: dict[str, str], output: int, scale: float) -> Tree:
     )
     tests = _categories(block, np.flatnonzero(categorical), threshold)
     zero_apart = ~categorical & (missing == _ZERO_MISSING) & (default_left != (threshold >= 0))
-    for node in np.flatnonzero(zero_apart):
+    for node in np.flatnonzero(zero_apart).tolist():
         tests[node] = _ranges_around_zero(at_most(cut[node]))
     counts = np.r_[_numbers(block, "internal_count", float), _numbers(block, "leaf_count", float)]
     at_leaves = np.full(len(value), -1)

@@ -98,7 +98,7 @@ def _histogram_boosted(fitted: Any) -> _Reading:
     if fitted.is_categorical_ is not None:  # its trees see the categorical columns first
         columns = np.argsort(~fitted.is_categorical_, kind="stable")
         encoder = fitted._preprocessor.named_transformers_["encoder"]
-        for column, values in zip(columns, encoder.categories_, strict=False):
+        for column, values in zip(columns.tolist(), encoder.categories_, strict=False):
             values = values[values == values]  # without NaN
             if values.dtype.kind not in "biuf":
                 texts[column], values = values.tolist(), np.arange(len(values))

@@ -55,7 +55,7 @@ class Stream:
         self._absorb(x, y, w)
 
     def forest(self, classes: tuple[str, ...]) -> Forest:
-        """The tree as it stands, giving the probabilities of the classes, or of the second of two."""
+        """The tree as it stands. It gives each class's probability, or the second's of two."""
         if not (seen := np.flatnonzero(self.classes_seen)).size:
             raise Error("No event with a weight has come yet, so there is nothing to predict from.")
         totals = self.class_totals[seen] * self.unit

@@ -186,7 +186,7 @@ class _XGBoost(Estimator):
 
 
 def _restored(margins: Forest, plan: Plan) -> Forest:
-    """With the start and unit of the targets, and with infinity on the side of the largest values."""
+    """With the start and unit of the targets, and infinity on the side of its stand-in."""
     trees = []
     for tree in trees_of(margins):
         cut = np.asarray(tree.threshold)

@@ -79,7 +79,6 @@ class _Workers(Team):
     def _run(self, calls: Sequence["_Call"]) -> list[Any]:
         """Call number k runs on worker number k, where nothing can replace it."""
         import dask
-        from distributed import wait
 
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
             futures = {
@@ -94,11 +93,12 @@ class _Workers(Team):
                     raise Error(
                         f"The worker {lost.pop()} died, so the training is lost. Run it again."
                     )
-                results = [future.result() for future in futures.values() if future.done()]
-                if len(results) == len(futures):
+                waiting = [future for future in futures.values() if not future.done()]
+                results = [future.result() for future in futures.values() if future not in waiting]
+                if not waiting:
                     return results
                 with suppress(TimeoutError):
-                    wait(list(futures.values()), timeout=1)
+                    waiting[0].exception(timeout=1)
         finally:
             for future in futures.values():
                 future.release()

@@ -71,8 +71,8 @@ def check_device(_: object, device: str) -> None:
         used = json.loads(trial.save_config())["learner"]["generic_param"]["device"]
     if not used.startswith(device):
         raise Error(
-            f"device is {device!r}, but XGBoost finds no such GPU. It needs NVIDIA's driver and the "
-            "package xgboost, not xgboost-cpu. Or set device: cpu."
+            f"device is {device!r}, but XGBoost finds no such GPU. It needs NVIDIA's driver and "
+            "the package xgboost, not xgboost-cpu. Or set device: cpu."
         )
 
 
