@@ -45,7 +45,8 @@ def test_every_cut_on_the_score_is_a_box():
     table = gaussians(3000)
     x = table[["a", "b", "c"]].to_numpy(np.float32)
     scores = mvakit.RectangularCuts().fit(x, table.label).predict_proba(x)[:, 1]
-    assert len(thresholds := np.unique(scores)) > 40
+    thresholds = np.unique(scores)
+    assert len(thresholds) > 40
     for threshold in thresholds:
         kept = scores >= threshold
         inside = ((x >= x[kept].min(axis=0)) & (x <= x[kept].max(axis=0))).all(axis=1)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn import cluster, ensemble, mixture
+from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 
 import mvakit
@@ -73,3 +74,10 @@ def test_a_clump_that_cancels_gets_no_cluster(kind):
 def test_more_clusters_than_different_events_are_refused(kind):
     with pytest.raises(mvakit.Error, match=r"3 clusters .* only 2"):
         kind(3).fit([[0.0], [1.0]] * 20)
+
+
+def test_no_component_collapses_on_a_rounded_value():
+    x, species = load_iris(return_X_y=True)
+    x[:50, 3] = np.where(np.arange(50) < 35, 0.2, x[:50, 3])
+    fit = mvakit.GaussianMixture(3, n_init=30).fit(x / x.std(axis=0))
+    assert adjusted_rand_score(species, fit.labels_) > 0.85

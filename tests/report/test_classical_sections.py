@@ -22,14 +22,14 @@ def items(module, results):
 
 def test_the_printed_cuts_keep_the_signal_that_they_aim_at(results):
     signal = Table.of(gaussians(20_000, seed=1).query("label == 1"))
-    lines = items(classical, results)["Cuts of cuts"][-1].text.splitlines()
-    kept = [parse(line).passes(signal).mean() for line in lines[1::3]]
+    lines = items(classical, results)["Rectangular cuts"][-1].text.splitlines()
+    kept = [parse(line).passes(signal).mean() for line in lines[1::2]]
     np.testing.assert_allclose(kept, [0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95], atol=0.05)
 
 
 def test_numbers_about_transformed_features_say_so(results):
     found = items(classical, results)
-    assert "cannot be pasted" in found["Cuts of scaled"][1]
+    assert "cannot be pasted" in found["Rectangular cuts of scaled"][1]
     logistic, fisher = found["Coefficients"]
     assert "after standardise" in logistic.caption
     assert "after" not in fisher.caption

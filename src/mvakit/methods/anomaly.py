@@ -86,7 +86,8 @@ def _expected_depth(n: int) -> float:
 
 def _isolating_tree(x: Float32, per_level: float, rng: np.random.Generator) -> Tree:
     deepest = (len(x) - 1).bit_length()
-    parts, nodes, cover = [(x, 0)], [], []
+    nodes: list[tuple[int, float, int, int, float]] = []
+    parts, cover = [(x, 0)], []
     for events, depth in parts:  # grows as children are added
         cover.append(len(events))
         if depth < deepest and len(events) > 1:

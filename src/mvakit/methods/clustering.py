@@ -143,8 +143,8 @@ class GaussianMixture(_Clusterer):
         x, count, size = data.x - origin, self.n_components, np.abs(data.w)
         starts = _starts(x, data.w, count, self.n_init, self._rng())
         labels = (_nearest(x, _lloyd(x, data.w, start, 30, 1e-4)[0])[0] for start in starts)
-        z = x @ basis
-        runs = (self._maximised(z, data.w, np.eye(count)[label]) for label in labels)
+        z, blur = x @ basis, basis.T * _rounding_variances(data.x) @ basis
+        runs = (self._maximised(z, data.w, blur, np.eye(count)[label]) for label in labels)
         mixture, history = min(runs, key=lambda run: run[1][-1])
         unwhitened = basis.T @ moments.covariance(x, size, moments.mean(x, size))
         means = origin + mixture.means @ unwhitened
@@ -157,10 +157,12 @@ class GaussianMixture(_Clusterer):
             Link("argmax", count),
         )
 
-    def _maximised(self, z: Float64, w: Float64, members: Float64) -> tuple[_Mixture, list[float]]:
+    def _maximised(
+        self, z: Float64, w: Float64, blur: Float64, members: Float64
+    ) -> tuple[_Mixture, list[float]]:
         history: list[float] = []
         for _ in range(self.max_iter):
-            parts = [_component(z, w * share, w) for share in members.T]
+            parts = [_component(z, w * share, w, blur) for share in members.T]
             totals, means, roots = map(np.array, zip(*parts, strict=True))
             mixture = _Mixture(totals / totals.sum(), means, roots)
             squares = [np.square((z - mean) @ root).sum(axis=1) for _, mean, root in parts]
@@ -173,11 +175,19 @@ class GaussianMixture(_Clusterer):
         return mixture, history
 
 
-def _component(z: Float64, w: Float64, all_weights: Float64) -> tuple[float, Float64, Float64]:
+def _rounding_variances(x: Array) -> Float64:
+    """No component may be narrower, or it would gain without limit from one repeated value."""
+    steps = (np.diff(np.unique(column).astype(float)) for column in x.T)
+    return np.array([step.min() ** 2 / 12 if len(step) else 0.0 for step in steps])
+
+
+def _component(
+    z: Float64, w: Float64, all_weights: Float64, blur: Float64
+) -> tuple[float, Float64, Float64]:
     if not w.sum() > _CANCELLED * np.abs(w).sum():  # empty, or cancelled: let it fade
         w = 1e-12 * all_weights
     mean = w @ z / w.sum()
-    values, vectors = np.linalg.eigh(moments.covariance(z, w, mean))
+    values, vectors = np.linalg.eigh(moments.covariance(z, w, mean) + blur)
     return w.sum(), mean, vectors / np.sqrt(np.abs(values) + _LEAST_VARIANCE)
 
 

@@ -121,7 +121,7 @@ def _roundest(low: float, high: float) -> float:
 
 def _binned(data: TrainingSet, edges: list[Float64]) -> Binned:
     codes = np.empty(data.x.shape, np.uint8)
-    gaps = ~np.isfinite(data.x).all(axis=0)
+    gaps = np.asarray(~np.isfinite(data.x).all(axis=0))
     last = np.array([len(bounds) - 2 for bounds in edges]) + gaps
     for j, column in enumerate(data.x.T):
         codes[:, j] = np.where(
@@ -162,7 +162,7 @@ def _boxes(boxes: list[Int64], events: Binned, edges: list[Float64]) -> Boxes:
     for k, box in enumerate(boxes):
         for j in np.flatnonzero((box != events.everything).any(axis=0)):
             lower[k, j], upper[k, j] = edges[j][box[0, j]], edges[j][box[1, j] + 1]
-    return Boxes(lower, upper, np.arange(1, len(boxes) + 1))
+    return Boxes(lower, upper, np.arange(len(boxes)) + 1.0)
 
 
 def _scored(nested: Boxes, data: TrainingSet) -> Boxes:

@@ -60,7 +60,7 @@ class HistogramRatio(Classifier):
         events, width = effective_size(data.w), data.x.shape[1]
         bins = max(round(2 * events ** (1 / (width + 2))), 2) if self.bins == "auto" else self.bins
         columns = [moments.distinct(column, data.w) for column in data.x.T]
-        gaps = np.isnan(data.x).any(axis=0).tolist()
+        gaps = [bool(np.isnan(column).any()) for column in data.x.T]
         while True:
             edges = tuple(np.mean(moments.bin_gaps(v, sizes, bins), 0) for v, _, sizes in columns)
             sizes = tuple(len(bounds) + 1 + gap for bounds, gap in zip(edges, gaps, strict=True))

@@ -68,7 +68,7 @@ class ProjectedLikelihood(MarginClassifier):
 
     def _details(self, held_out: TrainingSet) -> dict[str, Any]:
         sizes = [_spread(t, x, held_out.w) for t, x in zip(self._terms, held_out.x.T, strict=True)]
-        details: dict[str, Any] = {"importance": {"measure": "σ of its term", "values": sizes}}
+        details: dict[str, Any] = {"importance": {"measure": "spread of its term", "values": sizes}}
         if held_out.n_classes == 2:
             shown = np.argsort(np.negative(sizes), kind="stable")[:_SHOWN].tolist()
             names = column_names(held_out)

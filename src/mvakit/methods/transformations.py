@@ -11,6 +11,7 @@ from mvakit.arrays import Array, Float64
 from mvakit.errors import Error, check_choice
 from mvakit.methods import moments
 from mvakit.methods.data import TrainingSet, finite_means
+from mvakit.model.inputs import Inputs
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.transforms import Fill, Interpolate, Project, Scale
 from mvakit.threads import parallel
@@ -38,7 +39,7 @@ def fit_transformations(
                     "ones. Leave those out of this method's features."
                 )
             # One missing value would spoil every output.
-            steps.append(Fill(finite_means(data.x, data.w), np.empty(0, np.int32)))
+            steps.append(Fill(finite_means(data.x, data.w).astype("f4"), np.empty(0, np.int32)))
             data = replace(data, x=steps[-1].score(data.x))
         counted = data.normalised()
         steps.append(_pca(counted, most) if name == "pca" else _FITS[name](counted))
@@ -48,11 +49,8 @@ def fit_transformations(
 
 def column_names(data: TrainingSet) -> list[str]:
     """One name for each column, where an image or waveform fills several."""
-    return [
-        name + "".join(f"[{i}]" for i in index)
-        for name in data.features
-        for index in np.ndindex(data.shapes.get(name, ()))
-    ] or [f"x{j}" for j in range(data.x.shape[1])]
+    names = Inputs(data.features, shapes=data.shapes).column_names
+    return list(names) or [f"x{j}" for j in range(data.x.shape[1])]
 
 
 def _parsed(name: str) -> tuple[str, int | None]:
@@ -76,7 +74,8 @@ def _applied(name: str, step: Predictor, data: TrainingSet) -> TrainingSet:
 def _fill(data: TrainingSet) -> Fill:
     values = finite_means(data.x, data.w)
     values[list(data.categorical)] = np.nan  # a mean of categories is none of them
-    return Fill(values, np.flatnonzero(~np.isfinite(data.x).all(axis=0)))
+    flagged = np.flatnonzero(~np.isfinite(data.x).all(axis=0))
+    return Fill(values.astype(np.float32), flagged.astype(np.int32))
 
 
 def _scale(data: TrainingSet, fit: Callable[[Array, Float64], tuple[float, float]]) -> Scale:

@@ -55,7 +55,7 @@ class Neighbours(Predictor, kind="neighbours"):
         sums = np.where(signed[:, :1] > _CANCELLED * unsigned[:, :1], signed, unsigned)
         with np.errstate(invalid="ignore"):
             means = np.clip(sums[:, 1:] / sums[:, :1], least, most)
-            return means / sum(means.T)[:, None] if self.n_outputs > 1 else means
+            return means / means.cumsum(axis=1)[:, -1:] if self.n_outputs > 1 else means
 
     @cached_property
     def _tree(self) -> "_Tree":

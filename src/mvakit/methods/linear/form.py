@@ -15,6 +15,9 @@ from mvakit.predictors.linear import Linear
 class LinearForm(Estimator):
     """Sets `coef_` and `intercept_`, shaped as in scikit-learn, and reports them."""
 
+    coef_: Float64
+    intercept_: Any
+
     def _learn(self, data: TrainingSet) -> None:
         self._findings: dict[str, Any] = {}
         super()._learn(data)

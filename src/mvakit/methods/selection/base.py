@@ -1,7 +1,8 @@
 """What all selectors share."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from mvakit.arrays import Array, Bool, Float32, Float64, Int64
 from mvakit.methods.base import Learner, class_indices
 from mvakit.methods.data import TrainingSet, finite_means
+from mvakit.methods.transformations import column_names
 from mvakit.stats.information import discretise
 from mvakit.threads import parallel
 
@@ -55,6 +57,17 @@ class Selector(SelectorMixin, Learner):
 
 def highest(scores: Float64, count: int) -> Int64:
     return np.argsort(-scores, kind="stable")[:count]
+
+
+def with_columns(data: TrainingSet, columns: Sequence[int]) -> TrainingSet:
+    names = column_names(data)
+    return replace(
+        data,
+        x=data.x.take(columns, axis=1),
+        features=tuple(names[j] for j in columns),
+        shapes={},
+        categorical=tuple(k for k, j in enumerate(columns) if j in data.categorical),
+    )
 
 
 def filled(data: TrainingSet) -> Float32:

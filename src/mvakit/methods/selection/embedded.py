@@ -81,7 +81,8 @@ def _entry_penalties(data: TrainingSet, count: int) -> Float64:
         np.eye(data.n_classes)[data.y, data.n_classes == 2 :] if data.classes else data.y[:, None]
     )
     weighted = (targets - moments.mean(targets, data.w)).T * data.w / data.w.sum()
-    slopes = -2 * sum(weighted[:, rows] @ data.x[rows] for rows in moments.blocks(*data.x.shape))
+    parts = [weighted[:, rows] @ data.x[rows] for rows in moments.blocks(*data.x.shape)]
+    slopes = -2 * np.sum(parts, axis=0)
     entries, betas = np.zeros(width), np.zeros_like(slopes)
     for alpha in _PATH * np.abs(slopes).max():
         for beta, slope in zip(betas, slopes, strict=True):

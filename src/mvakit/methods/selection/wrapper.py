@@ -1,7 +1,6 @@
 """Selection by the cross-validated result of a method itself."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -14,7 +13,7 @@ from mvakit.errors import Error, check_choice, located
 from mvakit.methods.base import Estimator
 from mvakit.methods.data import TrainingSet, check_totals
 from mvakit.methods.foreign import Foreign
-from mvakit.methods.selection.base import COUNT, Selector
+from mvakit.methods.selection.base import COUNT, Selector, with_columns
 from mvakit.methods.table import METHODS
 from mvakit.methods.transformations import fit_transformations
 from mvakit.stats import roc_auc
@@ -64,7 +63,7 @@ class WrapperSelector(Selector):
         folds = self._folds(data)
 
         def judge(columns: list[int]) -> float:
-            part = _with_columns(data, sorted(columns))
+            part = with_columns(data, sorted(columns))
             if transform:  # it looks at no label, so one fit can serve all folds
                 part = fit_transformations(transform, part)[1]
             return float(np.mean([_held_out(estimator, part, folds == k) for k in range(self.cv)]))
@@ -110,12 +109,6 @@ class WrapperSelector(Selector):
             for k in range(self.cv):
                 check_totals(data.y[folds == k], data.w[folds == k], data.classes)
         return folds
-
-
-def _with_columns(data: TrainingSet, columns: list[int]) -> TrainingSet:
-    categorical = tuple(k for k, j in enumerate(columns) if j in data.categorical)
-    x, names = data.x.take(columns, axis=1), tuple(f"x{j}" for j in columns)
-    return replace(data, x=x, features=names, shapes={}, categorical=categorical)
 
 
 def _held_out(estimator: Any, data: TrainingSet, held: Any) -> float:

@@ -21,7 +21,7 @@ def sections(results: Results) -> Iterator[Section]:
         return [(name, method) for name, method in methods.items() if key in method["details"]]
 
     for name, method in having("boxes"):
-        yield Section(f"Cuts of {name}", list(_boxes(method)))
+        yield Section("Rectangular cuts" + f" of {name}" * (name != "cuts"), list(_boxes(method)))
     if tables := [_coefficients(name, method) for name, method in having("coefficients")]:
         yield Section("Coefficients", tables)
     items: list[Plot | str] = [_log_ratios(name, method) for name, method in having("log_ratios")]
@@ -47,7 +47,7 @@ def _boxes(method: dict[str, Any]) -> Iterator[str | Table | Code]:
         )
     else:
         yield "Each line can be pasted as a selection into an analysis file or ROOT."
-    yield Code("\n\n".join(f"# {percent(b['aim'])} of the signal\n{b['selection']}" for b in boxes))
+    yield Code("\n".join(f"# {percent(b['aim'])} of the signal\n{b['selection']}" for b in boxes))
 
 
 def _coefficients(name: str, method: dict[str, Any]) -> Table:
@@ -68,9 +68,9 @@ def _coefficients(name: str, method: dict[str, Any]) -> Table:
     rows.append(["(intercept)", *map(number, last[:_MOST_OUTPUTS])])
     what = "log-odds" if found["outputs"] else "prediction"
     cut = len(order) < values.shape[1] or len(values) > _MOST_OUTPUTS
-    caption = f"{name}: the terms of the first fold model's {what}, largest effect first."
+    caption = f"The terms of the first fold model's {what}, largest effect first."
     caption += _after(method) + " The rest are in results.json." * cut
-    return Table(["Feature", *header[:_MOST_OUTPUTS]], rows, caption)
+    return Table([name, *header[:_MOST_OUTPUTS]], rows, caption)
 
 
 def _log_ratios(name: str, method: dict[str, Any]) -> Plot:

@@ -18,7 +18,7 @@ def sections(results: Results) -> Iterator[Section]:
     for name, method in results["methods"].items():
         if selection := method.get("selection"):
             ranking = _ranking(selection["folds"])
-            items = [_stability(selection), _places(name, selection["folds"], ranking)]
+            plots = [_places(name, selection["folds"], ranking), _curve(name, selection)]
             size = max(map(len, selection["folds"]))
             advice = (
                 "The features chosen earliest and most often are below. All events had a say in "
@@ -26,7 +26,7 @@ def sections(results: Results) -> Iterator[Section]:
             )
             listed = Code("\n".join(ranking[:size]))
             yield Section(
-                f"Features chosen for {name}", [*items, _curve(name, selection), advice, listed]
+                f"Features chosen for {name}", [_stability(selection), *plots, advice, listed]
             )
 
 
