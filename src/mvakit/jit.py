@@ -17,12 +17,16 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numba.extending
 from numba.core.caching import FunctionCache
 from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime import rtsys
 
 _SOURCES = Path(__file__).parent.parent
 _IMPORT = re.compile(rb"^from (mvakit[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+# Untyped, since Numba's annotations count the typing context among a call's arguments.
+intrinsic: Any = numba.extending.intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Any:

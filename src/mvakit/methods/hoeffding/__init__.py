@@ -12,7 +12,7 @@ from mvakit.errors import Error, listing
 from mvakit.methods.base import Classifier, _as_our_errors, class_indices
 from mvakit.methods.chunks import checked_chunk, index_among
 from mvakit.methods.data import TrainingSet
-from mvakit.methods.hoeffding.growth import Rules
+from mvakit.methods.hoeffding.splitting import Rules
 from mvakit.methods.hoeffding.stream import Stream
 from mvakit.model.inputs import Inputs
 from mvakit.model.summary import typical_inputs
@@ -31,7 +31,7 @@ class HoeffdingTreeClassifier(Classifier):
     `grace_period` events, and each side needs `min_samples_leaf` effective events. The first
     10,000 events fix `max_bins` quantiles of each feature as the possible cuts. When the leaves'
     histograms fill `max_megabytes` the tree stops growing, and only its leaves' purities go on
-    improving.
+    improving. A node's purity is mixed with `smoothing` events' worth of its parent's.
 
     The classes must be mixed throughout a stream; how it is cut into chunks changes nothing.
     `fit` shuffles its events by `random_state`.
@@ -51,6 +51,7 @@ class HoeffdingTreeClassifier(Classifier):
         "tie_threshold": [Interval(Real, 0, np.inf, closed="left")],
         "grace_period": [_COUNT],
         "min_samples_leaf": [_COUNT],
+        "smoothing": [Interval(Real, 0, np.inf, closed="left")],
         "max_depth": [Interval(Integral, 1, limits.TREE_DEPTH.most, closed="both"), None],
         "max_bins": [Interval(Integral, 2, 255, closed="both")],
         "max_megabytes": [Interval(Real, 0, np.inf, closed="neither")],
@@ -70,6 +71,7 @@ class HoeffdingTreeClassifier(Classifier):
         tie_threshold: float = 0.15,
         grace_period: int = 200,
         min_samples_leaf: int = 10,
+        smoothing: float = 50.0,
         max_depth: int | None = None,
         max_bins: int = 32,
         max_megabytes: float = 100.0,
@@ -81,6 +83,7 @@ class HoeffdingTreeClassifier(Classifier):
         self.tie_threshold = tie_threshold
         self.grace_period = grace_period
         self.min_samples_leaf = min_samples_leaf
+        self.smoothing = smoothing
         self.max_depth = max_depth
         self.max_bins = max_bins
         self.max_megabytes = max_megabytes
@@ -108,13 +111,13 @@ class HoeffdingTreeClassifier(Classifier):
             self._widen_ranges(chunk)
             with self._threads():
                 self._stream.feed(chunk.x, labels, chunk.w)
-        vars(self).pop("_predictor", None)
+        self.__dict__.pop("_predictor", None)
         return self
 
     @cached_property
     def _predictor(self) -> Predictor:  # type: ignore[override]
         """Built when it is needed, not after each chunk."""
-        return self._stream.forest(self._labels)
+        return self._stream.forest(self._labels, self.smoothing)
 
     def _declare(self, labels: Any, first: bool) -> None:
         if not labels.size:
@@ -141,7 +144,7 @@ class HoeffdingTreeClassifier(Classifier):
         order = self._rng().permutation(len(data))
         for rows in np.array_split(order, min(data.x.size // _SHUFFLED_VALUES + 1, len(data))):
             self._stream.feed(data.x.take(rows, axis=0), data.y[rows], data.w[rows])
-        return self._stream.forest(data.classes)
+        return self._stream.forest(data.classes, self.smoothing)
 
     def _new_stream(self, n_features: int) -> Stream:
         n_classes, entropy = len(self._labels), self.criterion == "entropy"

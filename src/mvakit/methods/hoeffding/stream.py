@@ -8,21 +8,22 @@ from mvakit.arrays import Array, Float32, Float64, Int32
 from mvakit.errors import Error
 from mvakit.methods.data import check_totals
 from mvakit.methods.hoeffding import growth
-from mvakit.methods.hoeffding.growth import Rules, Sapling
+from mvakit.methods.hoeffding.growth import QUEUE, WINDOW, Sapling
+from mvakit.methods.hoeffding.splitting import Rules
 from mvakit.predictors.forest import Forest
 from mvakit.predictors.trees.assemble import Tree, assemble
 from mvakit.threads import over_rows
 
 WARM_UP = 10_000  # events that wait until they have fixed the bins
-_VALUES_A_BLOCK = 1 << 21
+_VALUES_A_BLOCK = 1 << 20
 
 
 class Stream:
     def __init__(
         self, n_features: int, n_classes: int, n_bins: int, megabytes: float, rules: Rules
     ) -> None:
-        leaf = n_features, n_bins + 1, n_classes + 1
-        leaf_bytes = 8 * (int(np.prod(leaf)) + 2 * (n_classes + 9))
+        leaf = n_classes + 1, n_bins + 1, n_features
+        leaf_bytes = 8 * (int(np.prod(leaf)) + 2 * (n_classes + 9)) + QUEUE * (n_features + 9)
         self.most_leaves = int(min(1e6 * megabytes / leaf_bytes, 2**30))
         if self.most_leaves < 2:
             raise Error(
@@ -36,8 +37,11 @@ class Stream:
         self.n_waiting = 0
         self.edges: Float32 | None = None
         nodes, totals = np.zeros((2, 8), np.int64), np.zeros((2, n_classes + 1))
-        size = np.ones(1, np.int64)
-        self.tree = Sapling(size, nodes, totals, np.zeros(n_features), np.zeros((1, *leaf)))
+        nodes[0, growth.NEXT_LOOK] = rules.grace_period
+        room = 1, QUEUE
+        queue = np.zeros((*room, n_features), "u1"), np.zeros(room, "u1"), np.zeros(room)
+        size, gains = np.ones(1, np.int64), np.zeros(n_features)
+        self.tree = Sapling(size, gains, nodes, totals, np.zeros((1, *leaf)), *queue)
 
     def feed(self, x: Float32, y: Int32, w: Float64) -> None:
         """At least one event, and none of weight zero."""
@@ -54,16 +58,17 @@ class Stream:
                 self._start()
         self._absorb(x, y, w)
 
-    def forest(self, classes: tuple[str, ...]) -> Forest:
+    def forest(self, classes: tuple[str, ...], smoothing: float) -> Forest:
         """The tree as it stands. It gives each class's probability, or the second's of two."""
         if not (seen := np.flatnonzero(self.classes_seen)).size:
             raise Error("No event with a weight has come yet, so there is nothing to predict from.")
         totals = self.class_totals[seen] * self.unit
         check_totals(np.arange(len(seen)), totals, tuple(classes[k] for k in seen))
         tree, edges = self._so_far()
-        nodes, totals = tree.nodes[: tree.size[0]], tree.totals[: tree.size[0], :-1]
+        nodes, totals = tree.nodes[: tree.size[0]], tree.totals[: tree.size[0]].copy()
         feature, left = nodes[:, growth.FEATURE], nodes[:, growth.LEFT]
-        purity = _purities(totals, left)
+        totals[0, :-1] = self.class_totals
+        purity = _purities(totals, left, smoothing)
         member = Tree(
             feature=np.where(left > 0, feature, -1),
             threshold=edges[feature, nodes[:, growth.CUT]],
@@ -71,7 +76,7 @@ class Stream:
             right=left + 1,
             value=purity[:, 1:] if len(classes) == 2 else purity,
             missing_left=nodes[:, growth.MISSING_LEFT],
-            cover=_cover(totals.sum(axis=1), left),
+            cover=totals[:, :-1].sum(axis=1),
         )
         return assemble([member], len(edges), np.zeros(np.shape(member.value)[1]))
 
@@ -96,23 +101,29 @@ class Stream:
     def _absorb(self, x: Float32, y: Int32, w: Float64) -> None:
         step, done = max(_VALUES_A_BLOCK // x.shape[1], 1), 0
         for start in range(0, len(x), step):
-            bins = self._binned(x[start : start + step])
+            bins, leaves = self._routed(x[start : start + step])
             while done < start + len(bins):
-                events = bins[done - start :], y[done:], w[done:]
+                events = bins[done - start :], leaves[done - start :], y[done:], w[done:]
                 done += growth.absorb(self.tree, *events, self.rules, self.most_leaves)
                 self._make_room()
 
-    def _binned(self, x: Float32) -> Array:
-        bins, tables = np.empty(x.shape, np.uint8), (self.edges, self.n_bins)
-        over_rows(lambda rows: growth.to_bins(x[rows], *tables, bins[rows]), len(x))
-        return bins
+    def _routed(self, x: Float32) -> tuple[Array, Array]:
+        bins, leaves = np.empty(x.shape, np.uint8), np.empty(len(x), np.uint32)
+
+        def prepare(rows: slice) -> None:
+            growth.to_bins(x[rows], self.edges, self.n_bins, bins[rows])
+            growth.route(self.tree.nodes, bins[rows], self.n_bins, leaves[rows])
+
+        over_rows(prepare, len(x))
+        return bins, leaves
 
     def _make_room(self) -> None:
-        size, nodes, totals, gains, histograms = self.tree
-        if (size[0] + 1) // 2 == len(histograms) < self.most_leaves:
-            n = min(4 * len(histograms), self.most_leaves)
-            grown = _enlarged(nodes, 2 * n), _enlarged(totals, 2 * n)
-            self.tree = Sapling(size, *grown, gains, _enlarged(histograms, n))
+        size, gains, nodes, totals = self.tree[:4]
+        by_leaf: tuple[Array, ...] = self.tree[4:]
+        if (size[0] + 1) // 2 == len(by_leaf[0]) < self.most_leaves:
+            n = min(8 * len(by_leaf[0]), self.most_leaves)
+            by_node = _enlarged(nodes, 2 * n), _enlarged(totals, 2 * n)
+            self.tree = Sapling(size, gains, *by_node, *(_enlarged(a, n) for a in by_leaf))
 
 
 def _enlarged(array: Array, length: int) -> Array:
@@ -132,24 +143,27 @@ def _edges(values: Float32, size: Float64, n_bins: int) -> Float32:
         ends = np.unique(np.minimum(ends, len(distinct) - 2))
     with np.errstate(invalid="ignore"):
         middle = distinct[ends] / 2 + distinct[ends + 1] / 2
-    edges = np.full(n_bins, np.inf, np.float32)
+    edges = np.full(n_bins + -n_bins % WINDOW, np.inf, np.float32)
     edges[: len(ends)] = np.where(middle < distinct[ends + 1], middle, distinct[ends])
     return edges
 
 
-def _purities(totals: Float64, left: Array) -> Float64:
-    """Clipped after summing. A node whose weights cancel takes its parent's."""
-    clipped, empty = np.maximum(totals, 0), totals.sum(axis=1) <= 0
-    purity = clipped / np.where(empty, 1, clipped.sum(axis=1))[:, None]
-    parent, splits = np.zeros(len(left), np.int64), np.flatnonzero(left)
-    parent[left[splits]] = parent[left[splits] + 1] = splits
-    for node in np.flatnonzero(empty):
-        purity[node] = purity[parent[node]]
-    return purity
+def _purities(totals: Float64, left: Array, smoothing: float) -> Float64:
+    """Clipped after summing, then mixed with `smoothing` events' worth of the parent's.
 
-
-def _cover(weights: Float64, left: Array) -> Float64:
-    """A split stops counting events, so its count is that of its leaves."""
-    for node in np.flatnonzero(left)[::-1]:
-        weights[node] = weights[left[node]] + weights[left[node] + 1]
-    return weights
+    A split has stopped counting events, so below the root its `totals` become its leaves'.
+    """
+    levels = [np.flatnonzero(left[:1])]
+    while len(levels[-1]):
+        children = np.r_[left[levels[-1]], left[levels[-1]] + 1]
+        levels.append(children[left[children] > 0])
+    for splits in reversed(levels[1:]):
+        totals[splits] = totals[left[splits]] + totals[left[splits] + 1]
+    clipped, weight = np.maximum(totals[:, :-1], 0), totals[:, :-1].sum(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        trust = np.where(weight > 0, 1 / (1 + smoothing * totals[:, -1] / weight**2), 0)[:, None]
+        purity = np.nan_to_num(clipped / clipped.sum(axis=1, keepdims=True))
+    for splits in levels:
+        for side in (left[splits], left[splits] + 1):
+            purity[side] = trust[side] * purity[side] + (1 - trust[side]) * purity[splits]
+    return np.minimum(purity, 1)

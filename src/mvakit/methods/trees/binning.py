@@ -8,11 +8,13 @@ from mvakit import limits, threads
 from mvakit.arrays import Bool, Float32, UInt8
 from mvakit.jit import kernel
 from mvakit.methods.data import TrainingSet
-from mvakit.methods.trees.intrinsics import count_below
+from mvakit.predictors.trees.vectors import counter
 
 MOST_BINS = 255
 _SAMPLE = 100_000  # events from which quantiles are taken
 _LARGEST = np.finfo(np.float32).max
+
+_count_below = counter(16)
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,6 @@ def _encode(x, coarse, edges, start, stop, by_row, by_column):  # type: ignore
         for j in range(x.shape[1]):
             for i in range(np.uint64(first), np.uint64(min(first + 256, stop))):
                 value = x[i, j]
-                found = 16 * count_below(coarse, 16 * j, value)
-                found += count_below(edges, 256 * j + found, value)
+                found = 16 * np.int64(_count_below(coarse, 16 * j, value))
+                found += np.int64(_count_below(edges, 256 * j + found, value))
                 by_row[i, j] = by_column[j, i] = 0 if np.isnan(value) else found + 1

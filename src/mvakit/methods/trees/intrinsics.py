@@ -4,9 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from mvakit.jit import kernel
+from mvakit.jit import intrinsic, kernel
 
 # Histograms of this many features about fill the first-level cache.
 TILE = 14
@@ -40,24 +39,6 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
 
     return types.void(array, types.intp), generate
-
-
-@intrinsic
-def count_below(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """How many of the 16 float32 from `array.flat[index]` on are less than the value."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.VectorType(ir.FloatType(), 16)
-        sixteen = builder.load(
-            _address(context, builder, array, values[0], values[1], kind), align=4
-        )
-        copies = kind(None)
-        for lane in range(16):
-            copies = builder.insert_element(copies, values[2], _INT(lane))
-        bits = builder.bitcast(builder.fcmp_ordered("<", sixteen, copies), ir.IntType(16))
-        return builder.ctpop(builder.zext(bits, _LONG))
-
-    return types.intp(array, types.intp, types.float32), generate
 
 
 def _adder(n_features: int) -> Any:

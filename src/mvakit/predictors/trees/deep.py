@@ -104,11 +104,11 @@ def _add(keys: Array, layout: Deep, out: Float64) -> None:
                     fetched += 4
                 kept = zero
                 for i in range(end >> one):
-                    at, event = four * state[two * i], np.uint64(state[two * i + one])
+                    at, row = four * state[two * i], np.uint64(state[two * i + one])
                     test = np.uint64(splits[at + one])
-                    key = np.uint32(block[event * width + (test >> one)] - (test & one))
+                    key = np.uint32(block[row * width + (test >> one)] - (test & one))
                     child = splits[at + two + np.uint64(key > splits[at])]
-                    leaves[event], state[kept], state[kept + one] = child, child, event
+                    leaves[row], state[kept], state[kept + one] = child, child, row
                     kept += two * np.uint64(child < _LEAF)
                 end = kept
             for k in range(values.shape[1]):

@@ -14,9 +14,8 @@ from mvakit.jit import inline, kernel
 from mvakit.predictors.trees.nodes import Nodes, at_most, below, left_ranges
 from mvakit.predictors.trees.vectors import (
     BYTES,
-    WINDOW,
     any_set,
-    count_below,
+    counter,
     differ,
     either,
     load,
@@ -25,8 +24,11 @@ from mvakit.predictors.trees.vectors import (
 )
 
 BLOCK = 8 * BYTES
+_WINDOW = 8  # cuts that are compared at once
 _BUCKETS_A_CUT = 2
 _FAR = 1e30  # buckets stay inside this, where their arithmetic cannot overflow
+
+_count_below = counter(_WINDOW)
 
 
 class Tests(NamedTuple):
@@ -52,20 +54,20 @@ def tests_of(nodes: Nodes, splits: Int64) -> tuple[Tests, Int64]:
     edges = [_edges(left_ranges(nodes, test)) for test in special[sets]]
     sizes = np.array([len(each) for each in edges], np.int64)
     feature = nodes.feature[splits]
-    *tables, rows, nan_rows = _ranking(
+    features, buckets, ranks, cuts, rows, nan_rows = _ranking(
         np.r_[feature[plain], np.repeat(feature[sets], sizes)],
         np.concatenate([nodes.threshold[splits[plain]], *edges]),
         feature,
     )
     masks = np.empty((2, len(splits)), np.int64)
     masks[:, plain] = rows[: len(plain)]
-    masks[:, sets] = (first := len(tables[-1])) + np.arange(len(sets))
+    masks[:, sets] = (first := len(cuts)) + np.arange(len(sets))
     with_nan = np.flatnonzero(nodes.missing_left[splits])
     distinct, one, number = np.unique(masks[0, with_nan], return_index=True, return_inverse=True)
     masks[1, with_nan] = first + len(sets) + number
     part_starts = np.cumsum(np.r_[0, sizes, np.full(len(distinct), 2)])
     parts = np.r_[rows[len(plain) :], np.c_[distinct, nan_rows[with_nan[one]]].ravel()]
-    return Tests(*tables, part_starts, parts, len(sets)), masks
+    return Tests(features, buckets, ranks, cuts, part_starts, parts, len(sets)), masks
 
 
 def _edges(ranges: Array) -> Float32:
@@ -84,7 +86,7 @@ def _ranking(feature: Array, cut: Float32, of_splits: Array) -> tuple[Array, ...
     for j, own in enumerate(np.split(order, starts)[1:]):
         distinct, rank = np.unique(cut[own], return_inverse=True)
         buckets[j], counts = _buckets(distinct)
-        window = max(WINDOW, 1 << int(counts.max() - 1).bit_length())
+        window = max(_WINDOW, 1 << int(counts.max() - 1).bit_length())
         nan_row, nan_bucket = first + len(distinct) + 1, len(counts)
         features[j] = columns[j], first, nan_row, first_bucket, nan_bucket, window
         ranks.append(np.r_[first + np.cumsum(counts) - counts, nan_row].astype(np.uint32))
@@ -97,11 +99,11 @@ def _ranking(feature: Array, cut: Float32, of_splits: Array) -> tuple[Array, ...
 
 def _buckets(cuts: Float32) -> tuple[Float32, Int64]:
     """Equal buckets over all but the outermost cuts, and how many cuts fall in each."""
-    spare, n_buckets = min(WINDOW // 2, (len(cuts) - 1) // 2), _BUCKETS_A_CUT * len(cuts)
+    spare, n_buckets = min(_WINDOW // 2, (len(cuts) - 1) // 2), _BUCKETS_A_CUT * len(cuts)
     low, high = np.clip(cuts[[spare, -1 - spare]], -_FAR, _FAR)
     scale = np.float32(n_buckets / max(float(high - low), 1 / _FAR * n_buckets))
     bucket = ((np.clip(cuts, low, high) - low) * scale).astype(np.int64)  # as `_mark` does
-    return np.float32([low, high, scale]), np.bincount(bucket)
+    return np.array([low, high, scale], np.float32), np.bincount(bucket)
 
 
 @kernel
@@ -144,7 +146,7 @@ def _mark(x: Float32, tests: Tests, j: int, values: Float32, rows: Array, masks:
         rows[event] = np.int32((inside - low) * scale) if value == value else nan_bucket
     for event in range(n):
         rows[event] = ranks[first_bucket + rows[event]]
-    while window > WINDOW:
+    while window > _WINDOW:
         window //= 2
         half = np.uint64(window)
         for event in range(n):
@@ -153,6 +155,6 @@ def _mark(x: Float32, tests: Tests, j: int, values: Float32, rows: Array, masks:
     for start in range(0, len(x), BYTES):
         bit = np.uint8(1 << start // BYTES)
         for byte in range(np.uint64(min(BYTES, len(x) - start))):
-            event = np.uint64(start) + byte
-            row = rows[event] + count_below(cuts, rows[event], values[event])
+            at = np.uint64(start) + byte
+            row = rows[at] + _count_below(cuts, rows[at], values[at])
             flat[row * np.uint64(BYTES) + byte] |= bit

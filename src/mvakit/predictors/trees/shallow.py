@@ -136,7 +136,7 @@ def _gather(values: Float64, group: Int64, found: UInt8, totals: Float64) -> Non
     v4, v5 = np.uint64(group[4, 2]), np.uint64(group[5, 2])
     v6, v7 = np.uint64(group[6, 2]), np.uint64(group[7, 2])
     for event in range(np.uint64(len(totals))):
-        total, at = totals[event], event
+        total, at = totals[event], np.uint64(event)
         for first in (v0, v1, v2, v3, v4, v5, v6, v7):
             total += values[first + leaves[at]]
             at += block

@@ -9,12 +9,12 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from mvakit.arrays import UInt8
+from mvakit.jit import intrinsic
 
 BYTES = 64
-WINDOW = 8  # the number of cuts that `count_below` compares at once
 _EACH_BYTE = 0x0101010101010101
 _WORDS = ir.VectorType(ir.IntType(64), BYTES // 8)
 
@@ -129,18 +129,21 @@ def prefetch(typing: Any, array: Any, line: Any) -> Any:
     return types.void(array, line), emit
 
 
-@intrinsic
-def count_below(typing: Any, cuts: Any, first: Any, value: Any) -> Any:
-    """How many of the `WINDOW` float32 cuts from `first` on are below the value."""
+def counter(window: int) -> Any:
+    """A function of how many of `window` float32 cuts, from `first` on, are below a value."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        floats = ir.VectorType(ir.FloatType(), WINDOW)
-        window = builder.load(_address(context, builder, signature, args, 1, floats), align=4)
-        flags = builder.fcmp_ordered("<", window, _spread(builder, args[2], floats))
-        word = builder.zext(builder.bitcast(flags, ir.IntType(WINDOW)), ir.IntType(64))
-        return builder.ctpop(word)
+    @intrinsic
+    def count_below(typing: Any, cuts: Any, first: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            floats = ir.VectorType(ir.FloatType(), window)
+            loaded = builder.load(_address(context, builder, signature, args, 1, floats), align=4)
+            flags = builder.fcmp_ordered("<", loaded, _spread(builder, args[2], floats))
+            word = builder.zext(builder.bitcast(flags, ir.IntType(window)), ir.IntType(64))
+            return builder.ctpop(word)
 
-    return types.uint64(cuts, first, types.float32), emit
+        return types.uint64(cuts, first, types.float32), emit
+
+    return count_below
 
 
 @intrinsic

@@ -56,7 +56,7 @@ def find_leaves(x: Float32, nodes: Nodes, leaves: Int32) -> None:
                 child = right[node] ^ (left[node] ^ right[node]) & -np.int32(goes_left)
                 found[place], walks[kept], rows[kept] = child, place, event
                 kept += np.uint64(feature[np.uint32(child)] >= 0)
-            n = np.int64(kept)
+            n = int(np.int64(kept))
 
 
 @kernel
