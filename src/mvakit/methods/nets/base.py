@@ -91,12 +91,17 @@ class Network(Estimator):
                 f"Give the number {rate!r} as learning_rate_init."
             )
         super()._check_options()
-        if not all(isinstance(size, Integral) and size > 0 for size in self._hidden()):
+        if not all(isinstance(size, Integral) and int(size) > 0 for size in self._hidden()):
             raise Error(
                 f"hidden_layer_sizes cannot be {self.hidden_layer_sizes!r}. "
                 "Give the number of units in each layer, such as [128, 128]."
             )
         find_device(self.device)
+
+    def _check_events(self, data: TrainingSet) -> None:
+        super()._check_events(data)
+        if len(data) < 2:
+            raise Error("A network cannot learn from one sample. Supply more events.")
 
     def _hidden(self) -> list[Any]:
         sizes = self.hidden_layer_sizes

@@ -51,7 +51,7 @@ class BinaryNetwork(nn.Module):
     @torch.no_grad()
     def packed(self, n_features: int, columns: Int32, cuts: Float32) -> Binarised:
         """Each normalisation and sign becomes a limit on the number of disagreeing bits."""
-        bits: list[Array] = [(layer.weight >= 0).numpy() for layer in self.layers]
+        bits: list[Array] = [weight.numpy() >= 0 for weight in self.layers.parameters()]
         limits = []
         for k, norm in enumerate(self.norms):
             factor, offset = normalisation(norm)

@@ -177,7 +177,9 @@ class _Convolutions(TakesImages, Inspectable):
             plain = replace(data, x=data.x[:, scalar], features=(), shapes={}, categorical=())
             scale: Any = fit_transformations(("standardise",), plain)[0][0]
             centre[scalar], factor[scalar] = scale.centre, scale.factor
-        flagged = np.flatnonzero(scalar)[~np.isfinite(data.x[:, scalar]).all(axis=0)]
+        flagged = np.flatnonzero(scalar)[~np.isfinite(data.x[:, scalar]).all(axis=0)].astype(
+            np.int32
+        )
         return chain(Scale(centre, factor), Fill(np.zeros(len(scalar), np.float32), flagged))
 
     def _build(self, data: TrainingSet, n_inputs: int, n_outputs: int) -> "nn.Module":

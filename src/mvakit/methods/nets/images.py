@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted
 
 from mvakit.arrays import Array, Float32
@@ -61,7 +62,7 @@ class TakesImages(Estimator):
 
 def _named_arrays(X: Any) -> dict[str, Array]:
     """Nothing for an ordinary table, which scikit-learn's checks then see as it is."""
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not issparse(X):  # one sparse format is a dict
         return {str(name): _array(name, values) for name, values in X.items()}
     listed = isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1
     if listed or getattr(X, "ndim", 0) > 2:

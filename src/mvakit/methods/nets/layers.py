@@ -93,11 +93,11 @@ def normalisation(layer: Any) -> tuple[Array, Array]:
 
 
 @torch.no_grad()
-def as_dense(stack: nn.Sequential, activation: Activation) -> Dense:
+def as_dense(stack: nn.Module, activation: Activation) -> Dense:
     """With batch normalisation folded into the layer before it."""
     weights: list[Array] = []
     biases: list[Array] = []
-    for layer in stack:
+    for layer in stack.children():
         if isinstance(layer, nn.Linear):
             weights.append(layer.weight.double().numpy().T)
             biases.append(layer.bias.double().numpy())

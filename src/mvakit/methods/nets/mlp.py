@@ -105,7 +105,7 @@ class _Perceptrons(Inspectable):
 
     def _deployed(self, predictor: Predictor, data: TrainingSet, held: Bool) -> Predictor:
         self._unrounded = predictor
-        vars(self).pop("quantisation_", None)
+        self.__dict__.pop("quantisation_", None)
         if self.bits == 8:
             predictor = quantised(predictor, data.x)
             measured = data.take(held) if held.any() else data

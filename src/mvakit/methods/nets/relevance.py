@@ -54,23 +54,30 @@ def _rescale(network: nn.Module, x: Tensor, target: Tensor) -> Tensor:
     return DeepLift(network).attribute(x, torch.zeros_like(x), target=target)
 
 
-class _Pass(nn.Module):
-    """A layer that returns its input itself would get Captum's hooks in the wrong order."""
+class _Through(nn.Module):
+    """A layer that hands each unit's relevance on unchanged.
+
+    Captum ignores the rule of a `ReLU` or `Tanh` that it recognises, and attaches its hooks in the
+    wrong order to a layer that returns its input itself. So the layer is hidden, and copied.
+    """
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.function = layer.forward
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.clone()
+        return self.function(x).clone()
 
 
 def _epsilon(network: nn.Module, x: Tensor, target: Tensor) -> Tensor:
     for parent in list(network.modules()):
         for name, layer in list(parent.named_children()):
-            if isinstance(layer, _PASSIVE):
-                setattr(parent, name, _Pass())
+            if isinstance(layer, _PASSIVE + _ELEMENTWISE):
+                setattr(parent, name, _Through(layer))
         if isinstance(parent, Maxout):  # as one layer, whose larger input takes everything
             del parent.excess
             parent.excess = torch.relu  # type: ignore[assignment]
     for layer in network.modules():
         if not list(layer.children()):
-            unchanged = isinstance(layer, (_Pass, *_ELEMENTWISE))
-            layer.rule = IdentityRule() if unchanged else EpsilonRule()  # type: ignore[assignment]
+            layer.rule = IdentityRule() if isinstance(layer, _Through) else EpsilonRule()
     return LRP(network).attribute(x, target=target)

@@ -216,4 +216,4 @@ def targets(y: Array) -> Array:
 
 
 def as_tensor(array: Array, device: torch.device = CPU) -> Tensor:
-    return torch.from_numpy(np.require(array, requirements="CW")).to(device)
+    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)

@@ -1,0 +1,23 @@
+_DENSE = {"hidden_layer_sizes": (16,), "max_iter": 12, "learning_rate_init": 0.03, "n_jobs": 1}
+_CONVOLUTIONAL = {
+    "width": 4,
+    "depth": 1,
+    "residual_blocks": 0,
+    "hidden_layer_sizes": (16,),
+    "max_iter": 8,
+    "learning_rate_init": 0.03,
+    "n_jobs": 1,
+}
+
+QUICK = {
+    "MLPClassifier": _DENSE,
+    "MLPRegressor": _DENSE,
+    "CNNClassifier": _CONVOLUTIONAL,
+    "CNNRegressor": _CONVOLUTIONAL,
+    "BinarizedClassifier": _DENSE | {"hidden_layer_sizes": (64,), "max_iter": 8},
+}
+
+_BATCHES = {
+    "check_sample_weight_equivalence_on_dense_data": "a repeated event changes the random batches"
+}
+EXCUSED = dict.fromkeys(QUICK, _BATCHES)
