@@ -19,9 +19,7 @@ def loopback_cluster():
         n_workers=2,
         threads_per_worker=1,
         host=LOOPBACK,
-        # None would put the scheduler's HTTP routes on every interface.
-        dashboard_address=f"{LOOPBACK}:0",
-        worker_dashboard_address=f"{LOOPBACK}:0",
+        dashboard_address=f"{LOOPBACK}:0",  # a free port for the HTTP routes, which cannot be off
         scheduler_kwargs={"dashboard": False},
         memory_limit=0,
         silence_logs=50,

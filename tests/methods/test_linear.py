@@ -198,3 +198,12 @@ def test_the_svms_probabilities_are_calibrated(n_classes):
     truth = mvakit.FisherDiscriminant().fit(x, y).predict_proba(x)
     found = mvakit.SupportVectorClassifier(n_components=80).fit(x, y).predict_proba(x)
     assert np.abs(found - truth).mean() < 0.05
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_whole_weight_counts_as_that_many_events_in_logistic_regression(n_classes):
+    x, y = gaussians(300, n_classes)
+    w = np.random.default_rng(0).integers(0, 4, len(y))
+    weighted = mvakit.LogisticRegression().fit(x, y, w)
+    repeated = mvakit.LogisticRegression().fit(x.repeat(w, axis=0), y.repeat(w))
+    np.testing.assert_allclose(weighted.predict_proba(x), repeated.predict_proba(x), atol=1e-7)

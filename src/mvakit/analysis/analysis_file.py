@@ -51,7 +51,7 @@ def read_keys(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             text = file.read(limits.ANALYSIS_BYTES.most + 1)
         limits.ANALYSIS_BYTES.check(len(text), "The file")
-        _check_size(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        _check_size(yaml.parse(text, _Loader))
         keys = yaml.load(text, _Loader)
     except OSError as error:
         raise Error(f"Cannot read it: {error.strerror}.") from None

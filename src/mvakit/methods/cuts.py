@@ -162,7 +162,7 @@ def _boxes(boxes: list[Int64], events: Binned, edges: list[Float64]) -> Boxes:
     for k, box in enumerate(boxes):
         for j in np.flatnonzero((box != events.everything).any(axis=0)):
             lower[k, j], upper[k, j] = edges[j][box[0, j]], edges[j][box[1, j] + 1]
-    return Boxes(lower, upper, np.arange(len(boxes)) + 1.0)
+    return Boxes(lower, upper, np.arange(1, len(boxes) + 1, dtype=np.float64))
 
 
 def _scored(nested: Boxes, data: TrainingSet) -> Boxes:

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from mvakit.arrays import Array, Bool, Float32, Float64, Int8, Int32, Int64, UInt64
-from mvakit.jit import kernel
+from mvakit.jit import intrinsic, kernel
 from mvakit.predictors.base import Predictor
 from mvakit.threads import over_rows
 
@@ -51,8 +50,8 @@ class Binarised(Predictor, kind="binarised"):
         self.need(((self.columns >= 0) & (self.columns < self.n_features)).all(), "real columns")
         self.need(len(self.weights) == len(self.limits) + 1, "limits for each hidden layer")
         self.need(self.scale.shape == self.bias.shape, "one scale an output")
-        layers = zip(self.weights, self.widths, [*self.limits, self.bias], strict=True)
-        for words, width, units in layers:
+        by_unit: list[Array] = [*self.limits, self.bias]
+        for words, width, units in zip(self.weights, self.widths, by_unit, strict=True):
             self.need(width and units.ndim == 1 and units.size, "an input and a unit in a layer")
             self.need(words.shape == (len(units), -(-width // 64)), "layers that fit")
             self.need(not unpack(words[:, -1:])[:, (width - 1) % 64 + 1 :].any(), "spare bits of 0")
@@ -60,7 +59,7 @@ class Binarised(Predictor, kind="binarised"):
     def score(self, x: Array) -> Array:
         self.need(x.shape[1] == self.n_inputs, f"{self.n_inputs} inputs")
         counts = np.empty((len(x), self.n_outputs), np.int64)
-        x = np.require(x, np.float32, "CW")
+        x = np.require(x, np.float32, ["C", "W"])
         over_rows(lambda rows: _disagree(x[rows], *self._layout, counts[rows]), len(x), 512)
         return self.bias + self.scale * (self.widths[-1] - 2 * counts)
 

@@ -91,7 +91,8 @@ class Quantised(Predictor, kind="quantised"):
 
 def _check_layers(net: Dense | Quantised) -> None:
     net.need(0 < len(net.weights) == len(net.biases) == len(net.activations), "layers")
-    for weights, bias, name in zip(net.weights, net.biases, net.activations, strict=True):
+    matrices: Sequence[Array] = net.weights
+    for weights, bias, name in zip(matrices, net.biases, net.activations, strict=True):
         net.need(weights.ndim == 2 and bias.shape == weights.shape[1:], "one bias a unit")
         net.need(weights.size and (name != "maxout" or len(bias) % 2 == 0), "whole units")
     widths = _widths(net.weights, net.activations)

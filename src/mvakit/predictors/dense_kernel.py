@@ -13,10 +13,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from mvakit.arrays import Array, Float64, Int64
-from mvakit.jit import inline, kernel
+from mvakit.jit import inline, intrinsic, kernel
 from mvakit.threads import over_rows
 
 LEAK = 0.01

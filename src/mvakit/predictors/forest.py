@@ -173,7 +173,7 @@ class Forest(Predictor, kind="forest"):
             return
         known = len(special) == len(self.feature) and special.min() >= -1
         self.need(known and special.max() < len(linear) == len(starts) - 1, "existing tests")
-        sizes = np.diff(starts.astype(np.int64))
+        sizes: Array = np.diff(starts.astype(np.int64))
         whole = starts[0] == 0 and starts[-1] == len(terms) and (sizes >= 0).all()
         self.need(whole and not np.isnan(terms).any(), "the terms of each test")
         self.need(

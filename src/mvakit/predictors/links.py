@@ -1,6 +1,7 @@
 """Maps from a raw result to a score, and back."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -14,7 +15,8 @@ FLOOR = 1e-15  # probabilities are kept this far from 0 and 1 before taking loga
 
 def _softmax(z: Float64) -> Float64:
     raised = np.exp(z - z.max(axis=1, keepdims=True))
-    return raised / sum(raised.T)[:, None]  # added column by column, whatever the batch
+    total = reduce(np.add, raised.T)  # column by column, whatever the batch
+    return raised / total[:, None]
 
 
 def _logit(p: Float64) -> Float64:

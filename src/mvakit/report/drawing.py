@@ -9,6 +9,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from mvakit.arrays import Float64
@@ -22,7 +23,7 @@ SIGNAL, BACKGROUND, GREY = COLOURS[0], COLOURS[2], COLOURS[8]
 WIDTH, HEIGHT = 5.2, 3.8  # inches of a plot that fills half the page's width
 
 _STYLE: Any = {
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.titlesize": 10,
     "font.size": 9.5,
     "legend.fontsize": 8.5,

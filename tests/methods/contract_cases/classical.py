@@ -10,6 +10,7 @@ QUICK = {
 }
 
 _REPEATS = {
+    "LogisticRegression": "the check's classes are separable, so the loss has no minimum",
     "Perceptron": "it takes one event at a time, in a random order",
     "SupportVectorClassifier": "the default penalty follows the effective number of events",
     "KNeighborsClassifier": "k counts events, so a repeated one takes several places",

@@ -124,7 +124,7 @@ class _XGBoost(Estimator):
         self._inputs, self.n_features_in_ = Inputs(summary.features), len(summary.features)
         self._ranges, self._probes = summary.ranges, summary.probes
         self._labels = tuple(map(str, summary.classes))
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if summary.columns is not None:
             self.feature_names_in_ = summary.columns
         if self._labels:

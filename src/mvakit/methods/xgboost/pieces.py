@@ -90,9 +90,8 @@ def _summary(piece: Piece, classifying: bool) -> Summary | None:
             variance = float(np.average((y - centre) ** 2, weights=size))
     counts = len(data), int(np.sum(np.asarray(data.validation))), float(size.sum())
     targets = classes, totals, centre, variance
-    return Summary(
-        piece.name, data.features, piece.columns, *counts, *targets, *typical_inputs(data.x)
-    )
+    fields = piece.name, data.features, piece.columns, *counts, *targets, *typical_inputs(data.x)
+    return Summary._make(fields)
 
 
 def combined(parts: Sequence[Summary]) -> Summary:
@@ -118,7 +117,7 @@ def combined(parts: Sequence[Summary]) -> Summary:
         n_validation=sum(part.n_validation for part in parts),
         size=float(size.sum()),
         classes=classes,
-        totals=np.bincount(index, totals),
+        totals=np.bincount(index, totals).astype(float),
         centre=centre,
         variance=float(np.average(variances + (centres - centre) ** 2, weights=size)),
         ranges=typical_inputs(np.vstack([part.ranges for part in parts]))[0],

@@ -144,7 +144,7 @@ def _picture(axes: Axes, cells: Any, title: str, signed: bool = False) -> None:
         axes.tick_params(labelsize=7)
     else:
         most = np.abs(image).max() or 1.0
-        limits = {"vmin": -most, "vmax": most} if signed else {}
+        limits: Any = {"vmin": -most, "vmax": most} if signed else {}
         aspect: Any = "equal" if max(image.shape) <= 3 * min(image.shape) else "auto"
         shades = "RdBu_r" if signed else "Greys"
         axes.imshow(image, shades, aspect=aspect, interpolation="none", **limits)

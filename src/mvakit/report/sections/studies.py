@@ -78,7 +78,8 @@ def _boundary(study: dict[str, Any], classes: list[str]) -> Plot:
     points, labels = drawing.values(study["events"]["values"]), np.array(study["events"]["y"])
     for k, name in enumerate(classes):
         shade = drawing.class_colour(k, 2)
-        axes.scatter(*points[labels == k].T, s=6, c=shade, linewidths=0, label=drawing.short(name))
+        own = points[labels == k]
+        axes.scatter(own[:, 0], own[:, 1], s=6, c=shade, linewidths=0, label=drawing.short(name))
         axes.legend(markerscale=2, frameon=True)
     axes.set(xlabel=drawing.short(study["features"][0]), ylabel=drawing.short(study["features"][1]))
     return Plot("boundary", figure, "The score, averaged over the other features.")
