@@ -165,9 +165,14 @@ class Ydf:
 def row_forest():
     from sklearn.ensemble import RandomForestClassifier
 
-    same = {"n_estimators": 100, "min_samples_leaf": 5, "n_jobs": THREADS, "random_state": 0}
-    contenders = [("mvakit", mvakit.RandomForestClassifier(**same))]
-    contenders += [("sklearn", RandomForestClassifier(**same))] if wanted("sklearn") else []
+    same = {"n_estimators": 100, "min_samples_leaf": 5, "n_jobs": THREADS}
+    kinds = {"mvakit": mvakit.RandomForestClassifier, "sklearn": RandomForestClassifier}
+    contenders = [
+        (f"{name}, seed {seed}", kind(random_state=seed, **same))
+        for name, kind in kinds.items()
+        for seed in range(3)  # the seed alone moves a forest's AUC by 0.001
+        if wanted(name)
+    ]
     contenders += [("ydf", Ydf())] if wanted("ydf") else []
     title = "A forest of 100 trees, at least 5 events a leaf, 200,000 events"
     compare(title, contenders, events(200_000), events(100_000, seed=1), scoring=True)

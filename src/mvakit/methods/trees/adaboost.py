@@ -109,7 +109,7 @@ def _error(tree: Tree, verdicts: Array) -> float:
 
 
 @kernel
-def _reweight(w, y, leaves, factors):  # type: ignore
+def _reweight(w: Float64, y: Array, leaves: Array, factors: Float64) -> float:
     """Returns the mean size of the new weights."""
     size = 0.0
     for i in range(len(w)):

@@ -76,7 +76,15 @@ def _categories(column: Float32, name: str) -> Float32:
 
 
 @kernel
-def _encode(x, coarse, edges, start, stop, by_row, by_column):  # type: ignore
+def _encode(
+    x: Float32,
+    coarse: Float32,
+    edges: Float32,
+    start: int,
+    stop: int,
+    by_row: UInt8,
+    by_column: UInt8,
+) -> None:
     """`coarse` holds every 16th edge, so that two vector comparisons find a bin."""
     for first in range(start, stop, 256):
         for j in range(x.shape[1]):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mvakit import threads
-from mvakit.arrays import Array, Bool, Float64
+from mvakit.arrays import Array, Bool, Float64, Int64, UInt8
 from mvakit.jit import kernel
 from mvakit.methods.trees.growing import SHARE, grow, least_shard
 from mvakit.methods.trees.losses import Loss, Pinball, Slopes
@@ -162,10 +162,21 @@ def _unit(size: float, steepest: float) -> float:
 
 
 @kernel
-def _fill_terms(terms, sums, descent, curvature, loss, w, held_out, units, per_unit, heavy):  # type: ignore
+def _fill_terms(
+    terms: Int64,
+    sums: Int64,
+    descent: Array,
+    curvature: Array,
+    loss: Array,
+    w: Float64,
+    held_out: Bool,
+    units: Units,
+    per_unit: float,
+    heavy: float,
+) -> None:
     per_weight, per_target, flat = 1 / units.weight, 1 / units.target, terms.reshape(terms.size)
     per_square = per_unit / heavy
-    everything = validation = squares = hessians = 0
+    everything = validation = squares = hessians = np.int64(0)
     for i in range(len(w)):
         gradient, hessian = w[i] * descent[i], abs(w[i]) * curvature[i]
         flat[2 * i] = (np.int64(hessian * per_weight + 1) << units.count_bits) + 1
@@ -182,7 +193,7 @@ def _fill_terms(terms, sums, descent, curvature, loss, w, held_out, units, per_u
 
 
 @kernel
-def _draw(rows, start, held_out, share, seed):  # type: ignore
+def _draw(rows: Array, start: int, held_out: Bool, share: float, seed: int) -> np.int64:
     n_drawn, limit = np.uint64(0), np.uint64(share * 2.0**32)
     for i in range(len(held_out)):
         rows[n_drawn] = start + i
@@ -192,7 +203,7 @@ def _draw(rows, start, held_out, share, seed):  # type: ignore
 
 
 @kernel
-def _add(raw, nodes, values, by_column, start):  # type: ignore
+def _add(raw: Array, nodes: Array, values: Float64, by_column: UInt8, start: int) -> None:
     leaves = np.empty(_BLOCK, np.uint32)
     for first in range(0, len(raw), _BLOCK):
         part = raw[first : first + _BLOCK]

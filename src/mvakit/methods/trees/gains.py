@@ -5,32 +5,36 @@ Loops run over an unsigned range and without branches, so that they are compiled
 
 import numpy as np
 
+from mvakit.arrays import Float64, Int64
 from mvakit.jit import inline
 from mvakit.methods.trees.intrinsics import lean
-from mvakit.methods.trees.nodes import ENTROPY, GINI, SQUARES
+from mvakit.methods.trees.nodes import ENTROPY, GINI, SQUARES, Node, Rules
+from mvakit.methods.trees.sums import Units
 
 REFUSED = -1e300
 
 
 @inline
-def weight_of(lane, units):  # type: ignore
+def weight_of(lane: int, units: Units) -> float:
     return (lane >> units.count_bits) * units.weight
 
 
 @inline
-def count_of(lane, units):  # type: ignore
+def count_of(lane: int, units: Units) -> int:
     return lane & ((1 << units.count_bits) - 1)
 
 
 @inline
-def best_value(target, weight, low, high, penalty):  # type: ignore
+def best_value(
+    target: float, weight: float, low: float, high: float, penalty: float
+) -> tuple[float, float]:
     """The best value within bounds, and the squared error that it saves."""
     value = min(max(target / (weight + penalty), low), high)
     return value, value * (2 * target - value * (weight + penalty))
 
 
 @inline
-def _class_cost(part, weight, criterion):  # type: ignore
+def _class_cost(part: float, weight: float, criterion: int) -> float:
     """A class's term in weight times impurity. Signed weights can take a share out of [0, 1]."""
     part = min(max(part, 0.0), weight)
     if criterion == GINI:
@@ -39,7 +43,7 @@ def _class_cost(part, weight, criterion):  # type: ignore
 
 
 @lean
-def cost(left, i, total, sign, units, criterion):  # type: ignore
+def cost(left: Int64, i: int, total: Int64, sign: int, units: Units, criterion: int) -> float:
     """Weight times impurity: left of cut i for the sign 1, right of it for -1, and whole for 0."""
     whole = sign <= 0
     weight = weight_of(whole * total[0] + sign * left[0, i], units)
@@ -53,7 +57,17 @@ def cost(left, i, total, sign, units, criterion):  # type: ignore
 
 
 @lean
-def fill_gains(gains, left, first, stop, total, node, direction, units, rules):  # type: ignore
+def fill_gains(
+    gains: Float64,
+    left: Int64,
+    first: int,
+    stop: int,
+    total: Int64,
+    node: Node,
+    direction: int,
+    units: Units,
+    rules: Rules,
+) -> None:
     """Of the cuts from `first` to `stop`. Those that leave too little on a side are `REFUSED`."""
     if rules.criterion == GINI:
         _gini(gains, left, first, stop, total, units, rules.criterion)
@@ -75,12 +89,14 @@ def fill_gains(gains, left, first, stop, total, node, direction, units, rules): 
 
 
 @inline
-def _weights(left, whole, units):  # type: ignore
+def _weights(left: int, whole: int, units: Units) -> tuple[float, float]:
     return weight_of(left, units), weight_of(whole - left, units)
 
 
 @inline
-def _squares(gains, left, first, stop, total, units, penalty):  # type: ignore
+def _squares(
+    gains: Float64, left: Int64, first: int, stop: int, total: Int64, units: Units, penalty: float
+) -> None:
     whole, target = total[0], total[1]
     before = (target * units.target) ** 2 / (weight_of(whole, units) + penalty)
     for i in range(first, stop):
@@ -91,7 +107,17 @@ def _squares(gains, left, first, stop, total, units, penalty):  # type: ignore
 
 
 @inline
-def _bounded(gains, left, first, stop, total, node, direction, units, penalty):  # type: ignore
+def _bounded(
+    gains: Float64,
+    left: Int64,
+    first: int,
+    stop: int,
+    total: Int64,
+    node: Node,
+    direction: int,
+    units: Units,
+    penalty: float,
+) -> None:
     whole, target, low, high = total[0], total[1], node.low, node.high
     before = best_value(target * units.target, weight_of(whole, units), low, high, penalty)[1]
     for i in range(first, stop):
@@ -104,7 +130,9 @@ def _bounded(gains, left, first, stop, total, node, direction, units, penalty): 
 
 
 @inline
-def _gini(gains, left, first, stop, total, units, criterion):  # type: ignore
+def _gini(
+    gains: Float64, left: Int64, first: int, stop: int, total: Int64, units: Units, criterion: int
+) -> None:
     whole, before = total[0], cost(left, first, total, np.int64(0), units, criterion)
     for i in range(first, stop):
         gains[i] = before
@@ -120,7 +148,9 @@ def _gini(gains, left, first, stop, total, units, criterion):  # type: ignore
 
 
 @inline
-def _any_impurity(gains, left, first, stop, total, units, criterion):  # type: ignore
+def _any_impurity(
+    gains: Float64, left: Int64, first: int, stop: int, total: Int64, units: Units, criterion: int
+) -> None:
     before = cost(left, first, total, np.int64(0), units, criterion)
     for i in range(first, stop):
         u, v = _weights(left[0, i], total[0], units)

@@ -132,7 +132,7 @@ def _added(histograms: list[Int64]) -> Int64:
 
 
 @kernel
-def _total(terms, rows):  # type: ignore
+def _total(terms: Int64, rows: Array) -> Int64:
     total = np.empty(terms.shape[1], np.int64)
     for k in range(len(total)):
         lane = 0
@@ -143,7 +143,16 @@ def _total(terms, rows):  # type: ignore
 
 
 @kernel
-def _grow_subtree(nodes, sums, root, histograms, rows, events, units, rules):  # type: ignore
+def _grow_subtree(
+    nodes: Array,
+    sums: Int64,
+    root: int,
+    histograms: Int64,
+    rows: Array,
+    events: Events,
+    units: Units,
+    rules: Rules,
+) -> None:
     """Depth first and the smaller child first, so that few nodes and histograms ever wait."""
     scratch = new_scratch(events.by_row.shape[1], sums.shape[1])
     spare = np.empty(len(rows), rows.dtype)

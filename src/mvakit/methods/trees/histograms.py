@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mvakit.arrays import Array, Int64, UInt8
 from mvakit.jit import inline
 from mvakit.methods.trees.intrinsics import (
     STRIDE,
@@ -18,14 +19,14 @@ _AHEAD = 20
 
 
 @inline
-def clear(cells):  # type: ignore
+def clear(cells: Int64) -> None:
     flat = cells.flat
     for i in range(cells.size):
         flat[i] = 0
 
 
 @lean
-def fill_one(cells, column, terms, rows):  # type: ignore
+def fill_one(cells: Int64, column: UInt8, terms: Int64, rows: Array) -> None:
     """One feature's histogram: bins by lanes."""
     clear(cells)
     n_lanes = terms.shape[1]
@@ -42,7 +43,7 @@ def fill_one(cells, column, terms, rows):  # type: ignore
 
 
 @lean
-def fill_all(cells, by_row, by_column, terms, rows):  # type: ignore
+def fill_all(cells: Int64, by_row: UInt8, by_column: UInt8, terms: Int64, rows: Array) -> None:
     """Every feature's histogram: features by `STRIDE` by lanes."""
     n_features = by_row.shape[1]
     if terms.shape[1] != 2:
@@ -59,7 +60,9 @@ def fill_all(cells, by_row, by_column, terms, rows):  # type: ignore
 
 
 @inline
-def _add_rows(cells, by_row, terms, rows, first, stop):  # type: ignore
+def _add_rows(
+    cells: Int64, by_row: UInt8, terms: Int64, rows: Array, first: int, stop: int
+) -> None:
     n_features, last = by_row.shape[1], len(rows) - 1
     for i in range(min(len(rows), _BLOCK)):
         ahead = rows[np.uint64(min(i + _AHEAD, last))]
@@ -79,7 +82,7 @@ def _add_rows(cells, by_row, terms, rows, first, stop):  # type: ignore
 
 
 @lean
-def subtract(whole, part):  # type: ignore
+def subtract(whole: Int64, part: Int64) -> None:
     left, right = whole.flat, part.flat
     for i in range(whole.size):
         left[i] -= right[i]

@@ -1,6 +1,6 @@
 """A tree on binned events, and the rules by which it grows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ NODE = np.dtype(
     ],
     align=True,
 )
+Node = Any  # one such record; in a kernel its fields are attributes
 
 
 class Rules(NamedTuple):
@@ -58,21 +59,21 @@ class Tree(NamedTuple):
 
 
 @inline
-def goes_left(node, code):  # type: ignore
+def goes_left(node: Node, code: int) -> bool:
     if node.cut < 0:
         return (node.members[code >> 3] >> (code & 7)) & 1 != 0
     return node.missing_left if code == 0 else code <= node.cut
 
 
 @inline
-def n_descendants(count, depth, rules):  # type: ignore
+def n_descendants(count: int, depth: int, rules: Rules) -> int:
     """The most that a node can have. Each reserves as many places, so any thread can grow it."""
     leaves = min(count // rules.min_leaf, 1 << min(rules.max_depth - depth, 40))
     return 2 * max(leaves - 1, 0)
 
 
 @inline
-def scrambled(seed, number):  # type: ignore
+def scrambled(seed: int, number: int) -> np.uint64:
     """Random 64 bits for each seed and number (SplitMix64), in whatever order they are drawn."""
     z = np.uint64(seed) + np.uint64(number + 1) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -81,6 +82,6 @@ def scrambled(seed, number):  # type: ignore
 
 
 @inline
-def below(bits, n):  # type: ignore
+def below(bits: int, n: int) -> np.int64:
     """A number from 0 to n - 1, from random bits."""
     return np.int64(((bits >> np.uint64(32)) * np.uint64(n)) >> np.uint64(32))

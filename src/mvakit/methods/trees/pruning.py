@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mvakit.arrays import Array, Float64
+from mvakit.arrays import Array, Float64, Int64
 from mvakit.jit import kernel
 from mvakit.methods.trees.nodes import Tree
 
@@ -35,7 +35,7 @@ def best_price(tree: Tree, values: Float64, leaves: Array, truth: Float64, w: Fl
 
 
 @kernel
-def _stand_ins(nodes, price):  # type: ignore
+def _stand_ins(nodes: Array, price: float) -> Int64:
     """For each node itself if it stays, and else the new leaf above it."""
     profit = np.empty(len(nodes))
     stand_ins = np.empty(len(nodes), np.int64)

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from mvakit.arrays import Array, UInt8
 from mvakit.jit import inline, kernel
-from mvakit.methods.trees.nodes import goes_left
+from mvakit.methods.trees.nodes import Node, goes_left
 
 _BLOCK = 4096
 
 
 @kernel
-def partition(node, by_column, rows, spare):  # type: ignore
+def partition(node: Node, by_column: UInt8, rows: Array, spare: Array) -> np.int64:
     """Move the rows that go left to the front, keeping their order. Returns their number."""
     column = by_column[node.feature]
     sides = np.empty(256, np.uint8)
@@ -27,7 +28,7 @@ def partition(node, by_column, rows, spare):  # type: ignore
 
 
 @kernel
-def find_leaves(nodes, by_column, start, leaves):  # type: ignore
+def find_leaves(nodes: Array, by_column: UInt8, start: int, leaves: Array) -> None:
     """The leaf of each event from `start` on."""
     small = len(nodes) <= 256
     for node in nodes:
@@ -54,7 +55,7 @@ def find_leaves(nodes, by_column, start, leaves):  # type: ignore
 
 
 @inline
-def _descend(places, at, node, codes):  # type: ignore
+def _descend(places: UInt8, at: int, node: Node, codes: UInt8) -> None:
     """Testing all events at each node is quicker than following each, for it works on vectors."""
     shift = np.uint8(not node.missing_left)  # wraps bin 0 round to the far right
     cut, left, right = np.uint8(node.cut - shift), np.uint8(node.left), np.uint8(node.left + 1)

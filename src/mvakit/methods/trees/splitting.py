@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvakit.arrays import Bool, Float64, Int8, Int64, UInt8
+from mvakit.arrays import Array, Bool, Float64, Int8, Int64, UInt8
 from mvakit.jit import inline, kernel
 from mvakit.methods.trees.gains import (
     best_value,
@@ -19,10 +19,13 @@ from mvakit.methods.trees.nodes import (
     ENTROPY,
     GINI,
     SQUARES,
+    Node,
+    Rules,
     below,
     n_descendants,
     scrambled,
 )
+from mvakit.methods.trees.sums import Units
 
 _N_NOISE = 4096
 _NOISE = np.random.default_rng(0).normal(size=_N_NOISE + 256)
@@ -45,7 +48,7 @@ class Scratch(NamedTuple):
 
 
 @kernel
-def new_scratch(n_features, n_lanes):  # type: ignore
+def new_scratch(n_features: int, n_lanes: int) -> Scratch:
     return Scratch(
         np.empty(n_features, np.int64),
         np.empty((STRIDE, n_lanes), np.int64),
@@ -56,7 +59,17 @@ def new_scratch(n_features, n_lanes):  # type: ignore
 
 
 @lean
-def split(nodes, sums, at, histograms, rows, events, units, rules, scratch):  # type: ignore
+def split(
+    nodes: Array,
+    sums: Int64,
+    at: int,
+    histograms: Int64,
+    rows: Array,
+    events: Events,
+    units: Units,
+    rules: Rules,
+    scratch: Scratch,
+) -> bool:
     """Give node `at` its best cut and two children, if any cut gains. Says whether it did.
 
     `histograms` holds every feature's, or none, and they are then made from `rows` as needed.
@@ -107,7 +120,7 @@ def split(nodes, sums, at, histograms, rows, events, units, rules, scratch):  # 
 
 
 @inline
-def _least_gain(node, total, left, units, rules):  # type: ignore
+def _least_gain(node: Node, total: Int64, left: Int64, units: Units, rules: Rules) -> float:
     """What a cut must gain, beyond rounding errors. Infinite for a pure node."""
     weight = weight_of(total[0], units)
     if rules.criterion == SQUARES:
@@ -120,7 +133,7 @@ def _least_gain(node, total, left, units, rules):  # type: ignore
 
 
 @inline
-def _accumulate(left, order, cells, first):  # type: ignore
+def _accumulate(left: Int64, order: UInt8, cells: Int64, first: int) -> np.int64:
     """List the bins that hold events, with the running sums of the first two lanes."""
     n_bins, weight, target = np.uint64(0), 0, 0
     for code in range(first, np.uint64(256)):
@@ -132,7 +145,9 @@ def _accumulate(left, order, cells, first):  # type: ignore
 
 
 @inline
-def _accumulate_in_order(left, order, n_bins, cells, first_lane):  # type: ignore
+def _accumulate_in_order(
+    left: Int64, order: UInt8, n_bins: int, cells: Int64, first_lane: int
+) -> None:
     for k in range(first_lane, len(left)):
         running = 0
         for i in range(n_bins):
@@ -141,7 +156,9 @@ def _accumulate_in_order(left, order, n_bins, cells, first_lane):  # type: ignor
 
 
 @inline
-def _with_enough_events(left, n_bins, count, units, least):  # type: ignore
+def _with_enough_events(
+    left: Int64, n_bins: int, count: int, units: Units, least: int
+) -> tuple[np.uint64, np.uint64]:
     first, stop = 0, n_bins
     while first < stop and count_of(left[0, first], units) < least:
         first += 1
@@ -151,7 +168,16 @@ def _with_enough_events(left, n_bins, count, units, least):  # type: ignore
 
 
 @lean
-def _sort(order, n_bins, cells, total, lane, keys, units, penalty):  # type: ignore
+def _sort(
+    order: UInt8,
+    n_bins: int,
+    cells: Int64,
+    total: Int64,
+    lane: int,
+    keys: Float64,
+    units: Units,
+    penalty: float,
+) -> None:
     """Order categories by their mean target, which holds the best division into two sets."""
     mean = total[lane] * units.target / weight_of(total[0], units)
     for i in range(n_bins):
@@ -167,7 +193,7 @@ def _sort(order, n_bins, cells, total, lane, keys, units, penalty):  # type: ign
 
 
 @lean
-def _best(gains, first, stop, least, noise, offset):  # type: ignore
+def _best(gains: Float64, first: int, stop: int, least: float, noise: float, offset: int) -> int:
     """The bits of the best merit, which order as integers do, with 255 - cut as the last byte."""
     best = 0
     for i in range(first, stop):
@@ -175,12 +201,14 @@ def _best(gains, first, stop, least, noise, offset):  # type: ignore
         if noise:
             root = np.sqrt(np.float32(merit))
             merit = max(root + noise * _NOISE[offset + i], 1e-300) if merit > 0 else 0.0
-        best = max(best, (np.float64(merit).view(np.int64) & ~255) | (255 - np.int64(i)))
+        best = max(best, int(np.float64(merit).view(np.int64) & ~255 | 255 - np.int64(i)))
     return best
 
 
 @lean
-def _take_categories(node, sums, total, order, cut, n_bins, cells):  # type: ignore
+def _take_categories(
+    node: Node, sums: Int64, total: Int64, order: UInt8, cut: int, n_bins: int, cells: Int64
+) -> None:
     """List the side without the missing values, or the lighter, so that unseen ones go right."""
     swap = node.missing_left and not cells[0, 0]
     for i in range(cut + 1):
@@ -196,7 +224,9 @@ def _take_categories(node, sums, total, order, cut, n_bins, cells):  # type: ign
 
 
 @lean
-def _make_children(nodes, sums, at, direction, units, rules):  # type: ignore
+def _make_children(
+    nodes: Array, sums: Int64, at: int, direction: int, units: Units, rules: Rules
+) -> None:
     node = nodes[at]
     for k in range(sums.shape[1]):
         sums[node.left + 1, k] = sums[at, k] - sums[node.left, k]

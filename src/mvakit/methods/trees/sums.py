@@ -55,7 +55,7 @@ def weighted_terms(
 
 
 @kernel
-def _sizes(w, repeats):  # type: ignore
+def _sizes(w: Float64, repeats: Float64) -> tuple[float, float]:
     size = squares = 0.0
     for i in range(len(w)):
         size += abs(w[i]) * repeats[i]
@@ -64,7 +64,7 @@ def _sizes(w, repeats):  # type: ignore
 
 
 @kernel
-def _fill(terms, y, w, repeats, units):  # type: ignore
+def _fill(terms: Int64, y: Array, w: Float64, repeats: Float64, units: Units) -> None:
     per_weight, ratio = 1 / units.weight, units.weight / units.target
     for i in range(len(w)):
         steps = np.copysign(np.ceil(abs(w[i]) * per_weight), w[i])  # no event vanishes
