@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import uproot
+from commands import separately
 from event_files import noise, read, write
 
 from mvakit import Error
@@ -179,6 +180,26 @@ def test_pandas_hdf5_is_read_without_unpickling(tmp_path, form):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_packed_dataframe_is_read_by_a_process_that_has_read_nothing_else(tmp_path):
+    frame = pd.DataFrame(np.ones((3, 40))).add_prefix("column_")
+    frame.to_hdf(path := tmp_path / "a.h5", key="df", complib="blosc", complevel=5)
+    ended = separately(f"inspect {path}")
+    assert ended.returncode == 0, ended.stderr
+    assert "3 events, 40 columns" in ended.stdout
+
+
+def test_a_virtual_dataset_is_refused_and_its_neighbours_are_read(tmp_path):
+    with h5py.File(tmp_path / "part.h5", "w") as file:
+        layout = h5py.VirtualLayout((2,), "f8")
+        layout[:] = h5py.VirtualSource(file.create_dataset("x", data=[1.0, 2.0]))
+    with h5py.File(path := tmp_path / "all.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+        file["y"] = [3, 4]
+    assert read(path, ["y"]) == {"y": [3, 4]}
+    with pytest.raises(Error, match=r"'x'.*virtual"):
+        read(path, ["x"])
+
+
 def test_npz_arrays_are_columns_if_their_lengths_agree(tmp_path):
     image = np.asfortranarray(np.arange(12).reshape(3, 2, 2))
     trap = np.array([Trap(tmp_path / "ran")] * 3)
@@ -212,6 +233,8 @@ def test_an_absent_file_is_a_mistake_and_not_damage(tmp_path):
     with pytest.raises(Error, match=r"Did you mean 'higgs_1\.csv'") as caught:
         open_events(tmp_path / "higs_1.csv")
     assert not isinstance(caught.value, Damaged)
+    with pytest.raises(Error, match="Events as its `tree`"):
+        open_events(tmp_path / "higgs_1.csv:Events")
 
 
 def test_globs_are_sorted_relative_to_a_base_and_must_match(tmp_path):

@@ -36,7 +36,8 @@ class Hdf5Source(FileSource):
     def _survey(self, file: Any) -> None:
         self.schema, self.lengths, self._ways = {}, {}, {}
         with h5py.File(file) as root:
-            for name, column, dataset, way in _columns(root[self.tree]):
+            for name, column, dataset, way in _columns(root[self.tree], self.name):
+                column = _stored_elsewhere(dataset) or column
                 self.schema[name], self._ways[name] = column, (dataset.name, way)
                 if not column.refusal:
                     self.lengths[name] = len(dataset)
@@ -63,6 +64,14 @@ def _load_filters(dataset: Any, name: str) -> None:
             raise Error(f"{name} is packed with the HDF5 filter {code}. Repack it with h5repack.")
 
 
+def _stored_elsewhere(dataset: Any) -> Column | None:
+    """HDF5 cannot follow these through a file object, and gives zeros for a file that is gone."""
+    if not dataset.is_virtual and not dataset.external:
+        return None
+    refusal = "It is a virtual or external dataset. Give the files that hold its values."
+    return Column("other", "virtual", refusal=refusal)
+
+
 def _tables(group: Any, seen: set[Any]) -> Iterator[str]:
     seen.add(group.id)
     if "pandas_type" in group.attrs or any(_plain_datasets(group)):
@@ -86,7 +95,7 @@ def _plain_datasets(group: Any) -> dict[str, Any]:
     return {name: item for name, item in datasets.items() if item.ndim and not item.dtype.names}
 
 
-def _columns(item: Any) -> Iterator[Found]:
+def _columns(item: Any, file_name: str) -> Iterator[Found]:
     if isinstance(item, h5py.Dataset):
         for way, dtype in fields(item.dtype):
             yield ".".join(way), _column(dtype, item.shape[1:]), item, way
@@ -96,7 +105,7 @@ def _columns(item: Any) -> Iterator[Found]:
     elif (kind := _text(item.attrs["pandas_type"])) == "frame_table":
         yield from _pandas_table(item["table"])
     elif kind == "frame" and "axis0" in item:
-        yield from _pandas_blocks(item)
+        yield from _pandas_blocks(item, file_name)
     else:
         raise Error(f"{item.name} is not a plain DataFrame. Save the table with to_parquet.")
 
@@ -109,7 +118,8 @@ def _column(dtype: np.dtype, shape: tuple[int, ...]) -> Column:
     return Column.stored(dtype, shape)
 
 
-def _pandas_blocks(group: Any) -> Iterator[Found]:
+def _pandas_blocks(group: Any, file_name: str) -> Iterator[Found]:
+    _load_filters(group["axis0"], file_name)  # pandas packs the names as it does the values
     found = {}
     for block in range(int(group.attrs["nblocks"])):
         dataset, names = group[f"block{block}_values"], group[f"block{block}_items"]

@@ -52,6 +52,9 @@ def _existing(path: str) -> str:
     if os.path.isdir(path):
         raise Error(f"{path} is a folder. Name its files, as in {os.path.join(path, '*.root')}.")
     if not os.path.exists(path):
+        file, _, tree = path.rpartition(":")
+        if os.path.isfile(file):
+            raise Error(f"There is no file {path}. Give {file}, and {tree} as its `tree` (--tree).")
         advice = ""
         with suppress(OSError, ValueError):
             advice = suggest(os.path.basename(path), os.listdir(os.path.dirname(path) or "."))

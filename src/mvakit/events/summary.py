@@ -56,7 +56,7 @@ def describe(source: Source, most: int = 200_000) -> dict[str, Any]:
                 except Error:
                     continue  # a list of objects, which has no range
         scanned = max(scanned, seen)
-    known = source.n_entries is not None or scanned >= most
+    known = source.n_entries is not None or scanned >= most or not names
     return {
         "name": source.name,
         "layout": source.layout,
