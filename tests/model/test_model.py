@@ -5,6 +5,7 @@ from dataclasses import replace
 import awkward as ak
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -43,6 +44,24 @@ def test_an_array_holds_the_features_evaluated():
     assert MODEL.score([[1, 1], [2, 2], [3, 0]], event_id=EVENTS["event"]).tolist() == SCORES
     with pytest.raises(Error, match=r"events by 2 values.*\(1, 3\)"):
         MODEL.score(np.ones((1, 3)), event_id=False)
+
+
+def test_a_masked_value_is_missing():
+    x = np.ma.array([[1.0, 1], [2, 1]], mask=[[True, False], [False, False]])
+    assert MODEL.score(x, event_id=[0, 0]).tolist() == [17, 12]
+    assert x.data[0, 0] == 1
+
+
+def test_other_kinds_of_table_are_refused_and_not_read_by_position():
+    with pytest.raises(Error, match="to_pandas"):
+        MODEL.score(pa.table({"b": [1.0], "a": [2.0]}), event_id=False)
+    with pytest.raises(Error, match="'a' must be an array"):
+        MODEL.score({"a": {0: 1.0}, "b": {0: 2.0}}, event_id=False)
+
+
+def test_save_does_not_write_under_the_name_of_an_export(tmp_path):
+    with pytest.raises(Error, match=r"mvakit\.export"):
+        MODEL.save(tmp_path / "model.onnx")
 
 
 def test_columns_are_found_by_name():

@@ -188,7 +188,7 @@ def _common_length(columns: Mapping[str, Any], origin: str) -> int:
     lengths: dict[int, str] = {}
     for name, values in columns.items():
         if (
-            isinstance(values, str)
+            isinstance(values, str | Mapping)
             or not hasattr(values, "__len__")
             or not getattr(values, "ndim", 1)
         ):

@@ -81,9 +81,16 @@ class Inputs:
 
     def accept(self, array: Any) -> Float32:
         """Check values that are evaluated already."""
+        if hasattr(array, "columns"):  # as an array, it would be read by position and not by name
+            raise Error(
+                f"A {type(array).__name__} of this kind cannot be scored. Give a pandas DataFrame, "
+                "as from its to_pandas(), a dict of arrays or an awkward array of records."
+            )
         try:
             with np.errstate(over="ignore"):
                 x = np.asarray(array, np.float32)
+            if np.ma.is_masked(array):
+                x = np.where(array.mask, np.float32(np.nan), x)
         except (TypeError, ValueError) as error:
             raise Error(f"The events are not an array of numbers: {error}.") from None
         if x.ndim < 2 or prod(x.shape[1:]) != self.width:

@@ -114,6 +114,8 @@ class Model:
         """Write a `.mva` file. An existing one is replaced only with `force`."""
         from mvakit.model.file import write_model
 
+        if os.fspath(path).lower().endswith((".hpp", ".onnx", ".xml")):
+            raise Error(f"save writes a .mva file. For {path}, call mvakit.export(model, path).")
         write_model(self, path, force)
 
     def __repr__(self) -> str:
