@@ -1,17 +1,20 @@
 """XGBoost, LightGBM and scikit-learn models against their own `predict`."""
 
+import gzip
 import json
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from commands import mvakit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from predictors.forests import edge_events
 from sklearn import ensemble, linear_model, tree
 
 from mvakit import Error
+from mvakit.interop.importing import import_model
 from mvakit.interop.lightgbm import from_lightgbm
 from mvakit.interop.sklearn import from_sklearn
 from mvakit.interop.xgboost import from_xgboost
@@ -275,3 +278,15 @@ def test_a_damaged_file_is_scored_or_refused(saved):
 def test_extreme_nesting_is_refused():
     with pytest.raises(Error, match="not a whole"):
         from_xgboost(b'{"learner":' + b"[" * 100_000)
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\r", " \t\n"])
+def test_lightgbm_text_that_an_editor_saved_gives_the_same_scores(tmp_path, line_end):
+    x, y = sample(0, "two")
+    options = {"objective": "binary", "verbose": -1, "num_threads": 1}
+    booster = lightgbm.train(options, lightgbm.Dataset(x, y, categorical_feature=[3]), 3)
+    text = booster.model_to_string().replace("\n", line_end)
+    (path := tmp_path / "model.txt").write_bytes(text.encode("utf-8-sig"))
+    np.testing.assert_allclose(import_model(path).score(x), booster.predict(x), 1e-6)
+    (path := tmp_path / "model.txt.gz").write_bytes(gzip.compress(text.encode()))
+    assert "model.txt.gz: a model" in mvakit(f"inspect {path}")

@@ -61,3 +61,11 @@ def test_each_xml_file_gives_its_folds_scores(trained, tmp_path):
         rows = scores.fold == fold
         found = mvakit.load(tmp_path / f"bdt_fold{fold}.xml").score(events[rows])
         assert gap(found, 2 * scores.plain[rows] - 1) < 1e-6
+
+
+def test_a_refusal_names_the_method_or_what_was_given_for_a_model(trained, tmp_path):
+    path = trained[0] / "models" / "fisher.mva"
+    with pytest.raises(mvakit.Error, match=r"Cannot export 'fisher'.*no trees"):
+        mvakit.export(mvakit.load(path), tmp_path / "fisher.xml")
+    with pytest.raises(mvakit.Error, match=r"mvakit\.load"):
+        mvakit.export(path, tmp_path / "fisher.hpp")

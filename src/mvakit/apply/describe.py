@@ -1,5 +1,6 @@
 """What `mvakit inspect` shows: tables about an event file or a model."""
 
+import gzip
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -8,12 +9,12 @@ from typing import Any
 from mvakit.apply.loading import load
 from mvakit.apply.model_facts import feature_facts, model_facts
 from mvakit.errors import Error, listing
-from mvakit.events import Source, describe, expand, open_events, trees
+from mvakit.events import Source, describe, expand, open_events, storage, trees
 
 Block = tuple[str, Sequence[str], Sequence[Sequence[str]]]  # a title, a header and rows
 
 _MODEL_ENDINGS = re.compile(r"\.(mva|xml|json)(\.(gz|bz2|xz))?$", re.IGNORECASE)
-_MODEL_START = re.compile(rb'(\xef\xbb\xbf)?\s*(<\?xml|<MethodSetup|\{\s*"|tree\r?\nversion=)')
+_MODEL_START = re.compile(rb'(\xef\xbb\xbf)?\s*(<\?xml|<MethodSetup|\{\s*"|tree\s+version=)')
 _MOST_TREES = 8
 
 
@@ -34,7 +35,8 @@ def _is_model(path: str) -> bool:
         return True
     if not os.access(path, os.R_OK):
         return False
-    with open(path, "rb") as file:
+    unpacking = gzip.open if path.lower().endswith(".gz") else open
+    with storage.reading(path), unpacking(path, "rb") as file:
         return bool(_MODEL_START.match(file.read(200)))
 
 

@@ -21,9 +21,15 @@ def export(
     force: bool = False,
 ) -> list[str]:
     """Write C++ (.hpp), ONNX (.onnx) or TMVA XML (.xml). Returns sentences on what was done."""
+    if not isinstance(model, Model):
+        raise Error(
+            f"A {type(model).__name__} cannot be exported. Give a model, from mvakit.load or an "
+            "estimator's to_model()."
+        )
     path = Path(path)
     check_free(path, force)
-    with located(f"Cannot export to {path}"):
+    method = model.provenance.get("method")
+    with located(f"Cannot export {f'{method!r:.60}' if method else 'the model'} to {path}"):
         draft = _draft(model, path, namespace, layout)
         for target in draft.files:
             check_free(target, force)

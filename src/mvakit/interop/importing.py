@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from mvakit.errors import Error, located
 from mvakit.interop.files import read_unpacked
 from mvakit.model.model import Model
 
-_XML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
+_XML = re.compile(rb"\s*<")
 _JSON = re.compile(rb"\s*\{")
 _LIGHTGBM = re.compile(rb"\s*tree\s")
 
@@ -22,7 +23,7 @@ def import_model(source: Any, efficiency: float | None = None) -> Model:
         refuse_efficiency(efficiency)
         return from_sklearn(source)
     with located(source):
-        text = read_unpacked(Path(source))
+        text = read_unpacked(Path(source)).removeprefix(BOM_UTF8)
         if _XML.match(text):
             from mvakit.interop.tmva.reader import from_tmva
 

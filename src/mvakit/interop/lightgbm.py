@@ -29,7 +29,8 @@ _NOTHING_MISSING, _ZERO_MISSING = 0, 1
 def from_lightgbm(text: bytes) -> Model:
     """A model whose score is that of `Booster.predict`."""
     with reading("LightGBM"):
-        body, end, footer = text.decode().replace("\r\n", "\n").partition("\nend of trees")
+        lines = b"\n".join(line.rstrip() for line in text.splitlines()).decode()
+        body, end, footer = lines.partition("\nend of trees")
         if not end:
             raise ValueError("it stops before the end of its trees")
         header, *blocks = map(_entries, body.split("\nTree="))

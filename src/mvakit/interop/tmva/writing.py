@@ -12,7 +12,7 @@ import numpy as np
 
 from mvakit import limits
 from mvakit.arrays import Float32, Float64, Int64
-from mvakit.errors import Error
+from mvakit.errors import Error, listing
 from mvakit.folds import fold_of
 from mvakit.interop.draft import Draft, id_in_words, takes_ids
 from mvakit.interop.tmva.marks import Node, Span, Unmarked, spans_of, widened
@@ -67,6 +67,8 @@ def draft_xml(model: Model, path: Path) -> Draft:
 
 
 def _boosted_trees(predictor: Predictor) -> tuple[Forest, str]:
+    if "forest" not in (kinds := dict.fromkeys(part.kind for part in predictor.parts())):
+        raise _beyond_format(f"no trees, only parts of the kinds {listing(kinds)}")
     steps = list(steps_of(predictor.inner if isinstance(predictor, Complete) else predictor))
     columns = np.arange(predictor.n_inputs)
     while len(steps) > 1 and isinstance(first := steps[0], Columns):
@@ -89,7 +91,7 @@ def _boosted_trees(predictor: Predictor) -> tuple[Forest, str]:
 def _beyond_format(what: str) -> Error:
     return Error(
         f"TMVA XML is written for plain boosted trees only, but the model has {what}. "
-        "Export it to .hpp or .onnx."
+        "Try .hpp or .onnx."
     )
 
 
