@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from mvakit.report import drawing
 from mvakit.report.parts import Plot, Results, Section, Table
@@ -57,7 +57,8 @@ def _features(results: Results) -> Iterator[Plot]:
         axes.xaxis.set_major_locator(MaxNLocator(4))
     if results["classes"]:
         figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper left", ncols=5)
-    caption = "Each class at unit total. The end bins hold all values beyond them."
+    caption = "Each class at unit total. " if results["classes"] else ""
+    caption += "The end bins hold all values beyond them."
     if len(drawn) < (total := len(results["features"])):
         which = "most separating" if results["classes"] else "first"
         caption += f" These are the {len(drawn)} {which} of {total} features."
@@ -68,5 +69,7 @@ def _correlations(results: Results) -> Iterator[Plot]:
     names = results["correlations"]["features"]
     for group, cells in results["correlations"]["matrices"].items():
         figure, axes = drawing.canvas(height=4.6)
-        figure.colorbar(drawing.matrix(axes, cells, names, names, signed=True), shrink=0.8)
+        image = drawing.matrix(axes, cells, names, names, signed=True)
+        figure.colorbar(image, shrink=0.8, format=PercentFormatter(1))
+        axes.set_title(drawing.short(group))
         yield Plot(f"correlations_{group}", figure, f"Weighted linear correlations: {group}.")

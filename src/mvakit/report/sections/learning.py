@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
 from mvakit.report import drawing
 from mvakit.report.parts import Plot, Results, Section
@@ -20,7 +21,7 @@ def sections(results: Results) -> Iterator[Section]:
         yield Section("Training", losses)
     plots = [_permutation(n, m) for n, m in methods.items() if m.get("permutation")]
     plots += [_importance(n, m) for n, m in methods.items() if m["details"].get("importance")]
-    if plots:
+    if plots and len(results["features"]) > 1:
         advice = (
             "Correlated features share their importance, and one can stand in for another, so a "
             "low value does not show that a feature is useless. To know, train without it."
@@ -36,6 +37,9 @@ def _loss(name: str, loss: dict[str, Any]) -> Plot:
             axes.plot(steps, drawing.values(loss[side]), label=side, marker="o" * (len(steps) < 20))
     if loss.get("best"):
         axes.axvline(loss["best"], color=drawing.GREY, linewidth=0.8, linestyle=":", label="best")
+    if 0 < 30 * axes.dataLim.ymin < axes.dataLim.ymax:
+        axes.set_yscale("log")
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     axes.set(xlabel=loss["unit"].capitalize(), ylabel="Loss")
     axes.legend()
     return Plot(f"loss_{name}", figure, f"{name}: loss in the first fold.")

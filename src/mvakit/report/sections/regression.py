@@ -6,6 +6,7 @@ from mvakit.report import drawing
 from mvakit.report.parts import Plot, Results, Section
 
 ORDER = 30
+_FAR_BEHIND = 5  # such a method would set the scale, and flatten the others
 _MEANING = {"bias": "the median of", "resolution": "half the central 68% of"}
 
 
@@ -17,17 +18,26 @@ def sections(results: Results) -> Iterator[Section]:
 
 def _profile(results: Results, key: str) -> Plot:
     figure, axes = drawing.canvas()
-    relative = results["methods"][results["leading"]]["relative"]
-    for name, figures in results["methods"].items():
+    leading = results["methods"][results["leading"]]
+    relative, far = leading["relative"], _FAR_BEHIND * leading["rmse"]
+    behind = [name for name, figures in results["methods"].items() if figures["rmse"] > far]
+    for k, (name, figures) in enumerate(results["methods"].items()):
+        if name in behind:
+            continue
         columns = ("true", key, f"{key}_error")
         x, y, error = (drawing.values([point[c] for point in figures["profile"]]) for c in columns)
-        axes.errorbar(x, y, error, fmt="o-", linewidth=1, label=drawing.short(name))
+        axes.errorbar(
+            x, y, error, fmt="o-", c=drawing.colour(k), linewidth=1, label=drawing.short(name)
+        )
     axes.axhline(0, color=drawing.GREY, linewidth=0.7, linestyle=":")
     axes.set(xscale="log" if relative else "linear", xlabel=_true(results))
     axes.set_ylabel(f"Relative {key}" if relative else key.title())
     axes.legend()
     residual = "estimate/true − 1" if relative else "estimate − true"
-    return Plot(key, figure, f"The {key} is {_MEANING[key]} {residual}.")
+    caption = f"The {key} is {_MEANING[key]} {residual}."
+    if behind:
+        caption += f" Left out, with over {_FAR_BEHIND} times the best RMSE: {', '.join(behind)}."
+    return Plot(key, figure, caption)
 
 
 def _migration(results: Results) -> Plot:
