@@ -3,6 +3,8 @@
 python benchmarks/default_analyses.py DATA_FOLDER [NAME...]
 """
 
+import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -56,8 +58,21 @@ def collisions() -> dict:
     return {"samples": [{"files": table, "label_from": "label"}]}
 
 
+def demo() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        empty_caches = os.environ | {"NUMBA_CACHE_DIR": folder, "MPLCONFIGDIR": folder}
+        for state in ("cold", "warm"):
+            start = time.perf_counter()
+            command = [sys.executable, "-m", "mvakit", "demo", "-o", Path(folder, state)]
+            subprocess.run(command, env=empty_caches, check=True, capture_output=True)
+            print(f"mvakit demo, {state}: {time.perf_counter() - start:.1f} s", flush=True)
+
+
 def main(data: str, *names: str) -> None:
-    for name in names or [*PEERS, "collisions"]:
+    for name in names or ["demo", *PEERS, "collisions"]:
+        if name == "demo":
+            demo()
+            continue
         analysis = collisions() if name == "collisions" else analyses(Path(data))[name]
         with tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()
