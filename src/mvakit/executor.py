@@ -3,6 +3,7 @@
 A job runs with the same number of threads in either place, so its result has the same bits.
 """
 
+import logging
 import os
 import sys
 import threading
@@ -176,7 +177,15 @@ def _connected(scheduler: Any) -> Iterator[Any]:
             f"Cannot reach a Dask scheduler at {scheduler!r} ({error}). "
             "Give the address that it printed, such as tcp://127.0.0.1:8786."
         ) from None
+    log = logging.getLogger("distributed.client")
+    log.addFilter(_has_no_traceback)
     try:
         yield client
     finally:
         client.close()
+        log.removeFilter(_has_no_traceback)
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    """A client logs each attempt to reach a dead scheduler. `_explained` says it once."""
+    return not record.exc_info

@@ -1,5 +1,8 @@
+import logging
 import os
 import socket
+import subprocess
+import sys
 from operator import truediv
 
 import numpy as np
@@ -77,6 +80,32 @@ def test_an_unreachable_scheduler_is_named(monkeypatch):
         address = f"tcp://{LOOPBACK}:{closed.getsockname()[1]}"
         with pytest.raises(Error, match=f"Cannot reach .*{address}"), open_executor(address):
             pass
+
+
+def test_a_dead_scheduler_gives_one_message_and_no_traceback(caplog):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
+    serve = f"""if True:
+        import asyncio, os, distributed
+        async def serve():
+            async with distributed.Scheduler(port=0, **{options}) as scheduler:
+                print(scheduler.address, flush=True)
+                while not scheduler.tasks:
+                    await asyncio.sleep(0.01)
+                os._exit(0)
+        asyncio.run(serve())
+    """
+    log = logging.getLogger(distributed.__name__)  # which passes nothing on to pytest
+    log.addHandler(caplog.handler)
+    with subprocess.Popen([sys.executable, "-c", serve], stdout=subprocess.PIPE, text=True) as own:
+        try:
+            address = own.stdout.readline().strip()
+            with open_executor(address) as running, pytest.raises(Error, match="went away"):
+                list(running.run(abs, [(1,)]))
+        finally:
+            own.kill()
+            log.removeHandler(caplog.handler)
+    assert "Traceback" not in caplog.text
 
 
 @pytest.mark.parametrize("address", ["", 8786, "nonsense://"])
