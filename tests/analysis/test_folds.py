@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from toys import analyse, gaussians
+from toys import analyse, codes, gaussians
 
 import mvakit
 
@@ -77,3 +77,24 @@ def test_selecting_from_pure_noise_finds_nothing_out_of_fold():
     ]
     assert abs(figures["auc"] - 0.5) < 2.5 * figures["auc_error"]
     assert figures["overtraining"]["training"] > 0.65
+
+
+@pytest.mark.parametrize("copies", [10, 30])
+def test_copies_of_an_event_share_a_fold_or_are_reported(copies):
+    noise = gaussians(6000).assign(a=lambda t: t.c, label=0)[["a", "label"]]
+    noise["b"] = np.random.default_rng(1).normal(size=6000)
+    oversampled = [noise[: 3000 // copies].assign(label=1)] * copies
+    table = pd.concat([*oversampled, noise[1000:]]).sample(frac=1, random_state=0)
+    results = analyse(table, methods=["knn"])
+    assert (results.scores.fold.groupby(table.a.to_numpy()).nunique() == 1).all()
+    assert results.methods["knn"]["auc"] < 0.6
+    assert any(f"Only {5000 + 3000 // copies:,} of the 8,000" in note for note in results["notes"])
+    assert "leakage" in codes(analyse(table.assign(id=np.arange(8000)), event_id="id"))
+
+
+def test_a_default_value_in_many_events_is_not_taken_for_copies():
+    table = gaussians()
+    table.loc[:400, ["a", "b", "c"]] = 0
+    results = analyse(table)
+    np.testing.assert_array_equal(results.scores.fold, np.arange(2000) % 3)
+    assert "leakage" not in codes(results)

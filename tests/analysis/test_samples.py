@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import uproot
+import yaml
 from toys import QUICK_BDT, analyse, codes, gaussians
 
 import mvakit
@@ -80,6 +81,9 @@ def test_yields_follow_the_generator_weights_before_the_selection(tmp_path):
     assert total(cross_section=3, generated_weight="Runs/genEventSumw").sum() == pytest.approx(
         30 * passed / 4000
     )
+    for spelled in ("50", "20 + 30", "100/2"):
+        found = total(cross_section="2 * 1.5", generated_weight=spelled).sum()
+        assert found == pytest.approx(30 * passed / 50)
     assert total(total=7).sum() == pytest.approx(7)
     assert total(total={0: 500, 1: 5}).tolist() == pytest.approx([500, 5])
 
@@ -137,3 +141,57 @@ def test_categories_have_no_order_for_any_method(values):
     for name, model in results.models.items():
         assert results.methods[name]["auc"] > 0.86
         np.testing.assert_array_equal(model.score(table), results.scores[name])
+
+
+def test_a_total_covers_every_spelling_of_its_label():
+    table = gaussians(600)
+    spellings = np.resize(["Caf\u00e9 ", "cafe\u0301", "caf\u00e9", "caf\u00e9"], 600)
+    table["label"] = np.where(table.label, spellings, "b")
+    results = analyse(table, sample={"total": {"caf\u00e9": 5}}, signal="caf\u00e9")
+    totals = results.scores.groupby("class").weight.sum().to_dict()
+    assert totals == pytest.approx({"b": np.sum(table.label == "b"), "caf\u00e9": 5})
+    assert any("no total for 'b'" in note for note in results["notes"])
+
+
+def test_a_stray_label_is_not_silently_background():
+    table = gaussians(600).assign(label=lambda t: np.where(t.label, "gamma", "proton"))
+    table.loc[5, "label"] = "gamma."
+    (warning,) = analyse(table, signal="gamma").warnings
+    assert warning["code"] == "labels"
+    assert "'gamma.'" in warning["message"]
+
+
+def test_a_formula_that_loses_a_missing_value_mark_is_counted():
+    table = gaussians(500)
+    table.loc[:29, "c"] = -999
+    features = ["a", "c", "abs(c)", "c == -999 ? -999 : abs(c)"]
+    (warning,) = analyse(table, features=features, missing=[-999, "nan"]).warnings
+    assert warning["message"].startswith("'abs(c)' computes with a missing-value mark in 30 events")
+
+
+def test_a_glob_that_takes_another_samples_file_is_reported(tmp_path):
+    for name in ("higgs", "top"):
+        gaussians(200, len(name)).to_parquet(tmp_path / f"{name}.parquet")
+    signal = {"files": str(tmp_path / "higgs.parquet"), "label": "signal"}
+    rest = {"files": str(tmp_path / "*.parquet"), "label": "background"}
+    assert "shared_files" in codes(train([signal, rest], features=["a"]))
+    parts = [signal | {"selection": "c > 0"}, rest | {"selection": "c <= 0"}]
+    assert "shared_files" not in codes(train(parts, features=["a"]))
+    recorded = {"files": str(tmp_path / "top.parquet"), "data": True}
+    notes = train([signal, rest, recorded], features=["a"])["notes"]
+    assert any("top.parquet" in note and "not blind" in note for note in notes)
+
+
+def test_a_regression_does_not_learn_from_the_label():
+    results = analyse(gaussians(300), target="a", methods=["linear"])
+    assert results.models["linear"].features == ["b", "c"]
+
+
+def test_the_written_analysis_keeps_the_seed_of_an_estimator(tmp_path):
+    gaussians(400).to_parquet(tmp_path / "a.parquet")
+    forest = mvakit.RandomForestClassifier(n_estimators=3, random_state=11)
+    first = train(
+        [{"files": tmp_path / "a.parquet", "label_from": "label"}], methods={"own": forest}
+    )
+    again = mvakit.train(yaml.safe_load(first["provenance"]["analysis"]))
+    np.testing.assert_array_equal(again.scores.own, first.scores.own)

@@ -196,3 +196,11 @@ def test_calibrate_repairs_a_score_that_is_no_probability():
     curves = analysis(methods=methods, features=["exp(2 * a)"])["reliability"]
     assert curves["raw"]["miscalibrated"]
     assert curves["cured"]["deviation"] < 0.03
+
+
+@pytest.mark.parametrize("blind", [True, "mass > 0"])
+def test_no_recorded_events_look_like_none_that_are_visible(blind):
+    hidden = gaussians(500, 9, 4)
+    none, some = (analysis(recorded=r, blind=blind) for r in (hidden[:0], hidden))
+    assert any(words.startswith("Too few recorded events") for words in none.verdict)
+    assert json.dumps(timeless(dict(none))) == json.dumps(timeless(dict(some)))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,8 +10,16 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from mvakit import limits
-from mvakit.analysis.settings import Analysis
-from mvakit.errors import Error, suggest
+from mvakit.analysis.settings import Analysis, Method, Sample
+from mvakit.analysis.verdict.settings import CutSettings
+from mvakit.errors import Error, listing, suggest
+
+_HOMES: dict[str, type[BaseModel]] = {
+    "at the top level": Analysis,
+    "in each sample": Sample,
+    "in a method": Method,
+    "under cut": CutSettings,
+}
 
 
 class _Loader(yaml.SafeLoader):
@@ -109,19 +118,30 @@ def _explained(problem: Any) -> str:
     for step in problem["loc"]:
         if isinstance(step, int):
             path += f"[{step}]"
-        elif holder or path.endswith(("methods", "total")):
+        elif holder or path == ".methods":
             keys = list(holder.model_fields) if holder else []
             path += f".{step}"
             holder = _nested(holder, step, path)
     place = f"{path[1:]}: " if path else ""
     if problem["type"] == "extra_forbidden":
-        return f"{place}There is no such key. {suggest(str(problem['loc'][-1]), keys)}"
+        return f"{place}There is no such key{_advice(str(problem['loc'][-1]), keys)}"
     if problem["type"] == "missing":
         return f"{place}This key is needed."
     if problem["type"] == "value_error":
         return f"{place}{str(problem['ctx']['error']).rstrip('.')}."
+    if problem["type"] == "model_type" and holder:
+        wanted = listing(holder.model_fields, 20)
+        return f"{place}It takes keys ({wanted}), but it is {repr(problem['input'])[:80]}."
     message = re.sub(r" or instance of \w+", "", problem["msg"])
     return f"{place}{message}, but it is {repr(problem['input'])[:80]}."
+
+
+def _advice(key: str, keys: list[str]) -> str:
+    for home, holder in _HOMES.items():
+        if key in holder.model_fields and not get_close_matches(key, keys, cutoff=0.8):
+            return f" here. It belongs {home}."
+    near = get_close_matches(key.lower(), keys)
+    return f". {suggest(key, keys)}" if near else f". The choices are {listing(keys, len(keys))}."
 
 
 def _nested(holder: Any, key: str, path: str) -> Any:
@@ -129,7 +149,7 @@ def _nested(holder: Any, key: str, path: str) -> Any:
     if path == ".methods":
         return None  # a method's name comes first
     field = holder.model_fields.get(key) if holder else Analysis.model_fields["methods"]
-    waiting = [field.annotation] if field and ".total" not in path else []
+    waiting = [field.annotation] if field else []
     while waiting:
         hint = waiting.pop()
         if isinstance(hint, type) and issubclass(hint, BaseModel):

@@ -13,6 +13,7 @@ from mvakit.analysis.recipes import Recipe
 from mvakit.analysis.results import plain
 from mvakit.analysis.scheme import Scheme
 from mvakit.analysis.tuning import search
+from mvakit.analysis.verdict.decorrelation import check_background
 from mvakit.analysis.verdict.maps import calibrated, decorrelated
 from mvakit.arrays import Bool, Float64, Int64
 from mvakit.errors import located
@@ -108,18 +109,32 @@ def _tuned(recipe: Recipe, data: TrainingSet, lots: Float64, scheme: Scheme, fol
     return search(loss, recipe.tune, scheme.rule.seed + fold)
 
 
+def _map_share(recipe: Recipe, scheme: Scheme, n_training: int) -> float:
+    share = _DECORRELATION_SHARE if recipe.decorrelate else _CALIBRATION_SHARE
+    return max(share, scheme.validation_share(n_training))
+
+
+def check_map_events(events: Dataset, recipe: Recipe, scheme: Scheme, fold: int) -> None:
+    """Refuse a calibration or decorrelation for which this fold has too few events."""
+    rows = scheme.training_rows(events, fold)
+    rows = rows[scheme.lots(events, rows, fold) < _map_share(recipe, scheme, len(rows))]
+    y, w = events.y[rows], events.weight[rows]
+    with located(f"Among the events that fold {fold} sets aside to fit the map"):
+        check_totals(y, w, events.classes if scheme.task == "classification" else ())
+        if recipe.decorrelate:
+            known = np.isfinite(events.matrix((recipe.decorrelate,), rows)[:, 0])
+            check_background(w[known & (y == 0)])
+
+
 def _mapped(
     events: Dataset, recipe: Recipe, scheme: Scheme, fold: int, rows: Int64, data: TrainingSet
 ) -> tuple[Pipeline, Predictor]:
     """Train on some events, and fit the calibration or decorrelation on the others."""
-    share = _DECORRELATION_SHARE if recipe.decorrelate else _CALIBRATION_SHARE
-    share = max(share, scheme.validation_share(len(rows)))
+    share = _map_share(recipe, scheme, len(rows))
     rest, aside = _setting_aside(data, scheme.lots(events, rows, fold), share)
     pipeline = fit_pipeline(recipe, rest)
     # The map must be true of the weights as given, whatever the method made of their signs.
     x, y, w = data.x[aside], data.y[aside], events.weight[rows[aside]]
-    with located("Among the events set aside to fit its map"):
-        check_totals(y, w, data.classes)
     w = _equal_totals(y, w, data.classes)
     predictor = pipeline.predictor
     if recipe.decorrelate:

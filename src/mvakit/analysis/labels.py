@@ -1,5 +1,8 @@
 """From labels as they are spelled to classes, with the signal second of two."""
 
+import unicodedata
+from collections import Counter
+
 from mvakit import limits
 from mvakit.analysis.outcome import Findings
 from mvakit.analysis.settings import Analysis
@@ -7,15 +10,16 @@ from mvakit.errors import Error, listing, suggest
 
 _MEANS_SIGNAL = ("signal", "1", "true")
 _SYNONYMS = {"true": "1", "false": "0"}
+_STRAY = 3  # a label on no more events than this looks like a slip
 
 
 def classes_of(
-    labels: list[str], settings: Analysis, findings: Findings
+    labels: Counter[str], settings: Analysis, findings: Findings
 ) -> tuple[tuple[str, ...], dict[str, int]]:
     """The classes, and the class of each label. Without classes every label is class 0."""
     spellings: dict[str, list[str]] = {}
-    for label in dict.fromkeys(labels):
-        spellings.setdefault(_key(label), []).append(label)
+    for label, _ in labels.most_common():
+        spellings.setdefault(label_key(label), []).append(label)
     for alike in spellings.values():
         if len(alike) > 1:
             findings.warn("labels", f"The labels {listing(alike)} were taken as one class.")
@@ -25,26 +29,34 @@ def classes_of(
         if settings.task == "classification" or settings.signal:
             raise Error(
                 f"All selected events have the label {listing(names.values())}, but two classes "
-                "are needed. Check the labels and the selections."
+                "are needed. Check the labels and the selections: `label` names the class of a "
+                "whole sample, and `label_from` a column."
             )
         return (), dict.fromkeys(labels, 0)
     signal = _signal(names, settings)
     if signal is None:
         order = list(names)
-        return tuple(names.values()), {label: order.index(_key(label)) for label in labels}
+        return tuple(names.values()), {label: order.index(label_key(label)) for label in labels}
     others = [name for key, name in names.items() if key != signal]
     if len(others) > 1:
         findings.note(f"The signal is {names[signal]!r}; {listing(others)} are the background.")
+        sizes = {key: sum(labels[label] for label in alike) for key, alike in spellings.items()}
+        if stray := [names[key] for key in names if key != signal and sizes[key] <= _STRAY]:
+            findings.warn(
+                "labels",
+                f"No more than {_STRAY} events have the label {listing(stray)}, and they count as "
+                "background. If that is a slip, mend it or leave them out with a selection.",
+            )
     background = others[0] if len(others) == 1 else f"not {names[signal]}"
-    return (background, names[signal]), {label: int(_key(label) == signal) for label in labels}
+    return (background, names[signal]), {label: int(label_key(label) == signal) for label in labels}
 
 
 def _signal(names: dict[str, str], settings: Analysis) -> str | None:
     if settings.signal is not None:
-        if _key(settings.signal) not in names:
+        if label_key(settings.signal) not in names:
             advice = suggest(settings.signal, names.values())
             raise Error(f"signal: no selected event has the label {settings.signal!r}. {advice}")
-        return _key(settings.signal)
+        return label_key(settings.signal)
     if settings.task == "clustering" or (settings.task == "classification" and len(names) > 2):
         return None
     obvious = [key for key in names if key in _MEANS_SIGNAL]
@@ -56,8 +68,9 @@ def _signal(names: dict[str, str], settings: Analysis) -> str | None:
     return obvious[0]
 
 
-def _key(label: str) -> str:
-    key = "".join(label.split()).casefold()
+def label_key(label: str) -> str:
+    """What the spellings of one label have in common."""
+    key = "".join(unicodedata.normalize("NFKC", label).split()).casefold()
     return _SYNONYMS.get(key, key.removesuffix(".0") if key.removesuffix(".0").isdigit() else key)
 
 

@@ -1,5 +1,6 @@
 """Reading a range of one file: the job that runs in the process or on a worker."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -8,13 +9,15 @@ import numpy as np
 from mvakit import limits
 from mvakit.analysis.settings import Analysis, Sample
 from mvakit.analysis.survey import generated_expression, needed_columns, spectators_of
-from mvakit.arrays import Array, Float64
+from mvakit.arrays import Array, Float32, Float64
 from mvakit.errors import Error
 from mvakit.events import Damaged, Source
-from mvakit.expressions import Table, parse
+from mvakit.expressions import Table, parse, quote
 from mvakit.model.inputs import Inputs
 
 _MEND = "Mend it, or leave such events out with a selection."
+_ONLY_A_MARK = 99
+_TESTS_A_VALUE = re.compile("[<>=?]")
 
 
 @dataclass
@@ -27,10 +30,17 @@ class Piece:
     entries: int = 0
     generated: float = 0.0
     invalid: Counter[str] = field(default_factory=Counter)
+    unmarked: Counter[str] = field(default_factory=Counter)  # by feature: see `_lost_marks`
 
     @property
     def selected(self) -> int:
         return sum(len(chunk["entry"]) for chunk in self.columns)
+
+    @property
+    def label_counts(self) -> Counter[str]:
+        chunks = self.columns if self.labels else []
+        counts = sum(np.bincount(chunk["label"], minlength=len(self.labels)) for chunk in chunks)
+        return Counter(dict(zip(self.labels, np.ravel(counts).tolist(), strict=False)))
 
 
 def read_piece(
@@ -50,6 +60,7 @@ def read_piece(
                     name: _spectator(name, table, inputs) for name in spectators_of(settings)
                 }
                 piece.spectators.append(spectators)
+                piece.unmarked += _lost_marks(table, inputs, piece.columns[-1]["x"])
             piece.invalid += table.invalid
     except Damaged as error:
         return error
@@ -59,11 +70,12 @@ def read_piece(
 def _columns(
     table: Table, settings: Analysis, sample: Sample, inputs: Inputs, labels: dict[str, int]
 ) -> dict[str, Array]:
-    columns: dict[str, Array] = {
-        "x": inputs.evaluate(table),
-        "entry": table.entries,
-        "weight": _finite(sample.weight, table, "weight") if sample.weight else np.ones(len(table)),
-    }
+    columns: dict[str, Array] = {"x": inputs.evaluate(table), "entry": table.entries}
+    # Any other mark, such as -1 or 0, is also a weight or a label in its own right.
+    marks = tuple(mark for mark in inputs.missing if abs(mark) >= _ONLY_A_MARK)
+    columns["weight"] = (
+        _finite(sample.weight, table, "weight", marks) if sample.weight else np.ones(len(table))
+    )
     if settings.event_id:
         columns["event_id"] = parse(settings.event_id).integers(table)
     if isinstance(settings.blind, str):
@@ -71,7 +83,7 @@ def _columns(
     if settings.target and not sample.data:
         columns["target"] = _finite(settings.target, table, "target", inputs.missing)
     elif sample.label_from:
-        columns["label"] = _label_codes(sample.label_from, table, labels)
+        columns["label"] = _label_codes(sample.label_from, table, labels, marks)
     elif sample.label is not None:
         columns["label"] = np.full(len(table), labels.setdefault(sample.label, 0), np.int32)
     return columns
@@ -95,12 +107,34 @@ def _spectator(expression: str, table: Table, inputs: Inputs) -> Float64:
     return np.where(marked, np.nan, values).astype(np.float64)
 
 
-def _label_codes(expression: str, table: Table, codes: dict[str, int]) -> Array:
+def _lost_marks(table: Table, inputs: Inputs, x: Float32) -> Counter[str]:
+    """The events in which a formula, such as abs(eta), turns a missing-value mark into a number.
+
+    A formula that compares is taken to deal with the mark itself.
+    """
+    lost = Counter[str]()
+    marks = [mark for mark in inputs.missing if abs(mark) >= _ONLY_A_MARK]
+    for name, expression in zip(inputs.features, inputs.expressions, strict=True):
+        plain = [name] == [quote(column) for column in expression.columns]
+        if not marks or plain or _TESTS_A_VALUE.search(name):
+            continue
+        marked = np.zeros(len(table), bool)
+        for values in (table.column(column) for column in expression.columns if column in table):
+            if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iuf":
+                marked |= np.isin(values, marks)
+        lost[name] = int(np.sum(marked & ~np.isnan(x[:, inputs.spans[name].start])))
+    return lost
+
+
+def _label_codes(
+    expression: str, table: Table, codes: dict[str, int], marks: tuple[float, ...]
+) -> Array:
     found, index = np.unique(parse(expression).labels(table), return_inverse=True)
-    if not found[0].strip():
+    absent = np.isin(np.strings.strip(found), ["", *(str(m).removesuffix(".0") for m in marks)])
+    if absent.any():
         raise Error(
             f"{table.origin}: the label {expression!r} is missing at "
-            f"{table.place(int(index.argmin()))}. {_MEND}"
+            f"{table.place(int(absent[index].argmax()))}. {_MEND}"
         )
     if len(found) > limits.CLASSES.most:
         raise Error(

@@ -3,13 +3,15 @@
 import numpy as np
 
 from mvakit.analysis.dataset import Dataset
-from mvakit.analysis.fitting import training_set
+from mvakit.analysis.fitting import check_map_events, training_set
 from mvakit.analysis.memory import check_memory
 from mvakit.analysis.outcome import Findings
 from mvakit.analysis.recipes import Recipe
 from mvakit.analysis.scheme import Scheme
 from mvakit.errors import Error, listing, located
 from mvakit.methods.data import check_totals
+
+_MOSTLY_DIFFERENT = 0.9
 
 
 def check_recipes(events: Dataset, recipes: list[Recipe], scheme: Scheme, local: bool) -> None:
@@ -18,12 +20,18 @@ def check_recipes(events: Dataset, recipes: list[Recipe], scheme: Scheme, local:
         rows = scheme.training_rows(events, fold)
         with located(f"Among the training events of fold {fold}"):
             check_totals(events.y[rows], events.weight[rows], classes)
+    if scheme.split:
+        tested = scheme.held_out_rows(events, 0)
+        with located("Among the test events"):
+            check_totals(events.y[tested], events.weight[tested], events.classes)
     for recipe in recipes:
         with located(f"methods.{recipe.name}"):
             if recipe.calibrate and not classes:
                 raise Error("calibrate needs a classification.")
             if recipe.decorrelate and len(classes) != 2 and scheme.task != "anomaly":
                 raise Error("decorrelate needs two classes, or an anomaly score.")
+            for fold in range(scheme.n_folds) if recipe.decorrelate or recipe.calibrate else ():
+                check_map_events(events, recipe, scheme, fold)
             width = events.inputs.with_features(recipe.features).width
             if local:  # workers have memory of their own
                 copies = 1 + bool(recipe.transform) + bool(recipe.tune or recipe.selector)
@@ -48,6 +56,13 @@ def remarks(events: Dataset, recipes: list[Recipe], scheme: Scheme, findings: Fi
                     f"{what}. All {total:,} count, with their signs, in yields and efficiencies."
                 )
     counting = events.weight != 0
+    if scheme.rule.source == "hash":
+        different, rows = len(np.unique(events.event_id[counting])), np.count_nonzero(counting)
+        if different < _MOSTLY_DIFFERENT * rows:
+            findings.note(
+                f"Only {different:,} of the {rows:,} events differ in their features. Identical "
+                "ones share a fold; if they are copies, the quoted errors are too small."
+            )
     if constant := [name for name, x in events.scalars().items() if _is_constant(x[counting])]:
         findings.warn(
             "constant_features", f"{listing(constant)}: the same in every event, and of no use."

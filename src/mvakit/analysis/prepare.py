@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mvakit.analysis import preflight
 from mvakit.analysis.dataset import Dataset
 from mvakit.analysis.folder import check_column_names
 from mvakit.analysis.outcome import Findings
-from mvakit.analysis.reading import load
+from mvakit.analysis.reading import Loaded, load
 from mvakit.analysis.recipes import Blend, Recipe, default_methods, plan_methods
 from mvakit.analysis.scheme import Scheme, assign_folds
 from mvakit.analysis.settings import Analysis
@@ -65,6 +67,11 @@ def prepare(
     for note in findings.notes:
         progress.say(note)
     progress.say(f"Training {listing(methods, 30)} on {len(events):,} events.")
+    if recorded is None and any(sample.keys.data for sample in samples):
+        # Telling no events from none that are visible would lift the blinding.
+        recorded = Loaded(
+            events.take([]), None if simulated.blinded is None else np.zeros(0, bool), []
+        )
     data = recorded.events if recorded else None
     if data and scheme.rule.source == "hash":
         data = replace(

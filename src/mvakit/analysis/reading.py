@@ -43,25 +43,37 @@ def load(
     progress: Progress,
     findings: Findings,
 ) -> Loaded | None:
-    """Simulated or recorded samples, not both. None if no recorded event is selected."""
+    """Simulated or recorded samples, not both. None if blind data have no selected event."""
     recorded = samples[0].keys.data
     read = _read(samples, settings, inputs, executor, progress, findings)
-    if recorded and not any(piece.selected for own in read for _, piece in own):
+    blind = recorded and settings.blind is not False
+    if blind and not any(piece.selected for own in read for _, piece in own):
         return None
     for sample, own in zip(samples, read, strict=True):
         with located(f"Sample {sample.name!r}"):
-            if not recorded:
+            if not blind:
                 _check_selected(sample, own)
             if note := scale_to_yields(sample, own, settings.luminosity):
                 findings.note(note)
     pieces = [piece for own in read for _, piece in own]
-    for text, count in sum((p.invalid for p in pieces if not recorded), Counter[str]()).items():
+    if not recorded:
+        _warn_of_arithmetic(pieces, findings)
+    return _joined(samples, read, settings, inputs, findings)
+
+
+def _warn_of_arithmetic(pieces: list[Piece], findings: Findings) -> None:
+    for text, count in sum((piece.invalid for piece in pieces), Counter[str]()).items():
         findings.warn(
             "invalid_arithmetic",
             f"{text!r} is undefined in {count:,} events, as in log(-1) or 1/0, and counts as "
             "missing there. ROOT would have given 0 or used |x|.",
         )
-    return _joined(samples, read, settings, inputs, findings)
+    for text, count in sum((piece.unmarked for piece in pieces), Counter[str]()).items():
+        findings.warn(
+            "invalid_arithmetic",
+            f"{text!r} computes with a missing-value mark in {count:,} events, and the result "
+            "counts as an ordinary number. Pass the mark on, as in x == -999 ? -999 : abs(x).",
+        )
 
 
 def _read(
@@ -122,7 +134,7 @@ def _joined(
     inputs: Inputs,
     findings: Findings,
 ) -> Loaded:
-    labels = [label for own in read for _, piece in own for label in piece.labels]
+    labels = sum((piece.label_counts for own in read for _, piece in own), Counter[str]())
     classes, index = classes_of(labels, settings, findings) if labels else ((), {})
     files: dict[File, dict[str, Any]] = {}
     chunks, spectators = [], []

@@ -60,9 +60,14 @@ class Recipe:
 
     def seeded(self, seed: int) -> "Recipe":
         """With the run's seed, unless the user has chosen one."""
-        own = "random_state" in self.given.options or not isinstance(self.given.method, str)
         takes = "random_state" in self.estimator.get_params(deep=False)
-        return self.with_options(random_state=seed % 2**32) if takes and not own else self
+        return (
+            self.with_options(random_state=seed % 2**32) if takes and not self._own_seed else self
+        )
+
+    @property
+    def _own_seed(self) -> bool:
+        return "random_state" in self.given.options or not isinstance(self.given.method, str)
 
     def written(self) -> dict[str, Any]:
         """Its entry in an analysis file."""
@@ -80,6 +85,8 @@ class Recipe:
         }
         tuned = self.tune.space or {} if self.tune else {}
         options = {k: v for k, v in _options(self.estimator).items() if k not in tuned}
+        if self._own_seed and (seed := self.estimator.get_params().get("random_state")) is not None:
+            options["random_state"] = seed
         return keys | options | self.given.options
 
 

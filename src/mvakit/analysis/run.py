@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mvakit.analysis import folder
 from mvakit.analysis.analysis_file import read_keys, validated
 from mvakit.analysis.checkpoints import Checkpoints
@@ -148,7 +150,8 @@ def _figures(
         "anomaly": "Anomaly search",
         "clustering": "Clustering",
     }
-    sizes = f"{len(events):,} events · {len(events.inputs.features)} features"
+    width = len(events.inputs.features)
+    sizes = f"{np.count_nonzero(events.weight):,} events · {width} feature{'s' * (width > 1)}"
     return plain(
         {
             "format": folder.FORMAT,

@@ -4,6 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mvakit.analysis.copies import (
+    RARE_BY_CHANCE,
+    has_fine_feature,
+    identical_rows,
+    most_copies,
+    unrelated,
+)
 from mvakit.analysis.dataset import Dataset
 from mvakit.analysis.settings import Analysis, Split
 from mvakit.arrays import Bool, Float64, Int64
@@ -55,8 +62,7 @@ def assign_folds(events: Dataset, settings: Analysis) -> tuple[Dataset, Scheme]:
     if not settings.event_id:
         ids = feature_hash(events.x, tuple(range(events.x.shape[1])), settings.seed)
         rule = replace(rule, source="hash")
-        counts = np.unique(ids[events.weight != 0], return_counts=True)[1]
-        if counts[counts > _IDENTICAL_ROWS].sum() > _IDENTICAL_SHARE * counts.sum():
+        if _too_alike(events, ids):
             ids, rule = events.entry, replace(rule, source="entry")
     if settings.split:
         folds = np.where(uniform(ids, settings.seed) < settings.split.test, 0, TRAINED_ON)
@@ -66,6 +72,20 @@ def assign_folds(events: Dataset, settings: Analysis) -> tuple[Dataset, Scheme]:
     scheme = Scheme(settings.folds or 1, settings.split, rule, settings.task)
     _check_filled(events, scheme)
     return events, scheme
+
+
+def _too_alike(events: Dataset, hashes: Int64) -> bool:
+    """Whether many rows are identical without being copies, which must share a fold."""
+    counting = events.weight != 0
+    sizes = np.unique(hashes[counting], return_counts=True)[1]
+    allowed = _IDENTICAL_SHARE * sizes.sum()
+    if (crowded := sizes[sizes > _IDENTICAL_ROWS].sum()) <= allowed:
+        return False
+    x = events.x[counting]
+    if sizes[sizes > most_copies(len(x))].sum() > allowed or not has_fine_feature(x):
+        return True
+    sizes = identical_rows(unrelated(x))[1]
+    return bool(sizes[sizes > _IDENTICAL_ROWS].sum() >= RARE_BY_CHANCE * crowded)
 
 
 def _check_filled(events: Dataset, scheme: Scheme) -> None:
@@ -85,3 +105,11 @@ def _check_filled(events: Dataset, scheme: Scheme) -> None:
                 f"Fold {fold} has no events to test or none to train on: "
                 + (f"{cause}. Choose another event_id." if by_id else "there are too few events.")
             )
+    if scheme.task == "classification" and scheme.rule.source == "expression" and not scheme.split:
+        for k, name in enumerate(events.classes):
+            if np.ptp(own := events.fold[counting & (events.y == k)]) == 0:
+                raise Error(
+                    f"{scheme.rule.expression!r} modulo {scheme.n_folds} puts all of the class "
+                    f"{name!r} in fold {own[0]}, whose model could not learn it. Choose another "
+                    "event_id."
+                )

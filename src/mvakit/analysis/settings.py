@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+import numpy as np
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from mvakit import limits
 from mvakit.analysis.verdict.settings import CutSettings
-from mvakit.expressions import is_table
+from mvakit.errors import Error
+from mvakit.expressions import Table, is_table, parse
 
 Task = Literal["classification", "regression", "anomaly", "clustering"]
 NegativeWeights = Literal["subtract", "ignore", "absolute"]
@@ -25,6 +27,30 @@ def _as_list(value: Any) -> Any:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
+def _worked_out(value: Any) -> Any:
+    """A formula of numbers alone, such as `831.76 * 0.44`, is its value."""
+    if not isinstance(value, str):
+        return value
+    try:
+        formula = parse(value)
+    except Error:
+        return value
+    return (
+        value if formula.columns else float(formula.numbers(Table({}, np.arange(1), "A number"))[0])
+    )
+
+
+def _varying(text: str | None) -> str | None:
+    if text is not None and not parse(text).columns:
+        raise ValueError(f"{text!r} is the same in every event. Name a column, such as mass")
+    return text
+
+
+def _without_nan(value: Any) -> Any:
+    """NaN always means missing, so it need not be listed."""
+    return [item for item in _as_list(value) if str(item).lower() != "nan"]
+
+
 def _short_for(key: str) -> BeforeValidator:
     """`select: mrmr` stands for `select: {method: mrmr}`, and `true` for the defaults."""
 
@@ -39,6 +65,8 @@ def _short_for(key: str) -> BeforeValidator:
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Amount = Annotated[Positive, BeforeValidator(_worked_out)]
+Varying = Annotated[Text | None, AfterValidator(_varying)]
 
 
 class Keys(BaseModel):
@@ -56,9 +84,9 @@ class Sample(Keys):
     label_from: Text | None = None
     weight: Text | None = None
     selection: Text | None = None
-    total: Positive | dict[Text, Positive] | None = None
-    cross_section: Positive | None = None
-    generated_weight: Positive | str | None = None
+    total: Amount | dict[Text, Amount] | None = None
+    cross_section: Amount | None = None
+    generated_weight: Annotated[Positive | str | None, BeforeValidator(_worked_out)] = None
     data: bool = False
 
     @model_validator(mode="before")
@@ -90,12 +118,19 @@ class Split(Keys):
     def _from_list(cls, keys: Any) -> Any:
         if isinstance(keys, list | tuple) and len(keys) == 3:
             return dict(zip(cls.model_fields, keys, strict=True))
+        if isinstance(keys, list | tuple | float):
+            raise ValueError(
+                f"Give three shares, as in {{train: 0.6, validation: 0.2, test: 0.2}}, not {keys}"
+            )
         return {} if keys is True else keys
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
         if abs((total := self.train + self.validation + self.test) - 1) > 1e-6:
-            raise ValueError(f"train, validation and test must sum to 1, not {total:g}")
+            raise ValueError(
+                f"train ({self.train:g}), validation ({self.validation:g}) and test "
+                f"({self.test:g}) must sum to 1, not {total:g}. Give all three"
+            )
         return self
 
 
@@ -115,7 +150,7 @@ class Method(Keys):
     transform: Texts | None = None
     select: Annotated[dict[str, Any] | None, _short_for("method")] = None
     tune: Annotated[Tune | None, _short_for("trials")] = None
-    decorrelate: Text | None = None
+    decorrelate: Varying = None
     calibrate: bool = False
     negative_weights: NegativeWeights | None = None
 
@@ -152,17 +187,17 @@ class Analysis(Keys):
     task: Task = "classification"
     samples: Annotated[list[Sample], BeforeValidator(_as_list), Field(min_length=1)]
     signal: Text | None = None
-    target: Text | None = None
+    target: Varying = None
     features: Annotated[Texts, Field(min_length=1)] | None = None
     exclude: Texts = []
     categorical: Texts = []
     missing: Annotated[
-        list[Annotated[float, Field(allow_inf_nan=False)]], BeforeValidator(_as_list)
+        list[Annotated[float, Field(allow_inf_nan=False)]], BeforeValidator(_without_nan)
     ] = []
     event_id: Text | None = None
     spectators: Texts = []
     negative_weights: NegativeWeights = "subtract"
-    luminosity: Positive | None = None
+    luminosity: Amount | None = None
     skip_damaged: bool = False
     folds: Annotated[int, Field(ge=2, le=limits.FOLDS.most)] | None = None
     split: Split | None = None
@@ -205,7 +240,10 @@ class Analysis(Keys):
                 "it is recorded data"
             )
         if any(sample.cross_section for sample in self.samples) != bool(self.luminosity):
-            raise ValueError("A sample's cross_section and the top-level luminosity go together")
+            raise ValueError(
+                "A sample's cross_section and the top-level luminosity go together. Give both, or "
+                "scale the samples by their weight or total"
+            )
         self.cut.check_data(any(sample.data for sample in self.samples), self.blind)
         return self
 

@@ -3,12 +3,13 @@
 import os
 from collections import Counter
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from mvakit.analysis.outcome import Findings
 from mvakit.analysis.settings import Analysis, Sample
-from mvakit.errors import Error, located
+from mvakit.errors import Error, listing, located
 from mvakit.events import Damaged, Source, expand, open_events
 from mvakit.events.friends import friend_keys
 from mvakit.expressions import is_table
@@ -62,7 +63,29 @@ def open_samples(settings: Analysis, base: Path, findings: Findings) -> list[Ope
             name = f"{name} {number}"
         with located(f"Sample {name!r}"):
             opened.append(OpenSample(name, keys, _files(keys, base, settings, findings)))
+    _check_shared_files(opened, findings)
     return opened
+
+
+def _check_shared_files(samples: list[OpenSample], findings: Findings) -> None:
+    """A glob that is too wide gives the same events to two samples."""
+    paths = {
+        sample: {
+            os.path.abspath(f.location): f.name for f in sample.files if isinstance(f.location, str)
+        }
+        for sample in samples
+    }
+    for a, b in combinations(samples, 2):
+        alike = (a.keys.tree, a.keys.selection) == (b.keys.tree, b.keys.selection)
+        if not alike or not (shared := [name for p, name in paths[a].items() if p in paths[b]]):
+            continue
+        fact = f"The samples {a.name!r} and {b.name!r} take the same events from {listing(shared)}"
+        if a.keys.data != b.keys.data:
+            findings.note(f"{fact}, so those are trained on and are not blind.")
+        elif a.keys.weight != b.keys.weight:  # as in learning a reweighting
+            findings.note(f"{fact}, with different weights.")
+        else:
+            findings.warn("shared_files", f"{fact}, which so count twice. Check their `files`.")
 
 
 def skip_or_raise(error: Damaged, settings: Analysis, findings: Findings) -> None:

@@ -60,6 +60,10 @@ def _matches(name: str, pattern: str) -> bool:
 
 def _free_columns(settings: Analysis, samples: list[OpenSample], findings: Findings) -> list[str]:
     taken = set(columns_of(e for s in samples for e in other_expressions(settings, s.keys)))
+    # A regression reads no label, and a sum of generator weights is bookkeeping too.
+    taken |= set(
+        columns_of(e for s in samples for e in (s.keys.label_from, generated_expression(s.keys)))
+    )
     declared = set(columns_of(settings.categorical))
     schemas = [source.schema for sample in samples for source in sample.sources]
     # Text in one file where another has numbers is a fault, which reading it will name.

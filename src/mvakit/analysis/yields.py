@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from mvakit.analysis.labels import label_key
 from mvakit.analysis.pieces import Piece
 from mvakit.analysis.sources import File, OpenSample
-from mvakit.arrays import Float64
-from mvakit.errors import Error, check_choice
+from mvakit.analysis.survey import generated_expression
+from mvakit.arrays import Array, Float64
+from mvakit.errors import Error, listing, located, suggest
 from mvakit.events import open_events
 
 
@@ -26,14 +28,39 @@ def scale_to_yields(
                 f"{sample.name} is scaled by cross section × luminosity / {generated:.6g}, the sum "
                 "of the weights in its files. If those were skimmed, give generated_weight."
             )
+        if summed := generated_expression(keys):
+            return (
+                f"{sample.name} is scaled by cross section × luminosity / {generated:.6g}, the sum "
+                f"of {summed!r} over its events. If each holds the whole sum, give the number."
+            )
     if isinstance(keys.total, dict):
-        labels = {label for _, piece in read for label in piece.labels}
-        for label, total in keys.total.items():
-            check_choice("A label in total", label, sorted(labels))
-            _scale([(c["weight"], c["label"] == p.labels.get(label, -1)) for p, c in chunks], total)
+        if unscaled := _scale_labels(chunks, keys.total):
+            return (
+                f"{sample.name} has no total for {listing(unscaled)}, whose weights stay as given."
+            )
     elif keys.total:
         _scale([(chunk["weight"], slice(None)) for _, chunk in chunks], keys.total)
     return None
+
+
+def _scale_labels(
+    chunks: list[tuple[Piece, dict[str, Array]]], totals: dict[str, float]
+) -> list[str]:
+    """Scale each label, in all its spellings. Returns those that have no total."""
+    waiting = {label_key(label): label for piece, _ in chunks for label in piece.labels}
+    for label, total in totals.items():
+        if (key := label_key(label)) not in waiting:
+            raise Error(
+                f"total: no selected event has the label {label!r}. "
+                f"{suggest(label, sorted(waiting.values()))}"
+            )
+        del waiting[key]
+        parts: list[tuple[Float64, np.ndarray | slice]] = []
+        for piece, chunk in chunks:
+            chosen = np.array([label_key(spelled) == key for spelled in piece.labels])
+            parts.append((chunk["weight"], chosen[chunk["label"]]))
+        _scale(parts, total)
+    return sorted(waiting.values())
 
 
 def _scale(parts: list[tuple[Float64, np.ndarray | slice]], total: float) -> None:
@@ -53,8 +80,9 @@ def _generated(sample: OpenSample, read: list[tuple[File, Piece]]) -> float:
     tree, column = given.rsplit("/", 1)
     total = 0.0
     for file in dict.fromkeys(file for file, _ in read):
-        runs = open_events(file.location, tree)
-        runs.check([column])
+        with located(f"generated_weight names the branch {column!r} of the tree {tree!r}"):
+            runs = open_events(file.location, tree)
+            runs.check([column])
         total += sum(
             float(np.sum(table.column(column), dtype=float)) for table in runs.chunks([column])
         )

@@ -16,8 +16,7 @@ from mvakit.analysis.outcome import Findings, MethodOutcome
 from mvakit.analysis.scheme import TRAINED_ON, Scheme
 from mvakit.analysis.training import Trained
 from mvakit.arrays import Float64
-from mvakit.errors import Error, located
-from mvakit.methods.data import check_totals
+from mvakit.errors import Error
 from mvakit.model.model import Model
 from mvakit.report.summary import headline, overtraining_sentence, overtraining_warning
 
@@ -45,8 +44,6 @@ def tested_events(events: Dataset) -> tuple[Dataset, Any]:
     if rows.all():
         return events, slice(None)
     tested = events.take(rows)
-    with located("Among the test events"):
-        check_totals(tested.y, tested.weight, tested.classes)
     if not (events.fold == TRAINED_ON).any():
         return tested, rows
     group, own = (e.y if e.classes else np.zeros(len(e), int) for e in (events, tested))

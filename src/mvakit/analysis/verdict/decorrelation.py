@@ -44,12 +44,7 @@ def decorrelated(inner: Predictor, x: Float32, y: Array, w: Float64) -> Predicto
     usable = np.isfinite(raw) & (w != 0)
     raw, spectator, w = raw[usable], x[usable, -1].astype(float), w[usable]
     known = np.isfinite(spectator)
-    if not _enough(w[known]):
-        raise Error(
-            f"decorrelate needs {_LEAST_EVENTS} effective background events with a value of the "
-            f"spectator among a fold's validation events, but has {effective_size(w[known]):.3g}. "
-            "Supply more events."
-        )
+    check_background(w[known])
     knots, ranks = _ranks(spectator[known], w[known])
     events = _Background(raw[known], np.interp(spectator[known], knots, ranks), w[known])
     levels = _levels(effective_size(events.weight))
@@ -58,6 +53,14 @@ def decorrelated(inner: Predictor, x: Float32, y: Array, w: Float64) -> Predicto
     others = ~known if _enough(w[~known]) else known
     rows = np.vstack([rows, _cuts(raw[others], w[others], levels)])
     return Flatten(inner, knots, *_opened(levels, rows))
+
+
+def check_background(weight: Float64) -> None:
+    if not _enough(weight):
+        raise Error(
+            f"decorrelate needs {_LEAST_EVENTS} effective background events with a value of the "
+            f"spectator, but has {effective_size(weight):.3g}. Supply more events."
+        )
 
 
 def unbounded(inner: Predictor, x: Float32) -> tuple[Predictor, Float64]:

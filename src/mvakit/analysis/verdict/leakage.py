@@ -4,11 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mvakit.analysis.copies import (
+    RARE_BY_CHANCE,
+    has_fine_feature,
+    identical_rows,
+    most_copies,
+    unrelated,
+)
 from mvakit.analysis.dataset import Dataset, balanced
 from mvakit.analysis.outcome import Findings, Outcome
 from mvakit.arrays import Array, Float32, Float64
 from mvakit.errors import listing
-from mvakit.folds import feature_hash
 from mvakit.report.wording import percent
 from mvakit.stats.information import discretise
 from mvakit.stats.weighted import correlation, distinct, effective_size
@@ -16,7 +22,6 @@ from mvakit.stats.weighted import correlation, distinct, effective_size
 _GIVEN_AWAY = 0.99  # the AUC of one feature alone
 _SAME_ORDER = 0.999  # the rank correlation of one feature with the target
 _REPEATED = 0.02  # the share of events with a twin, below which no figure moves much
-_MOST_TWINS = 20  # more identical rows than this are a default value, not copies
 _SAMPLE = 20_000
 _LEAST = 10  # events in a bin, and effective events in a class
 
@@ -129,16 +134,13 @@ def _repeated_share(events: Dataset) -> float:
     share = _twins(events.x, events.fold)
     if share < _REPEATED:
         return share
-    rng = np.random.default_rng(0)
-    some = events.x[:: -(-len(events) // _SAMPLE)]
-    fine = any(len(np.unique(column)) >= min(100, len(some) / 8) for column in some.T)
-    by_chance = _twins(rng.permuted(events.x, axis=0), events.fold)
-    return share if fine and share > 10 * by_chance else 0.0
+    by_chance = _twins(unrelated(events.x), events.fold)
+    return share if has_fine_feature(events.x) and by_chance < RARE_BY_CHANCE * share else 0.0
 
 
 def _twins(x: Float32, fold: Array) -> float:
-    row = distinct(feature_hash(x, tuple(range(x.shape[1])), 0))[1]
-    copies, some_fold = np.bincount(row), np.empty(row.max() + 1, fold.dtype)
+    row, copies = identical_rows(x)
+    some_fold = np.empty(len(copies), fold.dtype)
     some_fold[row] = fold
     spread = np.bincount(row, fold != some_fold[row]) > 0
-    return float(copies[spread & (copies <= _MOST_TWINS)].sum() / len(x))
+    return float(copies[spread & (copies <= most_copies(len(x)))].sum() / len(x))
