@@ -193,3 +193,14 @@ def test_memory_does_not_grow_with_the_events_or_the_files():
     save_events("long.parquet", 2_000_000)
     peak("short.parquet")
     assert max(peak("long.parquet"), peak("short.parquet " * 20)) < 1.2 * peak("short.parquet")
+
+
+@pytest.mark.parametrize(
+    ("ending", "name"), [("root", "Z_g _ee_"), ("h5", "Z_g [ee]"), ("parquet", "Z/g [ee]")]
+)
+def test_a_class_of_any_name_gets_a_column(ending, name):
+    scores = Linear([[1, 2, 3]], [0, 0, 0])
+    Model(Inputs(("a",)), (scores,), "probability", ("top", "Z/g [ee]", "W")).save("three.mva")
+    events = save_events("in.parquet", 5)
+    assert f"'score_{name}'" in mvakit(f"apply three.mva in.parquet in.parquet -o out.{ending}")
+    assert read(f"out.{ending}")[f"score_{name}"].tolist() == 2 * (2 * events.a).tolist()

@@ -13,7 +13,7 @@ from mvakit.apply.request import Input, Request
 from mvakit.apply.scorer import Scorer
 from mvakit.apply.tally import Tally
 from mvakit.errors import Error, listing
-from mvakit.events import Damaged, open_events, open_writer
+from mvakit.events import Damaged, format_of, open_events, open_writer
 from mvakit.executor import Executor, open_executor
 from mvakit.progress import Progress
 from mvakit.version import VERSION
@@ -27,7 +27,9 @@ def apply(request: Request, threads: int | None, scheduler: Any, progress: Progr
     for path in plan:
         Output(path, "").check(request.force, request.resume)
     model = load(request.model, efficiency=request.efficiency)
-    scorer = Scorer(model, request.name, request.keep, request.defined, request.use_event_id)
+    format = format_of(request.output, request.format)
+    options = request.name, request.keep, request.defined, request.use_event_id
+    scorer = Scorer(model, *options, format)
     with open_executor(scheduler, threads) as executor:
         run = _Run(request, scorer, executor, progress)
         inputs = [item for items in plan.values() for item in items]

@@ -13,6 +13,8 @@ from mvakit.events import Column, Source
 from mvakit.expressions import Table, define, parse
 from mvakit.model.model import Model
 
+_BARRED_SIGNS = {"root": "/[]:", "h5": "/"}  # in a column's name, though a class may be Z/gamma
+
 
 @dataclass(frozen=True)
 class Scorer:
@@ -21,6 +23,7 @@ class Scorer:
     keep: tuple[str, ...] = ()
     defined: dict[str, str] = field(default_factory=dict)
     use_event_id: bool = True
+    format: str = "parquet"
 
     def __post_init__(self) -> None:
         if not self.name.strip():
@@ -43,7 +46,9 @@ class Scorer:
     def score_names(self) -> list[str]:
         if self.model.n_outputs == 1:
             return [self.name]
-        return [f"{self.name}_{k}" for k in self.model.classes or range(self.model.n_outputs)]
+        classes = self.model.classes or map(str, range(self.model.n_outputs))
+        barred = dict.fromkeys(map(ord, _BARRED_SIGNS.get(self.format, "")), "_")
+        return [f"{self.name}_{label.translate(barred)}" for label in classes]
 
     @property
     def written(self) -> list[str]:
