@@ -13,7 +13,7 @@ from mvakit.events import Source, describe, expand, open_events, storage, trees
 
 Block = tuple[str, Sequence[str], Sequence[Sequence[str]]]  # a title, a header and rows
 
-_MODEL_ENDINGS = re.compile(r"\.(mva|xml|json)(\.(gz|bz2|xz))?$", re.IGNORECASE)
+_MODEL_ENDINGS = re.compile(r"\.(mva|xml|json|ubj)(\.(gz|bz2|xz))?$", re.IGNORECASE)
 _MODEL_START = re.compile(rb'(\xef\xbb\xbf)?\s*(<\?xml|<MethodSetup|\{\s*"|tree\s+version=)')
 _MOST_TREES = 8
 
