@@ -10,6 +10,8 @@ from workloads import collisions, interfering
 from mvakit import Error, HoeffdingTreeClassifier
 from mvakit.stats import roc_auc
 
+pytestmark = pytest.mark.filterwarnings("ignore:The Hoeffding tree made no cut")
+
 
 def n_leaves(tree):
     return int(np.sum(tree._predictor.feature < 0))
@@ -127,3 +129,16 @@ def test_mistakes_in_a_stream_are_named():
         tree.partial_fit(x, ["s", "s"], sample_weight=[-1, -1]).predict(x)
     with pytest.raises(Error, match="max_megabytes"):
         HoeffdingTreeClassifier(max_megabytes=1e-6).partial_fit(x, [0, 1])
+
+
+def test_a_fit_without_a_cut_says_so():
+    x, y, _ = stream(3000)
+    with pytest.warns(UserWarning, match="no cut in 100 effective events"):
+        HoeffdingTreeClassifier().fit(x[:100], y[:100])
+    assert HoeffdingTreeClassifier().fit(x, y).feature_importances_.argmax() == 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_declared_classes_are_not_taken_for_a_target():
+    tree = HoeffdingTreeClassifier().partial_fit([[0.0]], [3], classes=range(25))
+    assert tree.predict([[0.0]]).tolist() == [3]

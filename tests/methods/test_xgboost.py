@@ -173,3 +173,23 @@ def test_a_worker_that_fails_ends_the_training_and_frees_the_cluster(fault, clus
         make("two", scheduler=cluster).fit_files([0, 1], read)
     cluster.wait_for_workers(2, timeout=120)
     assert make("two", scheduler=cluster).fit(x, y, w).score(x, y) > 0.75
+
+
+def test_a_signal_at_its_true_yield_is_learned():
+    x, y, w = events("two")
+    at_yield, as_given = (make("two").fit(x, y, v) for v in (w * 1e-6**y, w))
+    assert roc_auc(y, scores(at_yield, x)).value > roc_auc(y, scores(as_given, x)).value - 0.03
+    assert at_yield.feature_importances_.argmax() == 0
+
+
+def test_negative_weights_cannot_drive_a_regression_away():
+    x, y, _ = events("value", 1000)
+    w = np.random.default_rng(1).choice([1.0, -1.0], 1000, p=[0.6, 0.4])
+    found = make("value", n_estimators=100, max_depth=8).fit(x, y, w).predict(x)
+    assert np.abs(found).max() < 4 * np.abs(y).max()
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_classes_are_not_taken_for_a_target():
+    y = np.arange(300) % 25
+    assert make("three", n_estimators=1).fit(y[:, None], y).classes_.tolist() == list(range(25))

@@ -10,7 +10,7 @@ from mvakit import limits
 from mvakit.arrays import Array, Int32
 from mvakit.errors import Error, listing
 from mvakit.expressions import quote
-from mvakit.methods.base import _ARRAY, Learner, _as_our_errors
+from mvakit.methods.base import _ARRAY, Learner, _as_our_errors, class_indices
 from mvakit.methods.data import TrainingSet, checked_weights
 
 
@@ -23,6 +23,13 @@ def checked_chunk(learner: Learner, X: Any, y: Any, weight: Any, first: bool) ->
     names = getattr(learner, "feature_names_in_", [f"x{j}" for j in range(x.shape[1])])
     chunk = replace(chunk, features=tuple(map(quote, names)))
     return chunk if chunk.w.all() else chunk.take(chunk.w != 0)
+
+
+def declared_classes(labels: Array) -> tuple[Array, Int32]:
+    """As `class_indices`, for a list in which a class may appear only once."""
+    # scikit-learn warns of a regression target where most labels differ.
+    classes, index = class_indices(np.repeat(labels, 2), np.ones(2 * len(labels)))
+    return classes, index[::2]
 
 
 def index_among(classes: Array, labels: Array) -> Int32:

@@ -1,22 +1,27 @@
 """A decision tree that sees each event once (Domingos and Hulten, KDD 2000)."""
 
+import warnings
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
 
 from mvakit import limits
+from mvakit.arrays import Float64
 from mvakit.errors import Error, listing
-from mvakit.methods.base import Classifier, _as_our_errors, class_indices
-from mvakit.methods.chunks import checked_chunk, index_among
+from mvakit.methods.base import Classifier, _as_our_errors
+from mvakit.methods.chunks import checked_chunk, declared_classes, index_among
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.hoeffding.splitting import Rules
 from mvakit.methods.hoeffding.stream import Stream
 from mvakit.model.inputs import Inputs
 from mvakit.model.summary import typical_inputs
 from mvakit.predictors.base import Predictor
+from mvakit.stats import effective_size
 
 _COUNT = Interval(Integral, 1, None, closed="left")
 _SHUFFLED_VALUES = 1 << 21
@@ -123,7 +128,7 @@ class HoeffdingTreeClassifier(Classifier):
         if not labels.size:
             raise Error("No event has a weight and no class is named. Pass classes=.")
         with _as_our_errors():
-            classes, _ = class_indices(labels, np.ones(len(labels)))
+            classes, _ = declared_classes(labels)
         if not first and not np.array_equal(classes, self.classes_):
             raise Error(f"The classes are {listing(self.classes_)}, not {listing(classes)}.")
         self.classes_ = classes
@@ -144,6 +149,12 @@ class HoeffdingTreeClassifier(Classifier):
         order = self._rng().permutation(len(data))
         for rows in np.array_split(order, min(data.x.size // _SHUFFLED_VALUES + 1, len(data))):
             self._stream.feed(data.x.take(rows, axis=0), data.y[rows], data.w[rows])
+        if not self._stream.gain_shares().any():
+            message = (
+                f"The Hoeffding tree made no cut in {effective_size(data.w):,.0f} effective "
+                "events, so all scores are equal. Supply more, raise tie_threshold, or use bdt."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self._stream.forest(data.classes, self.smoothing)
 
     def _new_stream(self, n_features: int) -> Stream:
@@ -159,8 +170,14 @@ class HoeffdingTreeClassifier(Classifier):
         )
         return Stream(n_features, n_classes, int(self.max_bins), self.max_megabytes, rules)
 
+    @property
+    def feature_importances_(self) -> Float64:
+        """Each feature's share of all that the cuts gained."""
+        check_is_fitted(self)
+        return self._stream.gain_shares()
+
     def _details(self, held_out: TrainingSet) -> dict[str, Any]:
-        return {"importance": {"measure": "gain", "values": self._stream.gain_shares().tolist()}}
+        return {"importance": {"measure": "gain", "values": self.feature_importances_.tolist()}}
 
     def _memory(self, n_events: int, n_features: int) -> int:
         return int(2e6 * self.max_megabytes) + 16 * n_events

@@ -153,6 +153,7 @@ class _XGBoost(Estimator):
         outcome = team.together(boost, team.shares(pieces), plan)
         self.n_estimators_ = outcome.n_rounds
         self._findings = outcome.details
+        self.feature_importances_ = np.array(outcome.details["importance"]["values"])
         forest = _restored(margins_of(outcome.text), plan)
         predictor = with_probabilities(forest) if len(summary.classes) else forest
         self._before_validation = predictor if plan.patience else None
@@ -204,7 +205,7 @@ class XGBoostClassifier(_XGBoost, MarginClassifier):
 
     With `early_stopping`, `validation_fraction` of the events, if that is 30 or more, choose the
     number of trees. `max_features` is the share of the features tried at each node.
-    `min_child_weight` and `l2_regularization` are in units of the mean |weight|.
+    `min_child_weight` and `l2_regularization` are in events of typical weight, as for `bdt`.
     """
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64
 from mvakit.errors import Error, listing, located
-from mvakit.methods.base import _as_our_errors, class_indices
-from mvakit.methods.chunks import checked_chunk
+from mvakit.methods.base import _as_our_errors
+from mvakit.methods.chunks import checked_chunk, declared_classes
 from mvakit.methods.data import TrainingSet, check_totals
 from mvakit.model.summary import typical_inputs
 
@@ -65,6 +65,8 @@ class Summary(NamedTuple):
     size: float  # the sum of |weight|
     classes: Array  # none in regression
     totals: Float64  # of the weights: by class, or one
+    sizes: Float64  # likewise: the sums of |weight|, and below them the numbers of events
+    span: tuple[float, float]  # the least and the largest target
     centre: float  # the mean of a target by |weight|, or 0
     variance: float
     ranges: Float32
@@ -79,17 +81,18 @@ def survey(pieces: Sequence[Piece], classifying: bool) -> list[Summary]:
 def _summary(piece: Piece, classifying: bool) -> Summary | None:
     if not len(data := piece.events()):
         return None
-    classes, totals, centre, variance = np.empty(0), np.array([data.w.sum()]), 0.0, 1.0
-    size = np.abs(data.w)
+    classes, index, centre, variance = np.empty(0), np.zeros(len(data), np.intp), 0.0, 1.0
+    size, span = np.abs(data.w), (0.0, 0.0)
     with located(piece.name), _as_our_errors():
         if classifying:
             classes, index = np.unique(data.y, return_inverse=True)
-            totals = np.bincount(index, data.w)
         else:
             centre = float(np.average(y := data.y.astype(float), weights=size))
             variance = float(np.average((y - centre) ** 2, weights=size))
+            span = float(y.min()), float(y.max())
+    sizes = np.array([np.bincount(index, size), np.bincount(index)])
     counts = len(data), int(np.sum(np.asarray(data.validation))), float(size.sum())
-    targets = classes, totals, centre, variance
+    targets = classes, np.bincount(index, data.w), sizes, span, centre, variance
     fields = piece.name, data.features, piece.columns, *counts, *targets, *typical_inputs(data.x)
     return Summary._make(fields)
 
@@ -105,10 +108,11 @@ def combined(parts: Sequence[Summary]) -> Summary:
             )
     classes = np.concatenate([part.classes for part in parts])
     totals = np.concatenate([part.totals for part in parts])
+    sizes = np.hstack([part.sizes for part in parts])
     index = np.zeros(len(totals), np.int32)
     if len(classes):
         with _as_our_errors():
-            classes, index = class_indices(classes, np.ones(len(classes)))
+            classes, index = declared_classes(classes)
     check_totals(index, totals, tuple(map(str, classes)))
     size, centres, variances = np.array([(p.size, p.centre, p.variance) for p in parts]).T
     centre = float(np.average(centres, weights=size))
@@ -118,6 +122,8 @@ def combined(parts: Sequence[Summary]) -> Summary:
         size=float(size.sum()),
         classes=classes,
         totals=np.bincount(index, totals).astype(float),
+        sizes=np.array([np.bincount(index, row) for row in sizes]),
+        span=(min(part.span[0] for part in parts), max(part.span[1] for part in parts)),
         centre=centre,
         variance=float(np.average(variances + (centres - centre) ** 2, weights=size)),
         ranges=typical_inputs(np.vstack([part.ranges for part in parts]))[0],

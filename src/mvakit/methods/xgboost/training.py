@@ -19,6 +19,7 @@ from mvakit.arrays import Array, Float32, Float64
 from mvakit.errors import Error
 from mvakit.extras import require
 from mvakit.methods.chunks import index_among
+from mvakit.methods.trees.losses import LogLoss
 from mvakit.methods.xgboost.pieces import Piece, Summary
 
 FAR = np.float32(1e37)  # stands in for infinity, which XGBoost refuses
@@ -39,6 +40,26 @@ class Plan(NamedTuple):
     @property
     def unit(self) -> float:
         return 1.0 if self.n_classes else self.summary.variance**0.5 or 1.0
+
+    @property
+    def typical_weight(self) -> float:
+        """The mean |weight|, or that of the classes that drive the fit if it is less.
+
+        Those are the classes of small total. In any other unit, a signal at its true yield would
+        never reach `min_child_weight`.
+        """
+        sizes, counts = self.summary.sizes
+        mean = self.summary.size / self.summary.n_events
+        if not self.n_classes:
+            return mean
+        pull = sizes * (1 - sizes / sizes.sum()) ** 2
+        return min(mean, float(np.average(sizes / counts, weights=pull)))
+
+    @property
+    def dilution(self) -> float:
+        """The number of events that it takes to make up for weights that cancel."""
+        summary = self.summary
+        return min(float(summary.sizes[0].sum() / summary.totals.sum()) ** 2, summary.n_events)
 
     @property
     def start(self) -> Float64:
@@ -123,7 +144,7 @@ def _prepared(piece: Piece, plan: Plan) -> tuple[Float32, _Targets]:
         y: Array = index_among(summary.classes, data.y)
     else:
         y = (data.y.astype(float) - summary.centre) / plan.unit
-    w = (data.w / (summary.size / summary.n_events)).astype(np.float32)
+    w = (data.w / plan.typical_weight).astype(np.float32)
     held_out = np.asarray(data.validation) & (plan.patience > 0)
     return np.clip(data.x, -FAR, FAR), _Targets(y.astype(np.float32), w, held_out)
 
@@ -139,6 +160,9 @@ def _rounds(matrix: Any, targets: _Targets, plan: Plan) -> Outcome:
     }
     if plan.n_classes > 2:
         task = {"objective": "multi:softprob", "num_class": plan.n_classes}
+    if plan.n_classes:
+        task["max_delta_step"] = LogLoss.longest_step
+    task |= {name: plan.options[name] * plan.dilution for name in ("min_child_weight", "lambda")}
     booster = xgboost.Booster(plan.options | task | {"base_score": 0.5}, [matrix])
     signed = everywhere([(targets.w < 0).any()])[0]
     margin = np.tile(plan.start, (len(targets.y), 1))
@@ -152,7 +176,7 @@ def _rounds(matrix: Any, targets: _Targets, plan: Plan) -> Outcome:
     losses, best = [], 0
     for done in range(plan.n_rounds):
         if signed:
-            gradient, hessian = _gradients(margin, targets, plan.n_classes)
+            gradient, hessian = _gradients(margin, targets, plan)
             booster.boost(matrix, done, grad=gradient, hess=hessian)
         else:
             booster.update(matrix, done)
@@ -170,11 +194,14 @@ def _rounds(matrix: Any, targets: _Targets, plan: Plan) -> Outcome:
     return Outcome(bytes(booster.save_raw("json")), best + 1, details)
 
 
-def _gradients(margin: Array, targets: _Targets, n_classes: int) -> tuple[Array, Array]:
+def _gradients(margin: Array, targets: _Targets, plan: Plan) -> tuple[Array, Array]:
     """XGBoost's own for these objectives, apart from the sign of the weight."""
     y, w = targets.y[:, None], (targets.w * ~targets.held_out)[:, None]
-    if not n_classes:
-        return w * (margin - y), np.abs(w)
+    if not (n_classes := plan.n_classes):
+        # A negative weight gains without end as its residual grows, so its push has to stop.
+        low, high = (np.array(plan.summary.span) - plan.summary.centre) / plan.unit
+        pushing = (w > 0) | ((low <= margin) & (margin <= high))
+        return w * (margin - y) * pushing, np.abs(w)
     if n_classes == 2:
         p = expit(margin)
         return w * (p - y), np.abs(w) * np.maximum(p * (1 - p), 1e-16)
