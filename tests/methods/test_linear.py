@@ -207,3 +207,24 @@ def test_a_whole_weight_counts_as_that_many_events_in_logistic_regression(n_clas
     weighted = mvakit.LogisticRegression().fit(x, y, w)
     repeated = mvakit.LogisticRegression().fit(x.repeat(w, axis=0), y.repeat(w))
     np.testing.assert_allclose(weighted.predict_proba(x), repeated.predict_proba(x), atol=1e-7)
+
+
+@pytest.mark.parametrize("solver", ["minibatch", "sgd"])
+@pytest.mark.parametrize("weights", ["cancelling", "one heavy"])
+def test_the_automatic_step_withstands_hard_weights(solver, weights):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(10_000, 6))
+    y = x[:, 0] + rng.normal(size=10_000)
+    w = rng.choice([1.0, -1.0], 10_000, p=[0.6, 0.4])
+    if weights == "one heavy":
+        w = np.where(np.arange(10_000) == 7, 3000.0, 1.0)
+    design = np.c_[x, np.ones(10_000)]
+    exact = np.linalg.solve(design.T * w @ design, design.T @ (w * y))
+    found = mvakit.LinearRegression(solver=solver).fit(x, y, w)
+    np.testing.assert_allclose(found.coef_, exact[:-1], atol=0.01)
+
+
+def test_no_penalty_may_be_spelt_as_in_scikit_learn():
+    x, y = gaussians(300)
+    plain, spelt = mvakit.LogisticRegression(), mvakit.LogisticRegression(penalty=None, alpha=1)
+    np.testing.assert_array_equal(spelt.fit(x, y).coef_, plain.fit(x, y).coef_)

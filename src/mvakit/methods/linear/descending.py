@@ -17,7 +17,7 @@ AUTO = StrOptions({"auto"})
 class Descending(LinearForm):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "alpha": [Interval(Real, 0, None, closed="left")],
-        "penalty": [StrOptions({"l1", "l2"})],
+        "penalty": [StrOptions({"l1", "l2"}), None],
         "solver": [StrOptions(set(SOLVERS))],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
         "tol": [Interval(Real, 0, None, closed="left")],
@@ -37,7 +37,7 @@ class Descending(LinearForm):
         self,
         *,
         alpha: float = 0.0,
-        penalty: str = "l2",
+        penalty: str | None = "l2",
         solver: str = "newton",
         max_iter: int = 200,
         tol: float = 1e-8,
@@ -62,5 +62,5 @@ class Descending(LinearForm):
         return Optimiser(**{field.name: getattr(self, field.name) for field in fields(Optimiser)})
 
     def _risk(self, data: TrainingSet, loss: int) -> Risk:
-        ridge, lasso = (self.alpha, 0.0) if self.penalty == "l2" else (0.0, self.alpha)
+        ridge, lasso = (float(self.alpha * (self.penalty == kind)) for kind in ("l2", "l1"))
         return Risk.of(data.x, data.y, data.w, loss, data.n_classes, ridge, lasso)

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from mvakit.arrays import Float32, Float64, Int64
 from mvakit.errors import Error
 from mvakit.jit import inline, kernel
+from mvakit.methods import moments
 from mvakit.methods.linear.risk import CROSS_ENTROPY, HINGE, MISTAKES, Risk, sweep
 
 SOLVERS = ("newton", "batch", "minibatch", "sgd")
@@ -85,10 +86,18 @@ def _safe_rate(risk: Risk, batch_size: int, momentum: float) -> float:
     n = len(risk.x)
     rows = np.arange(0, n, max(n // 2000, 1))
     z = risk.standardised(rows) * np.sqrt(np.abs(risk.w[rows]))[:, None]
-    lengths = np.square(z).sum(axis=1)
-    noise = (lengths @ lengths / lengths.sum()) / batch_size * (batch_size < n) / (1 - momentum)
+    noise = _noise(risk) / batch_size / (1 - momentum) if batch_size < n else 0.0
     bend = {CROSS_ENTROPY: 0.5, HINGE: 0.5 / (risk.width or 1)}.get(risk.loss, 2.0)
     return float(1 / (bend * (np.linalg.norm(z, 2) ** 2 / len(rows) + noise)))
+
+
+def _noise(risk: Risk) -> float:
+    """Of one event's curvature. The heaviest events set it, and weights that cancel raise it."""
+    every = np.arange(len(risk.x))
+    parts = (every[rows] for rows in moments.blocks(*risk.x.shape))
+    lengths = np.concatenate([np.square(risk.standardised(rows)).sum(axis=1) for rows in parts])
+    lengths *= np.abs(risk.w)
+    return float(lengths @ lengths / lengths.sum() * np.abs(risk.w).mean())
 
 
 def _newton(risk: Risk, beta: Float64, scale: float, tol: float) -> Steps:

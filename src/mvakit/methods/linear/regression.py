@@ -37,7 +37,7 @@ class LinearRegression(Descending, Regressor):
         loss: str = "squared_error",
         epsilon: float = 1.35,
         alpha: float = 0.0,
-        penalty: str = "l2",
+        penalty: str | None = "l2",
         solver: str = "newton",
         max_iter: int = 200,
         tol: float = 1e-8,
