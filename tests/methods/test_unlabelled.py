@@ -81,3 +81,12 @@ def test_no_component_collapses_on_a_rounded_value():
     x[:50, 3] = np.where(np.arange(50) < 35, 0.2, x[:50, 3])
     fit = mvakit.GaussianMixture(3, n_init=30).fit(x / x.std(axis=0))
     assert adjusted_rand_score(species, fit.labels_) > 0.85
+
+
+def test_inertia_and_covariances_are_scikit_learns():
+    x, _ = blobs()
+    inertia = cluster.KMeans(3, random_state=0, n_init=3).fit(x).inertia_
+    assert mvakit.KMeans().fit(x).inertia_ == pytest.approx(inertia, rel=1e-3)
+    theirs = mixture.GaussianMixture(3, random_state=0, tol=1e-5).fit(x)
+    expected = theirs.covariances_[theirs.means_[:, 0].argsort()]
+    np.testing.assert_allclose(mvakit.GaussianMixture().fit(x).covariances_, expected, atol=0.03)

@@ -89,6 +89,7 @@ class KMeans(_Clusterer):
         centres, history = min(runs, key=lambda run: run[1][-1])
         centres = centres[_in_order(centres)]
         self.cluster_centers_ = centres + origin
+        self.inertia_ = float(data.w @ _nearest(x, centres)[1])
         self._record(history)
         nearness = Linear(centres.T, -np.square(centres).sum(axis=1) / 2 - centres @ origin)
         return chain(nearness, Link("argmax", len(centres)))
@@ -150,6 +151,8 @@ class GaussianMixture(_Clusterer):
         means = origin + mixture.means @ unwhitened
         order = _in_order(means)
         self.weights_, self.means_ = mixture.shares[order], means[order]
+        spreads = np.linalg.solve(mixture.roots[order], unwhitened[None])
+        self.covariances_ = spreads.swapaxes(1, 2) @ spreads
         self._record(history)
         return chain(
             Distances(self.means_, basis @ mixture.roots[order], squared=True),

@@ -58,3 +58,7 @@ def test_hard_voting_counts_trees(n_classes):
 def test_out_of_bag_events_need_a_bootstrap():
     with pytest.raises(mvakit.Error, match="need bootstrap"):
         RandomForestClassifier(bootstrap=False, oob_score=True).fit(*blobs(50))
+
+
+def test_the_number_of_trees_may_come_first_as_in_scikit_learn():
+    assert forest_of(RandomForestClassifier(3).fit(*blobs(100))).n_trees == 3

@@ -1,7 +1,7 @@
 """Random forests: a bootstrap sample for each tree, and a fresh draw of features at each node."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
@@ -47,7 +47,7 @@ class _RandomForest(TreeEnsemble):
     }
 
     criterion: str
-    n_estimators: int = 100
+    n_estimators: int = field(default=100, kw_only=False)
     min_samples_leaf: Any = "auto"
     bootstrap: bool = True
     max_samples: Any = None
