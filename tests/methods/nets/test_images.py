@@ -196,3 +196,13 @@ def test_the_mnist_example_learns_from_a_small_cut(shared, monkeypatch, capsys):
     errors = {line[0]: float(line[3].rstrip("%")) for line in lines if line[1] == "test"}
     assert errors["cnn:"] < 10
     assert errors["bnn:"] < 25
+
+
+def test_a_binarised_network_learns_a_rare_class_and_keeps_its_share():
+    x, y = blobs(1500)
+    equal, rare = (
+        BinarizedClassifier([64], max_iter=4).fit(x, y, w) for w in (None, 2.0 ** (-10 * y))
+    )
+    log_ratio = rare.decision_function(x) + 10 * np.log(2)
+    assert np.mean((log_ratio > 0) == y) == pytest.approx(equal.score(x, y), abs=0.03)
+    assert equal.score(x, y) > 0.8

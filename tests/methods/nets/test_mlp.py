@@ -243,3 +243,34 @@ for name in "MLPClassifier", "CNNClassifier", "BinarizedClassifier":
     score, *errors = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert float(score) == network.predict_proba([[1, 2, 3, 4]])[0, 1]
     assert ["[nets]" in error for error in errors] == [True] * 3
+
+
+def test_the_sigmoid_may_be_spelt_as_in_scikit_learn():
+    x, y = blobs(100)
+    first, second = (
+        MLPClassifier([4], activation=name, max_iter=2, bits=np.int64(32)).fit(x, y)
+        for name in ("sigmoid", "logistic")
+    )
+    np.testing.assert_array_equal(first.predict_proba(x), second.predict_proba(x))
+
+
+def test_default_dropout_does_not_spoil_a_precise_regression():
+    x = np.random.default_rng(0).uniform(0, 5, (2000, 2))
+    y = 8 * x[:, 0] ** 2 + x[:, 1] ** 2
+    default, heavy = (
+        MLPRegressor([64, 64], max_iter=40, **options).fit(x, y)
+        for options in ({}, {"dropout": 0.1})
+    )
+    assert 1 - default.score(x, y) < 0.7 * (1 - heavy.score(x, y))
+    assert default.uncertainty(x[:5]).all()
+
+
+def test_pytorchs_threads_are_told_not_to_spin_before_it_loads():
+    script = (
+        "import os, sys, mvakit; mvakit.MLPClassifier;"
+        "print(os.environ['GOMP_SPINCOUNT'], 'torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], env={}).split() == [
+        b"1000",
+        b"False",
+    ]

@@ -162,7 +162,7 @@ class Network(Estimator):
 
     def _most_threads(self, batch_size: int) -> int:
         """More threads than this would only wait for each other."""
-        return max(1, batch_size * max(self._hidden(), default=1) // 8192)
+        return max(1, batch_size * max(self._hidden(), default=1) // 32_768)
 
     def _finished(self, raw: Predictor) -> Predictor:
         if self._labels:

@@ -37,8 +37,9 @@ class BinarizedClassifier(TakesImages, NetworkClassifier):
 
     Each input value becomes `input_bits` bits, which say whether it lies above each of that many
     quantiles. The hinge loss asks the last layer's vote to win by `margin` times its number of
-    bits, so that flipped bits seldom change the result. The other parameters are those of
-    `MLPClassifier`, and `X` may hold images as for `CNNClassifier`.
+    bits, so that flipped bits seldom change the result. It trains on equal class totals, and
+    the last bias then restores those given. The other parameters are those of `MLPClassifier`, and
+    `X` may hold images as for `CNNClassifier`.
     """
 
     _usual_loss = "hinge"
@@ -145,12 +146,18 @@ class BinarizedClassifier(TakesImages, NetworkClassifier):
 
         return BinaryNetwork(self._sizes(n_inputs, n_outputs), self.margin)
 
+    def _scaled(self, data: TrainingSet) -> TrainingSet:
+        return super()._scaled(_balanced(data))  # or every vote would go to the commonest class
+
     def _freeze(self, data: TrainingSet, held: Bool) -> Predictor:
         module: Any = self._module
+        logs = np.log(np.bincount(data.y, data.w))
+        prior = np.diff(logs) if data.n_classes == 2 else logs - logs.mean()
+        data = _balanced(data)
         network = module.packed(data.x.shape[1], self._columns, self._cuts)
         sample = _thinned(data.take(held) if held.any() else data)
         factor = _temperature(network.score(sample.x), sample)
-        return replace(network, scale=factor * network.scale, bias=factor * network.bias)
+        return replace(network, scale=factor * network.scale, bias=factor * network.bias + prior)
 
     def _details(self, held_out: TrainingSet) -> dict[str, Any]:
         details = super()._details(held_out)
@@ -161,6 +168,11 @@ class BinarizedClassifier(TakesImages, NetworkClassifier):
 
     def _memory(self, n_events: int, n_features: int) -> int:
         return n_events * (2 * max(_INPUT_BITS, n_features) + 64)
+
+
+def _balanced(data: TrainingSet) -> TrainingSet:
+    totals = np.bincount(data.y, data.w)
+    return replace(data, w=data.w * (totals.mean() / totals)[data.y])
 
 
 def _thinned(data: TrainingSet) -> TrainingSet:

@@ -1,6 +1,7 @@
 """Multilayer perceptrons, for tables of events."""
 
 import copy
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from sklearn.utils._param_validation import Options, StrOptions
@@ -8,7 +9,7 @@ from sklearn.utils._param_validation import Options, StrOptions
 from mvakit.arrays import Bool
 from mvakit.methods.base import Regressor
 from mvakit.methods.data import TrainingSet
-from mvakit.methods.nets.base import Network, NetworkClassifier
+from mvakit.methods.nets.base import AUTO, SHARE, Network, NetworkClassifier
 from mvakit.methods.nets.quantising import comparison, quantised
 from mvakit.methods.nets.trust import Inspectable
 from mvakit.methods.transformations import fit_transformations
@@ -18,16 +19,17 @@ from mvakit.predictors.compose import chain
 if TYPE_CHECKING:
     from torch import nn
 
-_ACTIVATIONS = {"identity", "sigmoid", "tanh", "relu", "leaky_relu", "elu", "maxout"}
+_ACTIVATIONS = {"identity", "sigmoid", "logistic", "tanh", "relu", "leaky_relu", "elu", "maxout"}
 
 
 class _Perceptrons(Inspectable):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Network._parameter_constraints,
         "activation": [StrOptions(_ACTIVATIONS)],
+        "dropout": [AUTO, SHARE],
         "batch_norm": ["boolean"],
         "scaling": [StrOptions({"gaussianise", "standardise"})],
-        "bits": [Options(int, {8, 32})],
+        "bits": [Options(Integral, {8, 32})],
     }
     _search_space: ClassVar[dict[str, Any]] = {
         "hidden_layer_sizes": [[64, 64], [128, 128], [128, 128, 128], [256, 256, 256]],
@@ -41,7 +43,7 @@ class _Perceptrons(Inspectable):
         hidden_layer_sizes: Any = (128, 128, 128),
         *,
         activation: Any = "elu",
-        dropout: float = 0.1,
+        dropout: Any = "auto",
         batch_norm: bool = False,
         scaling: str = "gaussianise",
         loss: str = "auto",
@@ -118,6 +120,10 @@ class _Perceptrons(Inspectable):
             details["quantisation"] = comparison(self._unrounded, self._predictor, held_out)
         return details
 
+    @property
+    def _activation(self) -> Any:
+        return "sigmoid" if self.activation == "logistic" else self.activation  # as in scikit-learn
+
     def _memory(self, n_events: int, n_features: int) -> int:
         return n_events * (24 * n_features + 96)
 
@@ -128,12 +134,14 @@ class _Perceptrons(Inspectable):
         from mvakit.methods.nets.layers import dense_stack
 
         sizes = self._sizes(n_inputs, n_outputs)
-        return dense_stack(sizes, self.activation, self.dropout, self.batch_norm)
+        # The noise of dropout would be the floor of a precise regression's resolution.
+        dropout = (0.1 if data.classes else 0.01) if self.dropout == "auto" else self.dropout
+        return dense_stack(sizes, self._activation, dropout, self.batch_norm)
 
     def _freeze(self, data: TrainingSet, held: Bool) -> Predictor:
         from mvakit.methods.nets.layers import as_dense
 
-        return chain(self._scaling, as_dense(self._module, self.activation))
+        return chain(self._scaling, as_dense(self._module, self._activation))
 
 
 class MLPClassifier(_Perceptrons, NetworkClassifier):
