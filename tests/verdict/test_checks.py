@@ -204,3 +204,15 @@ def test_no_recorded_events_look_like_none_that_are_visible(blind):
     none, some = (analysis(recorded=r, blind=blind) for r in (hidden[:0], hidden))
     assert any(words.startswith("Too few recorded events") for words in none.verdict)
     assert json.dumps(timeless(dict(none))) == json.dumps(timeless(dict(some)))
+
+
+def test_a_blend_that_is_the_leader_itself_is_no_rival_and_no_cheaper():
+    table = gaussians(2000, 0, 1).eval("t = a + 0.01 * b")
+    methods = {name: {"method": "linear", "features": [name]} for name in ("a", "noise")}
+    results = mvakit.train(
+        {"samples": [{"files": table}], "target": "t", "methods": methods | {"blend": {}}}
+    )
+    np.testing.assert_array_equal(results.scores.blend, results.scores.a)
+    assert results.verdict[1].startswith("The lead of a over noise")
+    assert results["comparison"]["cheapest"] == "a"
+    assert len({results.methods[name]["scoring_microseconds"] for name in ("a", "blend")}) == 1

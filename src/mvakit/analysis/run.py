@@ -18,6 +18,7 @@ from mvakit.analysis.figures.performance import (
     method_outcome,
     out_of_fold,
     performance,
+    scoring_times,
     tested_events,
 )
 from mvakit.analysis.outcome import Findings, Outcome
@@ -120,7 +121,10 @@ def _evaluate(
 ) -> None:
     events, recorded = ready.events, ready.recorded
     tested, rows = tested_events(events)
-    outcomes = {n: method_outcome(t, scores[n][rows], tested, recorded) for n, t in trained.items()}
+    times = scoring_times(trained, tested)
+    outcomes = {
+        n: method_outcome(t, scores[n][rows], times[n], recorded) for n, t in trained.items()
+    }
     findings.add(describe_inputs(events))
     findings.add(performance(events, tested, ready.scheme, trained, outcomes))
     outcome = Outcome(

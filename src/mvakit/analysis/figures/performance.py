@@ -20,7 +20,7 @@ from mvakit.errors import Error
 from mvakit.model.model import Model
 from mvakit.report.summary import headline, overtraining_sentence, overtraining_warning
 
-_TIMED_EVENTS = 2000
+_TIMED_EVENTS, _TIMINGS, _TIMING_SECONDS = 2000, 7, 0.2
 
 
 def scores_of(model: Model, events: Dataset) -> Float64:
@@ -51,14 +51,32 @@ def tested_events(events: Dataset) -> tuple[Dataset, Any]:
     return replace(tested, weight=tested.weight * scale[own]), rows
 
 
+def scoring_times(trained: dict[str, Trained], events: Dataset) -> dict[str, float]:
+    """Microseconds an event. A blend costs what the members that each fold keeps do."""
+    times = {
+        name: _timed(method.model, events) for name, method in trained.items() if method.recipe
+    }
+    for name in trained.keys() - times:
+        shares = trained[name].facts["blend"].items()
+        times[name] = sum(times[member] * float(np.mean(share > 0)) for member, share in shares)
+    return times
+
+
+def _timed(model: Model, events: Dataset) -> float:
+    """The best of a few tries, since other work on the machine only ever adds time."""
+    x = events.matrix(model.inputs.features, np.arange(_TIMED_EVENTS) % len(events))
+    tries: list[float] = []
+    while len(tries) < _TIMINGS and sum(tries) < _TIMING_SECONDS:
+        start = time.perf_counter()
+        model.predictors[0].score(x)
+        tries.append(time.perf_counter() - start)
+    return min(tries) * 1e6 / len(x)
+
+
 def method_outcome(
-    trained: Trained, scores: Float64, tested: Dataset, recorded: Dataset | None
+    trained: Trained, scores: Float64, microseconds: float, recorded: Dataset | None
 ) -> MethodOutcome:
     model = trained.model
-    x = tested.matrix(model.inputs.features, np.arange(_TIMED_EVENTS) % len(tested))
-    start = time.perf_counter()
-    model.predictors[0].score(x)
-    microseconds = (time.perf_counter() - start) * 1e6 / len(x)
     return MethodOutcome(
         scores,
         model.score_kind,

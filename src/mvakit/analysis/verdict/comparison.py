@@ -62,6 +62,14 @@ def _goodness(events: Dataset, scores: Float64) -> tuple[float, Float64]:
 
 def _sentence(outcome: Outcome, behind: dict[str, dict[str, float]], cheapest: str) -> str:
     leading, metric = outcome.leading, metric_name(outcome.events.classes)
+    top = outcome.methods[leading].scores
+    # A blend may have put all its weight on the leader.
+    others = {
+        n: gap for n, gap in behind.items() if not np.array_equal(outcome.methods[n].scores, top)
+    }
+    if not others:
+        return f"All methods give the same scores as {leading}."
+    behind = others
     rival = min(behind, key=lambda name: behind[name]["value"])
     gap = behind[rival]
     size = f"{measured(abs(gap['value']), gap['error'])} in {metric}"
