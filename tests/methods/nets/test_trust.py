@@ -163,3 +163,43 @@ def test_the_report_states_what_quantising_costs(tmp_path):
     page = (tmp_path / "run/report.html").read_text()
     assert f"to {found['bytes']:,} bytes" in page
     assert "nearest the decision boundary" in page
+
+
+def own_network(activation):
+    class Own(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = torch.nn.ModuleList(torch.nn.Linear(4, n) for n in (4, 4, 1))
+            self.activation = activation
+
+        def forward(self, x):
+            for layer in self.layers[:2]:
+                x = self.activation(3 * layer(x.flatten(1)))
+            return self.layers[2](x)
+
+    torch.manual_seed(0)
+    return CNNClassifier(Own(), max_iter=3, learning_rate_init=0.03).fit(*blobs(200))
+
+
+@pytest.mark.filterwarnings("error:The relevances")
+def test_relevances_sum_to_the_output_of_a_module_that_reuses_any_activation():
+    fitted, x = own_network(torch.nn.GELU()), blobs(50)[0]
+    values, baseline = fitted.relevance(x)
+    np.testing.assert_allclose(values.sum(1) + baseline, fitted.decision_function(x), atol=1e-4)
+
+
+def test_relevances_that_cannot_sum_to_the_output_say_so():
+    with pytest.warns(UserWarning, match="do not sum"):
+        own_network(torch.tanh).relevance(blobs(50)[0])
+
+
+def test_a_default_of_float64_in_pytorch_is_neither_used_nor_changed():
+    x, y = blobs(100)
+    expected = MLPClassifier([4], max_iter=2).fit(x, y).predict_proba(x)
+    torch.set_default_dtype(torch.float64)
+    try:
+        found = MLPClassifier([4], max_iter=2).fit(x, y).predict_proba(x)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_array_equal(found, expected)

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections import Counter
 
 import torch
 from captum.attr import LRP, DeepLift
@@ -13,7 +14,10 @@ from mvakit.methods.nets.layers import Maxout
 from mvakit.methods.nets.training import as_tensor, blocks, outputs
 
 _PASSIVE = (nn.Identity, nn.modules.dropout._DropoutNd)
+_ELEMENTWISE: tuple[type, ...]
 _ELEMENTWISE = (nn.ReLU, nn.LeakyReLU, nn.ELU, nn.Sigmoid, nn.Tanh, nn.GELU, nn.SiLU, nn.Softplus)
+_ELEMENTWISE += (nn.SELU, nn.CELU, nn.Mish, nn.PReLU, nn.Hardtanh, nn.Hardswish, nn.Softsign)
+_POOLS = (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d)
 
 
 def propagate(
@@ -30,20 +34,56 @@ def propagate(
     explain = _rescale if rule == "rescale" else _epsilon
     with warnings.catch_warnings(action="ignore"):  # Captum announces its hooks
         parts = [
-            explain(_copied(network), as_tensor(x[rows]).clone().requires_grad_(), target[rows])
+            explain(_copied(network, x), as_tensor(x[rows]).clone().requires_grad_(), target[rows])
             for rows in blocks(x)
         ]
     values = torch.cat(parts).detach().double()
+    baseline = rest = raw.gather(1, target[:, None])[:, 0] - values.sum(1)
     if rule == "rescale":
         baseline = outputs(network, 0 * x[:1])[0, target].double()
-    else:
-        baseline = raw.gather(1, target[:, None])[:, 0] - values.sum(1)
+        if ((rest - baseline).abs() > 0.01 * (1 + values.abs().sum(1))).any():
+            warnings.warn(
+                "The relevances do not sum to the output. Make each activation of your module a "
+                "layer, such as nn.ReLU(), and not a function.",
+                stacklevel=2,
+            )
     return values.numpy(), baseline.numpy()
 
 
-def _copied(network: nn.Module) -> nn.Module:
-    """Captum attaches hooks, and needs every layer's input left as it was."""
+class _InTurn(nn.Module):
+    """Stands in for a layer that is called several times in a pass, with a copy for each call."""
+
+    def __init__(self, layer: nn.Module, n_calls: int) -> None:
+        super().__init__()
+        self.copies, self.calls = nn.ModuleList(copy.deepcopy(layer) for _ in range(n_calls)), 0
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.calls += 1
+        return self.copies[(self.calls - 1) % len(self.copies)](x)
+
+
+def _calls(network: nn.Module, x: Float32) -> Counter[nn.Module]:
+    """How often a pass calls each activation and each maximum pooling."""
+    called: list[nn.Module] = []
+    hooks = [
+        layer.register_forward_pre_hook(lambda layer, _: called.append(layer))
+        for layer in network.modules()
+        if isinstance(layer, _ELEMENTWISE + _POOLS)
+    ]
+    outputs(network, x[:1])
+    for hook in hooks:
+        hook.remove()
+    return Counter(called)
+
+
+def _copied(network: nn.Module, x: Float32) -> nn.Module:
+    """Captum attaches hooks, which need each layer called once and its input left as it was."""
     network = copy.deepcopy(network).eval()
+    shared = {layer: _InTurn(layer, n) for layer, n in _calls(network, x).items() if n > 1}
+    for parent in list(network.modules()):
+        for name, child in list(parent._modules.items()):
+            if child in shared:
+                setattr(parent, name, shared[child])
     for layer in network.modules():
         if hasattr(layer, "inplace"):
             layer.inplace = False  # type: ignore[assignment]
@@ -51,6 +91,12 @@ def _copied(network: nn.Module) -> nn.Module:
 
 
 def _rescale(network: nn.Module, x: Tensor, target: Tensor) -> Tensor:
+    for parent in list(network.modules()):
+        for name, layer in list(parent.named_children()):
+            if isinstance(layer, _ELEMENTWISE):  # Captum applies the rule only to types it knows
+                known = nn.ReLU()
+                known.forward = layer.forward  # type: ignore[method-assign]
+                setattr(parent, name, known)
     return DeepLift(network).attribute(x, torch.zeros_like(x), target=target)
 
 

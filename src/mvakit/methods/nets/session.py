@@ -35,13 +35,14 @@ def find_device(name: str) -> torch.device:
 def session(
     seed: int, most_threads: int, n_jobs: int | None, device: torch.device = CPU
 ) -> Iterator[None]:
-    """Seeded, with gradients on, and on mvakit's number of threads."""
+    """Seeded, in float32, with gradients on, and on mvakit's number of threads."""
     gpus = [] if device == CPU else [device.index]
     with _one_at_a_time, torch.random.fork_rng(gpus), torch.enable_grad(), threads.limit(n_jobs):
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             torch.cuda.default_generators[gpu].manual_seed(seed)
-        before = torch.get_num_threads()
+        before, dtype = torch.get_num_threads(), torch.get_default_dtype()
+        torch.set_default_dtype(torch.float32)
         torch.set_num_threads(min(threads.count(), most_threads))
         try:
             yield
@@ -52,3 +53,4 @@ def session(
             ) from None
         finally:
             torch.set_num_threads(before)
+            torch.set_default_dtype(dtype)
