@@ -94,3 +94,16 @@ def test_neighbour_shares_are_clipped_after_summing():
     x, y = np.c_[[0, 0, 9, 9, 20, 20]], [1, 0, 1, 0, 1, 0]
     fit = mvakit.KNeighborsClassifier(2).fit(x, y, [3, -1, -1, 1, 1, 3])
     assert fit.predict_proba([[0], [9], [20]])[:, 1].tolist() == [1, 0.5, 0.25]
+
+
+def test_a_histogram_has_one_bin_for_each_category():
+    rng = np.random.default_rng(0)
+    kind = rng.integers(0, 12, 1200)
+    table = {"a": rng.normal(size=1200), "k": kind, "y": kind % 2}
+    analysis = {
+        "samples": [{"files": table, "label_from": "y"}],
+        "categorical": ["k"],
+        "methods": {"histogram": {}},
+        "folds": 2,
+    }
+    assert mvakit.train(analysis).methods["histogram"]["auc"] > 0.999

@@ -37,6 +37,7 @@ class HistogramRatio(Classifier):
         "smoothing": [Interval(Real, 0, None, closed="left")],
     }
     _takes_missing = True
+    _takes_categories = True
     _search_space: ClassVar[dict[str, Any]] = {"smoothing": {"low": 0.1, "high": 30.0, "log": True}}
 
     def __init__(self, *, bins: Any = "auto", min_events: float = 5, smoothing: float = 1) -> None:
@@ -62,7 +63,10 @@ class HistogramRatio(Classifier):
         columns = [moments.distinct(column, data.w) for column in data.x.T]
         gaps = [bool(np.isnan(column).any()) for column in data.x.T]
         while True:
-            edges = tuple(np.mean(moments.bin_gaps(v, sizes, bins), 0) for v, _, sizes in columns)
+            edges = tuple(
+                np.mean(moments.bin_gaps(v, sizes, len(v) if j in data.categorical else bins), 0)
+                for j, (v, _, sizes) in enumerate(columns)
+            )
             sizes = tuple(len(bounds) + 1 + gap for bounds, gap in zip(edges, gaps, strict=True))
             room = events / max(self.min_events, _COMFORTABLE)
             if self.bins != "auto" or bins == 2 or prod(sizes) <= room:
