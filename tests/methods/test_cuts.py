@@ -67,3 +67,11 @@ def test_a_pasted_selection_rejects_missing_values_and_their_marks():
 def test_efficiencies_are_shares():
     with pytest.raises(mvakit.Error, match="90"):
         mvakit.RectangularCuts(efficiencies=[90]).fit([[0], [1]], [0, 1])
+
+
+def test_on_flags_the_score_is_no_worse_than_the_best_flag():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 3000)
+    x = rng.normal(np.outer(y, [1.2, 0.8, 0.4, 0, 0, 0])) > 0.7
+    scores = mvakit.RectangularCuts().fit(x, y).predict_proba(x)[:, 1]
+    assert mvakit.stats.roc_auc(y, scores).value >= mvakit.stats.roc_auc(y, 1.0 * x[:, 0]).value

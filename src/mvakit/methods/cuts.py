@@ -24,6 +24,7 @@ from mvakit.threads import parallel
 
 _LEVELS = np.append(np.arange(2, 100, 2), 99) / 100  # signal efficiencies of the nested boxes
 _FIRST_LEVEL = 34  # 70%: the one box of them that is found freely
+_FEW_BINS = 16
 _SLACK = 1 - 1e-12  # so that rounding in a sum does not miss an efficiency that is met exactly
 _PLAIN = re.compile(r"[\w.]+(\[\d+\])*|`[^`]*`|\w*\([^()]*\)")
 
@@ -71,7 +72,7 @@ class RectangularCuts(Classifier):
     def _train(self, data: TrainingSet) -> Predictor:
         edges = [_edges(column, data.w, self.max_bins) for column in data.x.T]
         events = _binned(data, edges)
-        nested = _nested(events)
+        nested = _best_nested(events)
         best = parallel(lambda share: _free(events, share, nested), self.efficiencies)
         self._best = [_boxes([box], events, edges) for box in best]
         names = column_names(data)
@@ -130,7 +131,23 @@ def _binned(data: TrainingSet, edges: list[Float64]) -> Binned:
     return Binned(codes, data.y.astype(np.int32), data.w.copy(), last, gaps)
 
 
-def _nested(events: Binned) -> list[Int64]:
+def _best_nested(events: Binned) -> list[Int64]:
+    """With features of few values, the first box may need useless cuts to meet its efficiency.
+
+    All tighter boxes would inherit those, so then several efficiencies are tried as the first.
+    """
+    if np.median(events.last) >= _FEW_BINS:
+        return _nested(events, _FIRST_LEVEL)
+
+    def area(boxes: list[Int64]) -> float:
+        kept = [np.zeros(2), *(events.within(box).totals() for box in boxes), events.totals()]
+        background, signal = np.transpose(kept)
+        return float(np.diff(background) @ (signal[1:] + signal[:-1]))
+
+    return max(parallel(lambda first: _nested(events, first), range(14, len(_LEVELS), 5)), key=area)
+
+
+def _nested(events: Binned, first: int) -> list[Int64]:
     """A box for each of `_LEVELS`, each found between the nearest two that are known by then."""
     wanted = _LEVELS * events.totals()[1] * _SLACK
 
@@ -145,7 +162,7 @@ def _nested(events: Binned) -> list[Int64]:
             *between(kept, box, outer, looser, len(looser) // 2),
         ]
 
-    return between(events, events.nothing, events.everything, range(len(_LEVELS)), _FIRST_LEVEL)
+    return between(events, events.nothing, events.everything, range(len(_LEVELS)), first)
 
 
 def _free(events: Binned, share: float, nested: list[Int64]) -> Int64:
