@@ -16,9 +16,13 @@ CHOSEN = 30
 
 
 def timed(function):
-    start = time.perf_counter()
-    result = function()
-    return result, time.perf_counter() - start
+    """The result, and the median time of five."""
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return result, sorted(times)[2]
 
 
 def main() -> None:
@@ -33,7 +37,7 @@ def main() -> None:
         print(f"mrmr_selection, n_jobs={jobs:2}: {peer[jobs]:6.2f} s")
     for subsamples in (1, 20):
         selector = mvakit.MRMRSelector(CHOSEN, n_subsamples=subsamples)
-        seconds = sorted(timed(lambda s=selector: s.fit(x, y))[1] for _ in range(3))[1]
+        seconds = timed(lambda s=selector: s.fit(x, y))[1]
         shared = len(set(selector.selected_) & set(theirs))
         print(
             f"mvakit, {subsamples:2} subsample(s): {seconds:6.2f} s, "

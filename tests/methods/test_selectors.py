@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from toys import analyse
 
 import mvakit
+from mvakit.methods.data import TrainingSet
 from mvakit.methods.selection import sums
 from mvakit.stats.information import symmetrical_uncertainty
 
@@ -75,11 +76,29 @@ def test_mrmr_is_f_over_mean_correlation(batch_values, monkeypatch):
         )
 
 
-def test_mrmr_puts_copies_and_constants_last():
+@pytest.mark.parametrize("batch_values", [1 << 24, 100])
+def test_correlations_hold_at_any_scale_and_with_signed_weights(batch_values, monkeypatch):
+    monkeypatch.setattr(sums, "_BATCH_VALUES", batch_values)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(8000, 5)) @ rng.normal(size=(5, 5))
+    x = np.float32(x * [1e30, 1e-30, 1, 1, 1] + [0, 0, 1e4, 0, 0])
+    x[-1, 3] = 1e25  # outside the blocks that are used
+    w, blocks = rng.normal(1, 1, 8000), np.split(np.arange(8000), 4)
+    source = sums.BlockSums(TrainingSet(x, rng.normal(size=8000), w), blocks)
+    z = x[:4000] - np.average(x[:4000], axis=0, weights=w[:4000])
+    covariance = (z.T * w[:4000]) @ z
+    width = np.sqrt(np.diag(covariance))
+    found = [sums.Union(source, np.arange(2)).correlations(j) for j in range(5)]
+    np.testing.assert_allclose(found, covariance / np.outer(width, width), atol=2e-6)
+
+
+@pytest.mark.parametrize("factor", [1, -1000.1])
+def test_mrmr_puts_copies_and_constants_last(factor):
     x, target = planted()
-    x[:, 5] = x[:, 4]
+    x[:, 5] = factor * x[:, 4]
     chosen = mvakit.MRMRSelector(20).fit(x, target).selected_
-    assert (chosen[:2], chosen[4:]) == ([4, 1], [2, 5])
+    assert {chosen[0], chosen[5]} == {4, 5}
+    assert (chosen[1], chosen[4]) == (1, 2)
 
 
 def test_the_ensemble_is_stable_on_signal_and_not_on_noise():

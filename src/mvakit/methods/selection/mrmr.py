@@ -16,7 +16,7 @@ from mvakit.threads import parallel
 
 _BLOCKS = 16
 _LEAST_CORRELATION = 1e-3  # keeps the quotient finite
-_DUPLICATE = 1 - 1e-9
+_DUPLICATE = 1 - 1e-5
 
 
 class MRMRSelector(Selector):
@@ -25,7 +25,7 @@ class MRMRSelector(Selector):
     Redundancy is the mean |Pearson r| with those chosen. Relevance is the `f` statistic, or the
     `mutual_information` in bits over `bins` bins, which also sees a difference in width or in
     missing values. In a difference, F is put on the scale of r, as the correlation ratio.
-    Constants, and exact copies of a chosen feature, come last.
+    Constants, and copies of a chosen feature (|r| above 0.99999), come last.
 
     With `n_subsamples` above 1 it chooses on that many random halves of the events, and ranks
     features by how early and how often they were picked. `stability_` is then Kuncheva's index.

@@ -1,6 +1,6 @@
 """Sums over blocks of events, taken once, from which any union of blocks has its statistics."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -42,16 +42,20 @@ class BlockSums:
             size = min(_BATCH_VALUES // (len(self.blocks) * width), 500)
             likely = [j for j in highest(promise, width).tolist() if j not in self._products]
             batch = sorted({column, *likely[:size]})
-            found = np.array(parallel(lambda rows: self._multiply(rows, batch), self.blocks))
+            found = np.array(parallel(partial(self._multiply, batch), range(len(self.blocks))))
             self._products |= {j: found[:, k] for k, j in enumerate(batch)}
         return self._products[column]
 
-    def _multiply(self, block: Int64, batch: list[int]) -> Float64:
-        total = np.zeros((len(batch), len(self.origin)))
-        for part in moments.blocks(len(block), len(self.origin)):
-            z, w = self.x[block[part]] - self.origin, self.w[block[part]]
+    def _multiply(self, batch: list[int], block: int) -> Float64:
+        """In float32, which is twice as fast and leaves a correlation within about 1e-6."""
+        rows, centre = self.blocks[block], self.origin
+        unit = np.sqrt(np.abs(self.sums[block, :, 2]).sum(axis=0) / len(rows))
+        unit[unit == 0] = 1
+        total = np.zeros((len(batch), len(centre)))
+        for part in moments.blocks(len(rows), 2 * len(centre)):
+            z, w = _scaled(self.x, rows[part], centre, 1 / unit), self.w[rows[part]].astype("f4")
             total += moments.gram(z, w) if len(batch) == z.shape[1] else (z[:, batch].T * w) @ z
-        return total
+        return total * np.outer(unit[batch], unit)
 
 
 class Union:
@@ -113,7 +117,8 @@ def _accumulate(
             z = x[row, j] - origin[j]
             group[1, j] += weight * z
             group[2, j] += weight * z * z
-            group[3, j] += weight * z * y
+        for j in range(len(origin) if y else 0):
+            group[3, j] += weight * (x[row, j] - origin[j]) * y
         group[0, 0] += weight
         group[4, 0] += weight * y
         group[5, 0] += weight * y * y
@@ -122,3 +127,12 @@ def _accumulate(
         for factor in (0, 4, 5, 6):
             for j in range(len(origin)):
                 sums[k, factor, j] = sums[k, factor, 0]
+
+
+@kernel
+def _scaled(x: Float32, rows: Int64, centre: Float64, factor: Float64) -> Float32:
+    z = np.empty((len(rows), len(centre)), np.float32)
+    for i, row in enumerate(rows):
+        for j in range(len(centre)):
+            z[i, j] = (x[row, j] - centre[j]) * factor[j]
+    return z
