@@ -3,9 +3,11 @@
     pip install river
     python benchmarks/hoeffding.py [EVENTS [EVENTS_FOR_RIVER]]
 
-river is given one event at a time as a dict, as it asks; making those is not timed.
+river is given one event at a time as a dict, as it asks; making those is not timed. The trees take
+turns, and each time is the median of five.
 """
 
+import statistics
 import sys
 import time
 
@@ -15,7 +17,7 @@ from workloads import collisions
 
 import mvakit
 
-CHUNK = 50_000
+CHUNK, ROUNDS = 50_000, 5
 
 
 def ours(x, y, test, **options):
@@ -51,9 +53,10 @@ def main(n_events=1_000_000, n_for_river=None):
         ("river, leaves of purities", rivers, n_for_river, {"leaf_prediction": "mc"}),
         ("river, default (naive Bayes leaves)", rivers, n_for_river, {}),
     ]
+    rounds = [[run(x[:n], y[:n], test.x, **kw) for _, run, n, kw in runs] for _ in range(ROUNDS)]
     print("| Tree | Events | Seconds | Events a second | AUC |\n|---|---|---|---|---|")
-    for name, run, n, options in runs:
-        seconds, scores = run(x[:n], y[:n], test.x, **options)
+    for (name, _, n, _), *tries in zip(runs, *rounds, strict=True):
+        seconds, scores = statistics.median(t[0] for t in tries), tries[0][1]
         auc = mvakit.stats.roc_auc(test.y, scores).value
         print(f"| {name} | {n:,} | {seconds:.2f} | {n / seconds:,.0f} | {auc:.3f} |", flush=True)
 

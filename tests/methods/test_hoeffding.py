@@ -38,6 +38,8 @@ def test_neither_chunks_nor_pauses_nor_weight_scale_change_a_bit(edges, n_classe
             tree = pickle.loads(pickle.dumps(tree))
     np.testing.assert_array_equal(tree.predict_proba(x), whole.predict_proba(x))
     np.testing.assert_array_equal(tree.to_model().ranges, whole.to_model().ranges)
+    extremes = np.float32([np.nanmin(x[w != 0], axis=0), np.nanmax(x[w != 0], axis=0)])
+    np.testing.assert_array_equal(tree.to_model().ranges, extremes)
     assert n_leaves(whole) > 3
 
 
