@@ -24,6 +24,7 @@ PAIRS = [
     (100_000, mvakit.LogisticRegression(), linear_model.LogisticRegression(C=np.inf)),
     (100_000, mvakit.KNeighborsClassifier(30), neighbors.KNeighborsClassifier(30, n_jobs=-1)),
     (10_000, mvakit.SupportVectorClassifier(), svm.SVC()),
+    (10_000, mvakit.SupportVectorClassifier(n_components=3000), None),
     (100_000, mvakit.SupportVectorClassifier(), None),
     (100_000, mvakit.ProjectedLikelihood(), None),
     (100_000, mvakit.RectangularCuts(), None),

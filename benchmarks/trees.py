@@ -9,7 +9,6 @@ PATH) are left out where absent.
 
 import argparse
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -197,11 +196,12 @@ def row_adaboost():
 
 
 def train_on_file(folder, size):
-    """In a new process, so that its peak is that of training alone."""
+    """In a new process, so that its peak is that of training alone. `ru_maxrss` is inherited."""
     x = np.fromfile(Path(folder, "x"), np.float32, 28 * size).reshape(size, 28)
     y = np.fromfile(Path(folder, "y"), np.int8, size)
     bdt(n_estimators=2).fit(x[:70_000], y[:70_000])
-    return timed(bdt().fit, x, y), 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    seconds = timed(bdt().fit, x, y)
+    return seconds, 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def row_memory():
