@@ -15,7 +15,6 @@ ROOT = Path(__file__).parents[1]
 LINKED = (
     *(f"examples/**/*.{suffix}" for suffix in ("yaml", "py", "sh")),
     "benchmarks/*.py",
-    "tests/release/interfaces/*.json",
 )
 
 

@@ -75,14 +75,59 @@ ANALYSES = {
         "folds": 2,
         "methods": {"kmeans": {"n_clusters": 2}, "mixture": {"n_components": 2}},
     },
+    "search": {
+        "samples": [LABELLED, {"files": "data.csv", "data": True}],
+        "define": {"ratio": {"expr": "pt / mass", "title": "Ratio"}},
+        "features": ["ratio", "met"],
+        "event_id": "event",
+        "folds": 2,
+        "methods": {"bdt": BDT},
+        "systematics": {"scale": {"up": {"pt": "1.125 * pt"}}, "lumi": {"rate": 0.05}},
+        "fit": {"bins": 4},
+        "blind": "pt > 60",
+    },
+    "groups": {
+        "samples": [SAMPLE],
+        "target": "2 + floor(event / 2) % 7",
+        "target_transform": "log",
+        "features": ["pt", "met"],
+        "event_id": "floor(event / 2)",
+        "group": {"weight": "pt"},
+        "folds": 2,
+        "methods": {"bdt": BDT},
+    },
+    "on_off": {
+        "samples": [{"files": "events.csv", "data": True}],
+        "features": ["pt", "met"],
+        "cut": {"on_region": "energy > 70", "off_region": "energy <= 70", "alpha": 0.5},
+        "blind": False,
+        "folds": 2,
+        "methods": {"bdt": {**BDT, "min_samples_leaf": 20}},
+    },
+    "reweighting": {
+        "task": "reweighting",
+        "samples": [{**SAMPLE, "label": "original"}, {"files": "data.csv", "label": "target"}],
+        "features": ["pt", "met"],
+        "folds": 2,
+        "methods": {"bdt": {**BDT, "min_samples_leaf": 20}},
+    },
+    "unfolding": {
+        "task": "unfolding",
+        "samples": [SAMPLE, {"files": "data.csv", "data": True}],
+        "target": "energy",
+        "edges": [20, 50, 100, 190],
+        "features": ["pt"],
+        "blind": False,
+        "folds": 2,
+        "methods": {"tikhonov": {"regressor": "linear"}, "ibu": {"regressor": "linear"}},
+    },
 }
 
 
 def events(n, seed):
     """Events with signed weights, missing values and a column of text.
 
-    A checkpoint's name is a hash of its inputs, which must be the same on every processor. So the
-    weights are eighths, whose sums are exact, and the features use no function such as `log`.
+    The weights are eighths, whose sums are exact, so that every processor trains alike.
     """
     rng = np.random.default_rng(seed)
     process = rng.choice(["signal", "top", "qcd"], n, p=[0.4, 0.3, 0.3])
@@ -112,7 +157,8 @@ def shrink(run):
     """Remove the large files that no later release reads."""
     for name in "report.html", "histograms.root", "workspace.json":
         (run / name).unlink(missing_ok=True)
-    shutil.rmtree(run / "plots")
+    for name in "plots", ".mvakit/checkpoints":
+        shutil.rmtree(run / name)
     results = run / "results.json"
     results.write_text(json.dumps(json.loads(results.read_text()), separators=(",", ":")) + "\n")
 

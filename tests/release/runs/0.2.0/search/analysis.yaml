@@ -1,0 +1,70 @@
+task: classification
+samples:
+- name: events
+  files:
+  - ../events.csv
+  label_from: kind
+  weight: w
+- name: data
+  files:
+  - ../data.csv
+  data: true
+define:
+  ratio:
+    expr: pt / mass
+    title: Ratio
+features:
+- ratio
+- met
+parameters: []
+exclude: []
+categorical: []
+missing: []
+event_id: event
+spectators: []
+negative_weights: subtract
+skip_damaged: false
+folds: 2
+seed: 0
+methods:
+  bdt:
+    method: bdt
+    transform: []
+    select: null
+    tune: null
+    decorrelate: null
+    calibrate: false
+    categorical_features: null
+    early_stopping: auto
+    l2_regularization: 3.0
+    learning_rate: auto
+    max_bins: 255
+    max_depth: 2
+    max_features: null
+    max_trees: null
+    min_samples_leaf: 5
+    monotonic_cst: null
+    n_estimators: 4
+    n_iter_no_change: 40
+    random_strength: 1.5
+    refit: auto
+    subsample: auto
+    validation_fraction: 0.15
+cut:
+  merit: asimov
+  background_uncertainty: 0.0
+  min_background: 10.0
+working_points: []
+systematics:
+  scale:
+    up:
+      pt: 1.125 * pt
+  lumi:
+    rate: 0.05
+fit:
+  bins: 4
+blind: pt > 60
+studies:
+  learning_curve: false
+  shuffled_labels: false
+  what_to_simulate: false
