@@ -41,7 +41,7 @@ def examples(y, classes, count, draw):
 
 def unlabelled():
     """One fold's training on 100 labels, with its own decisions, and tested on other events."""
-    from mvakit.analysis.config.settings import MethodSettings
+    from mvakit.analysis.config.methods import MethodSettings
     from mvakit.analysis.training.recipes import Recipe
     from mvakit.analysis.training.unlabelled import fit_method
     from mvakit.methods.data import TrainingSet

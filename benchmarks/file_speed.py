@@ -3,6 +3,7 @@
 python benchmarks/file_speed.py [EVENTS]
 """
 
+import re
 import sys
 import tempfile
 import time
@@ -74,13 +75,41 @@ PEERS: dict[str, dict[str, Callable[[Path], object]]] = {
 }
 
 
+def text_forms(plain: str) -> dict[str, str]:
+    """One table in the ways that people write it."""
+    header, rows = plain.split("\n", 1)
+    large = re.sub(r"(\d)\.(\d{3})", r"\g<1>1'\2.", rows.replace("0.", "9."))
+    return {
+        "commas": plain,
+        "title, units and comments": f"Run 7\n{header}\n{'GeV,' * 27}GeV\n# a comment\n{rows}",
+        "CRLF": plain.replace("\n", "\r\n"),
+        "padded cells": plain.replace(",", ", "),
+        "quoted cells": '"' + plain.replace(",", '","').replace("\n", '"\n"')[:-1],
+        "a separator at each end of a row": plain.replace("\n", ",\n"),
+        "runs of spaces": plain.replace(",", "  "),
+        "decimal commas": plain.replace(",", ";").replace(".", ","),
+        "NA": re.sub(r",-1\.[^,\n]*", ",NA", plain),
+        "Fortran's exponents": header + "\n" + re.sub(r"(e-\d+)?,", "D+00,", rows),
+        "thousands": f"{header}\n{large}",
+    }
+
+
+def time_text_forms(folder: str, columns: dict[str, np.ndarray]) -> None:
+    write(plain := Path(folder, "plain.csv"), columns)
+    print("\n| Text with | Bytes a second, over pyarrow's on the plain file |\n|---|---|")
+    for form, text in text_forms(plain.read_text()).items():
+        (path := Path(folder, "form.csv")).write_text(text)
+        ours, theirs = seconds(partial(read, path)), seconds(partial(pyarrow.csv.read_csv, plain))
+        print(f"| {form} | {path.stat().st_size / ours / (plain.stat().st_size / theirs):.2f} |")
+
+
 def main(n_events: int = 1_000_000) -> None:
     values = np.random.default_rng(0).standard_normal((len(NAMES), n_events), np.float32)
     print("| Format | Events | Write, s | Read, s | Library's read, s | Memory held, MB |")
     print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for ending, peers in PEERS.items():
-            count = n_events // 5 if ending == "csv" else n_events
+            count = n_events // 2 if ending == "csv" else n_events
             path, columns = (
                 Path(folder, f"a.{ending}"),
                 dict(zip(NAMES, values[:, :count], strict=True)),
@@ -89,6 +118,7 @@ def main(n_events: int = 1_000_000) -> None:
             others = ", ".join(f"{n} {seconds(partial(p, path)):.2f}" for n, p in peers.items())
             row = f"{writing:.2f} | {seconds(partial(read, path)):.2f} | {others}"
             print(f"| {ending} | {count:,} | {row} | {peak_megabytes(path):.0f} |")
+        time_text_forms(folder, columns)
 
 
 if __name__ == "__main__":

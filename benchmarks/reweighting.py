@@ -12,7 +12,7 @@ from hep_ml.reweight import GBReweighter
 from scipy.stats import multivariate_normal
 
 import mvakit
-from mvakit.analysis.tasks.reweighting import _DEFAULT_OPTIONS
+from mvakit.analysis.reweighting.task import _DEFAULT_OPTIONS
 
 EVENTS, WIDTH = 50_000, 6
 TUNED = {

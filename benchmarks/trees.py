@@ -25,7 +25,7 @@ import numpy as np
 from workloads import collisions
 
 import mvakit
-from mvakit import threads
+from mvakit.runtime import threads
 from mvakit.stats import roc_auc
 
 THREADS, N_TREES, DEPTH, LEARNING_RATE = 2, 300, 6, 0.1

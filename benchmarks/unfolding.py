@@ -13,13 +13,13 @@ import pandas as pd
 from scipy.stats import lognorm
 
 import mvakit
-from mvakit.methods.unfolding import binning
-from mvakit.methods.unfolding.binning import Counts, TrueBins, estimate_bin
-from mvakit.methods.unfolding.iterative import IterativeBayes, iterates
-from mvakit.methods.unfolding.problem import Problem
-from mvakit.methods.unfolding.simulation import Simulation
-from mvakit.methods.unfolding.spectrum import unfold
-from mvakit.methods.unfolding.tikhonov import Tikhonov
+from mvakit.analysis.unfolding import binning
+from mvakit.analysis.unfolding.binning import Counts, TrueBins, estimate_bin
+from mvakit.analysis.unfolding.iterative import IterativeBayes, iterates
+from mvakit.analysis.unfolding.problem import Problem
+from mvakit.analysis.unfolding.simulation import Simulation
+from mvakit.analysis.unfolding.spectrum import unfold
+from mvakit.analysis.unfolding.tikhonov import Tikhonov
 
 SHARED = Path(os.environ.get("MVAKIT_SHARED", Path(__file__).parents[2] / "shared"))
 EDGES = np.geomspace(1, 100, 9)

@@ -4,7 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-collect_ignore = ["interop/xgboost_versions"]  # importing its script writes a file
+collect_ignore = [
+    "interop/xgboost_versions",  # importing its script writes a file
+    "analysis/toy",  # which is imported as a part of mvakit
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -20,7 +20,7 @@ __version__ = _VERSION
 if TYPE_CHECKING:
     from mvakit import stats as stats
     from mvakit.analysis.output.comparing import compare as compare
-    from mvakit.analysis.output.opening import open_run as open_run
+    from mvakit.analysis.output.results import open_run as open_run
     from mvakit.analysis.run import train as train
     from mvakit.apply.loading import load as load
     from mvakit.interop.exporting import export as export
@@ -72,7 +72,7 @@ if TYPE_CHECKING:
 else:
     _MODULE_OF = {
         "train": "mvakit.analysis.run",
-        "open_run": "mvakit.analysis.output.opening",
+        "open_run": "mvakit.analysis.output.results",
         "compare": "mvakit.analysis.output.comparing",
         "load": "mvakit.apply.loading",
         "export": "mvakit.interop.exporting",

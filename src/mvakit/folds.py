@@ -10,8 +10,8 @@ from typing import Literal
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64, Int64, UInt64
-from mvakit.jit import inline, kernel
-from mvakit.threads import over_rows
+from mvakit.runtime.jit import inline, kernel
+from mvakit.runtime.threads import over_rows
 
 GOLDEN = 0x9E3779B97F4A7C15
 NAN_BITS = 0x7FC00000

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import norm
 
 import mvakit
-from mvakit.analysis.evaluation.what_to_simulate import best_shares
+from mvakit.analysis.studies.what_to_simulate import best_shares
 
 
 def gaussian(seed, mean, n, width=20):

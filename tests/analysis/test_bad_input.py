@@ -3,9 +3,9 @@ import pytest
 from toys import analyse, gaussians
 
 import mvakit
-from mvakit.analysis import memory
 from mvakit.analysis.config.analysis_file import as_yaml, read_keys
 from mvakit.analysis.training import models
+from mvakit.runtime import memory
 
 TABLE = gaussians(200).assign(w=1.0, id=np.arange(200), kind=np.resize(["g", "h"], 200))
 

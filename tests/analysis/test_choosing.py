@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from toys import QUICK_BDT, analyse, gaussians
 
 import mvakit
-from mvakit.analysis.evaluation.studies import power_law
+from mvakit.analysis.studies.curves import power_law
 from mvakit.analysis.training import recipes
 from mvakit.analysis.training.blend import blend_weights
 

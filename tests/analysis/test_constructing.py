@@ -12,6 +12,7 @@ import mvakit
 from mvakit.analysis.training import construction
 from mvakit.expressions import parse
 from mvakit.report.sections.construction import sections
+from mvakit.runtime import threads
 
 QUICK = {"n_features": 1, "generations": 1}
 
@@ -63,7 +64,8 @@ def test_one_search_a_fold_serves_selection_tuning_calibration_and_a_blend(monke
     keys = {"construct": QUICK, "calibrate": True, "select": {"method": "cfs", "n_features": 1}}
     keys["tune"] = {"trials": 2, "space": {"max_depth": [2, 3]}}
     methods = {"new": QUICK_BDT | keys, "fisher": {}, "blend": {}}
-    new = analyse(ratios(), methods=methods, folds=2).methods["new"]
+    with threads.limit(1):  # so that the folds are trained in this process
+        new = analyse(ratios(), methods=methods, folds=2).methods["new"]
     assert len(sizes) == 2 and sum(sizes) == pytest.approx(0.8 * 2400, rel=0.05)
     assert new["selection"]["folds"][0] == new["constructed"]
     assert new["auc"] > 0.94
@@ -82,7 +84,10 @@ def test_several_targets_get_features_and_intervals():
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"methods": {"kmeans": {"construct": True}}, "task": "clustering"}, "labels or a target"),
+        (
+            {"methods": {"kmeans": {"construct": True}}, "task": "clustering"},
+            "combined with 'construct'",
+        ),
         ({"methods": {"bdt": {"construct": True, "monotonic_cst": [1, 0, 0]}}}, "monotonic_cst"),
         ({"methods": {"bdt": {"construct": {"generation": 3}}}}, "Did you mean 'generations'"),
         ({"methods": {"bdt": {"construct": {"n_features": 0}}}}, "construct.n_features"),

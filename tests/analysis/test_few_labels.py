@@ -104,7 +104,7 @@ def test_a_regression_with_intervals_gains_from_pretraining():
     [
         ({"cuts": {"pretrain": True}}, {}, "cuts cannot take the features"),
         ({"linear": {"self_training": True}}, {"target": "label"}, "needs class probabilities"),
-        ({"mahalanobis": {"pretrain": True}}, {"task": "anomaly"}, "the task is anomaly"),
+        ({"mahalanobis": {"pretrain": True}}, {"task": "anomaly"}, "task anomaly cannot be"),
         ({"fisher": {"pretrain": True}}, {"studies": {"learning_curve": True}}, "learning_curve"),
         ({"fisher": {"pretrain": True}}, {"more": moons(60, 0)}, "but fold 0 has 0"),
         (

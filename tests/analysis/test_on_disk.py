@@ -9,47 +9,40 @@ import pandas as pd
 import pytest
 
 import mvakit
-from mvakit import disk_arrays, threads
-from mvakit.analysis import memory
+from mvakit.analysis.data import store
+from mvakit.runtime import memory
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")]
 
-LARGE = disk_arrays.SMALLEST_BYTES // 8
+LARGE = memory.SMALLEST_ON_DISK // 8
 
 
 def mapped_files(folder):
     return Path("/proc/self/maps").read_text().count(str(folder))
 
 
-def test_large_arrays_are_in_files_until_they_are_freed(tmp_path):
-    with disk_arrays.large_arrays_in(str(tmp_path)):
-        small, zeros, grown = np.arange(5.0), np.zeros(LARGE), np.arange(9.0)
-        assert mapped_files(tmp_path) == 1
-        grown.resize(LARGE, refcheck=False)
-        with threads.limit(2):
-            of_threads = threads.parallel(np.ones, [LARGE] * 4)
-    later = np.ones(LARGE)
-    assert mapped_files(tmp_path) == 6 and not list(tmp_path.iterdir())
-    assert [a.sum() for a in (small, zeros, grown, of_threads[3], later)] == [
-        10,
-        0,
-        36,
-        LARGE,
-        LARGE,
-    ]
-    del zeros, grown, of_threads
+def test_what_is_taken_from_the_disk_stays_there_until_it_is_freed(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    values = memory.joined([np.arange(LARGE, dtype=float)] * 3, on_disk=True)
+    many, few = (memory.take(values, values < edge) for edge in (LARGE / 2, 2))
+    assert [memory.is_on_disk(a) for a in (values[5:], many, few)] == [True, True, False]
+    assert mapped_files(tmp_path) == 2 and not list(tmp_path.iterdir())
+    np.testing.assert_array_equal(many, np.tile(np.arange(LARGE // 2), 3))
+    del values, many
     assert mapped_files(tmp_path) == 0
 
 
-def test_memory_serves_where_no_file_can_be_made(tmp_path):
-    with disk_arrays.large_arrays_in(str(tmp_path / "absent")):
-        assert np.ones(LARGE).sum() == LARGE
+def test_a_folder_without_room_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    with pytest.raises(mvakit.Error, match=r"absent.*Set TMPDIR"):
+        memory.empty((LARGE,), float, on_disk=True)
 
 
 @pytest.fixture
 def analysis(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(memory, "_disk_bytes", lambda: 1e10)
+    monkeypatch.setattr(memory, "disk_bytes", lambda: 1e10)
+    monkeypatch.setattr(memory, "SMALLEST_ON_DISK", 1000)
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=3000)
     a, b = rng.normal(y, size=(2, len(y)))
@@ -67,9 +60,9 @@ def analysis(tmp_path, monkeypatch):
 
 def test_the_disk_changes_no_result(analysis, monkeypatch, capsys):
     in_memory = mvakit.train(analysis)
-    monkeypatch.setattr(memory, "_MOST_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(store, "_MOST_BYTES_IN_MEMORY", 1000)
     on_disk = mvakit.train(analysis, progress=True)
-    assert "kept in temporary files" in capsys.readouterr().err and not disk_arrays.are_in_use()
+    assert "kept in temporary files" in capsys.readouterr().err
     pd.testing.assert_frame_equal(on_disk.scores, in_memory.scores)
     for key in "features", "correlations", "cut", "fit":
         np.testing.assert_equal(on_disk[key], in_memory[key])
@@ -80,7 +73,7 @@ def test_only_bdt_trains_from_the_disk(analysis, monkeypatch):
     assert mvakit.train(analysis).methods["bdt"]["auc"] > 0.7
     with pytest.raises(mvakit.Error, match=r"methods.fisher.*Use bdt alone"):
         mvakit.train(analysis | {"methods": ["bdt", "fisher"]})
-    monkeypatch.setattr(memory, "_disk_bytes", lambda: 1000)
+    monkeypatch.setattr(memory, "disk_bytes", lambda: 1000)
     with pytest.raises(mvakit.Error, match="Set TMPDIR"):
         mvakit.train(analysis)
 

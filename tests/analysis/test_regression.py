@@ -121,8 +121,14 @@ def test_with_groups_a_total_and_the_cut_count_events():
         ({"target": "energy", "group": True, "event_id": None}, "needs the event_id"),
         ({"target": "energy", "group": "size"}, "weight is negative"),
         ({"target": "energy", "methods": {"linear": {"interval": 0.9999}}}, "effective validation"),
-        ({"target": ["energy", "depth"], "methods": {"linear": {"tune": 2}}}, "several targets"),
-        ({"task": "anomaly", "methods": {"mahalanobis": {"interval": 0.5}}}, "needs a regression"),
+        (
+            {"target": ["energy", "depth"], "methods": {"linear": {"tune": 2}}},
+            "list of targets cannot",
+        ),
+        (
+            {"task": "anomaly", "methods": {"mahalanobis": {"interval": 0.5}}},
+            "only to 'regression'",
+        ),
     ],
 )
 def test_what_cannot_work_is_named(keys, message):

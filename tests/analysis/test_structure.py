@@ -1,6 +1,7 @@
-"""The analysis can be extended in the ways that docs/architecture.md describes."""
+"""The analysis can be extended in the ways that the page on its architecture describes."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -9,19 +10,19 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mvakit
-from mvakit.analysis.evaluation.base import TrainedAnalysis
-from mvakit.analysis.evaluation.inputs import describe_inputs
-from mvakit.analysis.evaluation.performance import describe_performance
-from mvakit.analysis.findings import Findings
-from mvakit.analysis.tasks.classification import Classification
-from mvakit.analysis.tasks.table import TASKS
+from mvakit import analysis
+from mvakit.analysis.config.combinations import WORKS_WITH
+from mvakit.analysis.config.methods import MethodSettings
+from mvakit.analysis.tasks import all_keys, find_tasks
 from mvakit.methods.base import Regressor
 from mvakit.methods.data import TrainingSet
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.linear import Linear
+from mvakit.report import sections
 
 SOURCE = Path(mvakit.__file__).parent
-MANUAL = Path(__file__).parents[2] / "docs/architecture.md"
+MANUAL = Path(__file__).parents[2] / "docs/development/architecture.md"
+TASKS = find_tasks()
 
 
 def task_comparisons(code):
@@ -63,9 +64,36 @@ def test_the_search_finds_a_comparison(code):
     assert list(task_comparisons(code))
 
 
-def test_nothing_outside_tasks_compares_the_name_of_a_task():
-    files = [path for path in SOURCE.rglob("*.py") if path.parent != SOURCE / "analysis/tasks"]
+def test_nothing_compares_the_name_of_a_task():
+    files = SOURCE.rglob("*.py")
     assert [f"{path}:{line}" for path in files for line in task_comparisons(path.read_text())] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports within functions, and those for type checkers, count too."""
+    paths = {
+        ".".join(p.relative_to(SOURCE.parent).with_suffix("").parts): p
+        for p in SOURCE.rglob("*.py")
+    }
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    imports = {
+        name: {
+            module if (module := f"{node.module}.{alias.name}") in paths else node.module
+            for node in ast.walk(ast.parse(path.read_text()))
+            if isinstance(node, ast.ImportFrom)
+            for alias in node.names
+        }
+        & paths.keys() - {name}
+        for name, path in paths.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(paths)
+
+
+def test_only_keys_that_exist_are_declared():
+    keys = {*all_keys(*TASKS.values()).model_fields, *MethodSettings.model_fields}
+    keys |= {f"the task {name}" for name in TASKS}
+    declared = [*WORKS_WITH.values(), WORKS_WITH, *(task.works_with for task in TASKS.values())]
+    assert set().union(*declared) - keys == set()
 
 
 def events(n=600):
@@ -78,15 +106,50 @@ def train(method, output=None, **keys):
     return mvakit.train({"samples": samples, "methods": {"mine": method}, **keys}, output)
 
 
-def test_the_task_check_and_method_of_the_manual_work(monkeypatch):
-    task, check, method = re.findall(r"```py\n(.*?)```", MANUAL.read_text(), re.DOTALL)
-    used = Classification, TrainedAnalysis, Findings, Regressor, TrainingSet, Predictor, Linear
-    names = {item.__name__: item for item in (*used, describe_inputs, describe_performance)}
-    exec(check + task + method, names := names | {"np": np})
-    monkeypatch.setitem(TASKS, "ranking", names["Ranking"]())
-    results = train("fisher", task="ranking")
-    assert results["title"] == "Ranking the candidates"
-    assert "cut" not in results
+@pytest.fixture
+def toy_task(monkeypatch):
+    """As if its folder were in `analysis/`, and its section in `report/sections/`."""
+    for package, folder in (analysis, "tasks"), (sections, "sections"):
+        path = [*package.__path__, str(Path(__file__).parent / "toy" / folder)]
+        monkeypatch.setattr(package, "__path__", path)
+
+
+@pytest.mark.slow
+def test_a_task_is_one_folder_and_a_section(toy_task, here):
+    table = events() | {
+        "event": np.arange(600) // 4 * 2 + np.arange(600) % 2,
+        "price": np.arange(600.0),
+    }
+    keys = {
+        "samples": [{"files": table, "label_from": "label"}],
+        "event_id": "event",
+        "group": True,
+    }
+    results = mvakit.train(keys | {"task": "ranking", "top": 5, "cost": "price"}, "run")
+    assert results.methods["fisher"]["features"] == ["x"]
+    rows = results.scores.assign(price=table["price"])
+    cost = rows.groupby("event_id")[["fisher", "price"]].mean().nlargest(5, "fisher").price.sum()
+    assert f"The best 5 cost {cost:g}." in results.report.read_text()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"task": "ranking", "cut": "punzi"}, "The task ranking cannot be combined with 'cut'"),
+        ({"task": "ranking", "rows": "Jet"}, "The task ranking cannot be combined with 'rows'"),
+        ({"top": 3}, "The task classification cannot be combined with 'top'"),
+        ({"rows": "Jet", "parameters": ["m"]}, "'rows' cannot be combined with 'parameters'"),
+    ],
+)
+def test_whatever_is_not_declared_is_refused(toy_task, keys, message):
+    with pytest.raises(mvakit.Error, match=message):
+        train("fisher", **keys)
+
+
+def test_the_method_of_the_manual_works():
+    (method,) = re.findall(r"```py\n(class MeanRegressor.*?)```", MANUAL.read_text(), re.DOTALL)
+    names = {item.__name__: item for item in (Regressor, TrainingSet, Predictor, Linear)}
+    exec(method, names := names | {"np": np})
     mean = names["MeanRegressor"]().fit(np.zeros((2, 3)), [1, 5], sample_weight=[3, 1])
     assert_allclose(mean.predict(np.ones((1, 3))), [2])
 

@@ -6,9 +6,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mvakit
-from mvakit.analysis.evaluation.performance import describe_performance
+from mvakit.analysis.checks.performance import describe_performance
+from mvakit.analysis.classification.task import Classification
 from mvakit.analysis.findings import Findings
-from mvakit.analysis.tasks.classification import Classification
+from mvakit.analysis.task import WithVariations
 from mvakit.expressions import Table
 from mvakit.model.inputs import Inputs
 from mvakit.model.objects import Collection
@@ -43,7 +44,9 @@ def trained(monkeypatch):
         seen.append(run)
         return Findings()
 
-    monkeypatch.setattr(Classification, "checks", (describe_performance, keep))
+    monkeypatch.setattr(
+        Classification, "checks", lambda _: [describe_performance, WithVariations(keep)]
+    )
     return lambda output=None, **keys: (mvakit.train(ANALYSIS | keys, output), seen[-1])
 
 

@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from mvakit import threads
 from mvakit.apply.ordered_map import map_in_order
+from mvakit.runtime import threads
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 500])

@@ -7,7 +7,7 @@ import pytest
 from commands import mvakit, refused, save_events, save_model, snapshot
 from numpy.testing import assert_allclose
 
-from mvakit.progress import ProgressBars
+from mvakit.runtime.progress import ProgressBars
 
 APPLY = "apply model.mva 'in?.parquet'"
 EACH = f"{APPLY} -o out --format parquet"

@@ -26,7 +26,7 @@ def signalled(number, stage, done):
     """Code that sends the signal once a stage has come this far."""
     return f"""
 import os, signal
-from mvakit.progress import ProgressBars
+from mvakit.runtime.progress import ProgressBars
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
 def step(self, stage, done, total):
     if stage == {stage!r} and done >= {done}:

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from clusters import LOOPBACK, worker_killed
 
-from mvakit import Error, executor, threads
+from mvakit import Error
 from mvakit.errors import check_choice
-from mvakit.executor import open_executor
+from mvakit.runtime import executor, threads
+from mvakit.runtime.executor import open_executor
 
 
 @pytest.fixture(params=["in process", "cluster"])

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from mvakit import threads
 from mvakit.folds import feature_hash, fold_of, uniform
+from mvakit.runtime import threads
 
 
 def splitmix(state):

@@ -3,7 +3,7 @@ import errno
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from mvakit import jit
+from mvakit.runtime import jit
 
 
 def double(value):

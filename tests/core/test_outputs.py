@@ -4,7 +4,7 @@ import os
 import pytest
 
 from mvakit import Error
-from mvakit.outputs import atomic_write
+from mvakit.runtime.outputs import atomic_write
 
 
 def test_a_file_appears_only_when_it_is_whole(tmp_path):

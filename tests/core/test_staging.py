@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from mvakit import Error
-from mvakit.staging import staged_run
+from mvakit.runtime.staging import staged_run
 
 
 def run(path, text, models=("bdt",), **options):

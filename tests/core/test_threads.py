@@ -1,20 +1,19 @@
-import os
 import threading
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mvakit import Error, threads
+from mvakit import Error
+from mvakit.runtime import threads
 
 
 @pytest.fixture
-def job(monkeypatch, tmp_path):
+def job(monkeypatch):
     """The cores found on a machine of 64, without the cache."""
     for name in threads._BATCH_VARIABLES:
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
-    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 64)
     return threads.cores.__wrapped__
 
 
@@ -22,22 +21,6 @@ def job(monkeypatch, tmp_path):
 @pytest.mark.parametrize(("value", "cores"), [("4", 4), ("128", 64), ("0", 64), ("all", 64)])
 def test_a_job_keeps_to_the_cores_of_its_batch_slot(job, monkeypatch, name, value, cores):
     monkeypatch.setenv(name, value)
-    assert job() == cores
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({"cpu.max": "250000 100000"}, 3),
-        ({"cpu.max": "max 100000"}, 64),
-        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
-    ],
-)
-def test_a_job_keeps_to_the_quota_of_its_container(job, tmp_path, files, cores):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
     assert job() == cores
 
 

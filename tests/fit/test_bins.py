@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import mvakit
-from mvakit.analysis.evaluation.fit.binning import Entries, Sums, usable
+from mvakit.analysis.fit.binning import Entries, Sums, usable
 
 
 def train(seed, fit=None, heavy=None, copies=1):

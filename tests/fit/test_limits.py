@@ -9,8 +9,8 @@ from fit_helpers import SYSTEMATICS, assert_card_matches_workspace, events, pyhf
 from scipy.optimize import brentq
 from scipy.stats import norm
 
-from mvakit.analysis.evaluation import histograms
-from mvakit.analysis.evaluation.fit.inference import fit_workspace
+from mvakit.analysis.fit import check as histograms
+from mvakit.analysis.fit.inference import fit_workspace
 
 pyhf = pytest.importorskip("pyhf")
 

@@ -11,7 +11,7 @@ from fit_helpers import SYSTEMATICS, TABLES, assert_card_matches_workspace, even
 from numpy.testing import assert_allclose
 
 import mvakit
-from mvakit.analysis.evaluation import histograms
+from mvakit.analysis.fit import check as histograms
 
 MASS_EDGES = [110, 120, 130, 140]
 
@@ -139,7 +139,7 @@ def test_a_selection_that_keeps_nothing_is_named():
         ({"fit": True, "several_classes": True}, "Say so with fit.signal"),
         ({"fit": {"signal": "tops"}, "several_classes": True}, "Did you mean 'top'"),
         ({"fit": {"signal": "sig", "selection": "fisher > 0"}, "several_classes": True}, "fisher_"),
-        ({"fit": True, "task": "clustering", "methods": ["kmeans"]}, "needs a labelled signal"),
+        ({"fit": True, "task": "clustering", "methods": ["kmeans"]}, "combined with 'fit'"),
         ({"systematics": {"mu": {"rate": 0.1}}}, "uses the name 'mu'"),
     ],
 )

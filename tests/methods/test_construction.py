@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from mvakit import threads
 from mvakit.expressions import Table, parse
 from mvakit.methods.construction import terms
 from mvakit.methods.construction.columns import computing, extended, likeness
@@ -15,6 +14,7 @@ from mvakit.methods.construction.fitness import chi_square, linear_fitness
 from mvakit.methods.construction.search import construct_features
 from mvakit.methods.construction.terms import Term
 from mvakit.methods.data import TrainingSet
+from mvakit.runtime import threads
 
 
 def events(x, y, w=None, **fields):

@@ -16,8 +16,8 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.estimator_checks import check_estimator
 
 import mvakit
-from mvakit import threads
 from mvakit.methods.table import ESTIMATORS, SELECTORS
+from mvakit.runtime import threads
 from mvakit.stats import roc_auc
 
 QUICK, EXCUSED = {}, {}

@@ -6,13 +6,13 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.stats import norm
 
-from mvakit.methods.unfolding import tikhonov
-from mvakit.methods.unfolding.binning import Counts, TrueBins, estimate_bin, filled_edges
-from mvakit.methods.unfolding.iterative import IterativeBayes, iterates
-from mvakit.methods.unfolding.problem import Problem
-from mvakit.methods.unfolding.simulation import Simulation
-from mvakit.methods.unfolding.spectrum import unfold
-from mvakit.methods.unfolding.tikhonov import Tikhonov
+from mvakit.analysis.unfolding import tikhonov
+from mvakit.analysis.unfolding.binning import Counts, TrueBins, estimate_bin, filled_edges
+from mvakit.analysis.unfolding.iterative import IterativeBayes, iterates
+from mvakit.analysis.unfolding.problem import Problem
+from mvakit.analysis.unfolding.simulation import Simulation
+from mvakit.analysis.unfolding.spectrum import unfold
+from mvakit.analysis.unfolding.tikhonov import Tikhonov
 
 EDGES = np.linspace(0.4, 2.8, 5)
 

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from predictors.forests import EDGES, edge_events, naive_score, random_forest
 
-from mvakit import threads
 from mvakit.predictors.trees.deep import DeepLayout, deep_layout
 from mvakit.predictors.trees.shallow import ShallowLayout, shallow_layout
+from mvakit.runtime import threads
 
 CUTS = {
     "few": lambda rng: rng.normal(size=3),

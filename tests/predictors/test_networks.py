@@ -11,10 +11,10 @@ from onnx import helper, numpy_helper
 from scipy.special import expit
 
 import mvakit
-from mvakit import threads
 from mvakit.predictors.binarised import Binarised, pack
 from mvakit.predictors.dense import Dense, Quantised
 from mvakit.predictors.graph import Graph
+from mvakit.runtime import threads
 
 TWINS = {
     "identity": lambda a: a,

@@ -7,11 +7,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
-from mvakit import Error, threads
+from mvakit import Error
 from mvakit.predictors.compose import Chain, Sum, Switch, chain
 from mvakit.predictors.linear import Constant, Linear
 from mvakit.predictors.links import Link, with_log_odds, with_probabilities
 from mvakit.predictors.transforms import Columns, Fill, Interpolate, Project, Scale
+from mvakit.runtime import threads
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(5000, 3)).astype(np.float32)

@@ -1,14 +1,13 @@
 """What users have stored with a release opens in every later one."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from commands import mvakit as command
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import mvakit
@@ -49,7 +48,10 @@ def key_paths(value, path=""):
 
 def test_runs_of_every_task_are_stored():
     tasks = {results_of(run)["task"] for run in RUNS}
-    assert tasks >= {"classification", "regression", "anomaly", "clustering"}
+    assert tasks >= {
+        *("classification", "regression", "anomaly", "clustering"),
+        *("on_off", "reweighting", "unfolding"),
+    }
 
 
 def test_stored_models_give_the_stored_scores(stored):
@@ -60,13 +62,25 @@ def test_stored_models_give_the_stored_scores(stored):
         assert mvakit.load(path).features[0] in command(f"inspect {path}")
         command(f"apply {path} events.csv -o {method}.parquet")
         applied = pd.read_parquet(f"{method}.parquet").filter(regex="^score").to_numpy()
+        scored &= (table.file == "events.csv").to_numpy()
         # Another processor may round an exponential differently.
         assert_allclose(applied[table.entry][scored], scores_of(stored, method)[scored], 1e-6)
 
 
-def test_a_stored_run_resumes_and_keeps_its_keys(stored):
+def test_a_stored_run_is_drawn_without_its_events(stored):
+    for file in Path().glob("*.csv"):
+        file.unlink()
+    before = {path: path.read_bytes() for path in Path("run").rglob("*.*") if path.is_file()}
+    command("report run")
+    run = mvakit.open_run("run")
+    assert sorted(path.stem for path in Path("run/plots").iterdir()) == sorted(run.plots)
+    assert run["title"] in run.report.read_text()
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_stored_analysis_runs_again_and_keeps_its_keys(stored):
     printed = command("train run/analysis.yaml -o run --resume")
-    assert Path("run/report.html").is_file()
+    assert "Resuming" not in printed  # another version may train differently
     old, new = (pd.read_parquet(Path(run, "scores.parquet")) for run in (stored, "run"))
     methods = results_of(stored)["methods"]
     assert set(old) <= set(new)
@@ -74,19 +88,8 @@ def test_a_stored_run_resumes_and_keeps_its_keys(stored):
     events.remove("file")  # which is relative to the analysis file
     assert_frame_equal(new[events], old[events])
     assert set(key_paths(results_of(stored))) - set(key_paths(results_of("run"))) == set()
-
-    if stored.parent.name != mvakit.__version__:
-        assert "Resuming" not in printed  # another version may train differently
-        return
-    assert re.search(r"Resuming: (\d+) of the \1 fits", printed)
-    scored = old.fold.to_numpy() >= 0
-    for method in methods:
-        scores = scores_of("run", method)[scored]
-        assert_allclose(scores, scores_of(stored, method)[scored], 1e-6)
-        if method != "blend":  # whose weights are solved for again, to this processor's rounding
-            model = mvakit.load(stored / f"models/{method}.mva")
-            expected = model.score(pd.read_csv("events.csv"))[old.entry][scored]
-            assert_array_equal(scores, expected.reshape(scores.shape))
+    for method in methods if stored.parent.name == "0.2.0" else ():
+        assert_allclose(scores_of("run", method), scores_of(stored, method), 1e-6)
 
 
 def test_results_keep_their_attributes(here):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from toys import analyse, gaussians
 
 import mvakit
-from mvakit.analysis.evaluation.bins import rounded_edges
+from mvakit.analysis.checks.bins import rounded_edges
 from mvakit.report import drawing, style
 from mvakit.report.stacks import stacked_plot
 

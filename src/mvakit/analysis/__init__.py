@@ -1,4 +1,5 @@
-"""An analysis passes once through the stages config, data, training, evaluation and output.
+"""An analysis passes once through the stages config, data, training, checks and output.
 
-`run.py` leads it through them. Whatever differs between tasks, a stage asks of its `Task`.
+`run.py` leads it through them. The other folders each hold one task, or one component that tasks
+share, with its keys, checks, sentences and files. docs/development/architecture.md has the rules.
 """

@@ -1,10 +1,26 @@
-"""What a stage or a check adds to the results of a run."""
+"""What every stage works with, and what it adds to the results of a run."""
 
+import math
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from mvakit.model.contents import StoredCuts
 from mvakit.records.method import MethodRecord
 from mvakit.records.run import RunRecord, WarningRecord
+from mvakit.runtime.executor import Executor
+from mvakit.runtime.progress import Progress
+from mvakit.runtime.steps import Steps
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """No result depends on any of this."""
+
+    executor: Executor
+    progress: Progress
+    steps: Steps  # those that an earlier run has done
 
 
 @dataclass
@@ -36,3 +52,16 @@ class Findings:
         self.damaged_files += other.damaged_files
         self.cuts |= other.cuts
         self.files |= other.files
+
+
+def as_json(value: Any) -> Any:
+    """A copy with lists for arrays and tuples, and None for numbers that are not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else type(value).__name__

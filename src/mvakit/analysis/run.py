@@ -1,38 +1,37 @@
-"""An analysis from start to end: config, data, training, evaluation, output."""
+"""An analysis from start to end: config, data, training, the task's checks, output."""
 
 import os
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mvakit.analysis.config.analysis_file import read_settings
-from mvakit.analysis.config.settings import Analysis
-from mvakit.analysis.data.input_paths import input_paths
-from mvakit.analysis.data.loading import load_events, plan_reading
-from mvakit.analysis.evaluation.base import TrainedAnalysis
-from mvakit.analysis.evaluation.fit.preflight import check_fit
-from mvakit.analysis.evaluation.spectra import describe_plots
-from mvakit.analysis.evaluation.studies import check_studies
-from mvakit.analysis.findings import Findings
-from mvakit.analysis.memory import EventStore
-from mvakit.analysis.output import folder
-from mvakit.analysis.output.models import final_model
+from mvakit.analysis.checks.spectra import describe_spectra
+from mvakit.analysis.config.plots import plot_style
+from mvakit.analysis.data.dataset import AnalysisEvents
+from mvakit.analysis.data.folds import FoldPlan
+from mvakit.analysis.data.loading import ReadingPlan, load_events, plan_reading
+from mvakit.analysis.data.sources import input_patterns
+from mvakit.analysis.findings import Findings, Workplace, as_json
+from mvakit.analysis.output import finished, folder
 from mvakit.analysis.output.preparing import prepare_later_stages
 from mvakit.analysis.output.results import Results
 from mvakit.analysis.output.scores import check_column_names, score_suffixes, scores_table
-from mvakit.analysis.task import Task
-from mvakit.analysis.tasks.table import choose_task
+from mvakit.analysis.task import PlannedAnalysis, TrainedAnalysis
+from mvakit.analysis.tasks import Analysis, RunSettings, read_analysis
 from mvakit.analysis.training import preflight
-from mvakit.analysis.training.checkpoints import Checkpoints
 from mvakit.analysis.training.mismodelled import with_distrust
 from mvakit.analysis.training.models import fit_all, method_results
-from mvakit.analysis.training.recipes import default_methods, plan_methods
-from mvakit.errors import Error, counted, listing, located
-from mvakit.executor import Executor, open_executor
-from mvakit.progress import Progress, showing
-from mvakit.staging import StagingFolders, staged_run
+from mvakit.analysis.training.recipes import Blend, Recipe, default_methods, plan_methods
+from mvakit.analysis.training.result import MethodResult
+from mvakit.errors import Error, counted, listing, located, suggest
+from mvakit.events.storage import is_local
+from mvakit.runtime.executor import open_executor
+from mvakit.runtime.progress import Progress, showing
+from mvakit.runtime.staging import StagingFolders, staged_run
+from mvakit.runtime.steps import Steps
 
 
 def train(
@@ -60,7 +59,7 @@ def train(
     scheduler : str or distributed.Client, optional
         Read and train on this Dask cluster.
     resume : bool, default=False
-        Keep those fits of an earlier run in `output` whose inputs are unchanged.
+        Bring an earlier run in `output` up to date, redoing only the steps whose inputs changed.
     force : bool, default=False
         Replace an earlier run in `output`.
     progress : bool, default=False
@@ -87,106 +86,79 @@ def train(
     """
     if not isinstance(analysis, Mapping | str | os.PathLike):
         raise Error(f"An analysis is a path or a dict, not a {type(analysis).__name__}.")
+    target, overrides = None if output is None else Path(output), overrides or {}
+    if (
+        resume
+        and target
+        and (run := finished.run_if_up_to_date(analysis, overrides, target, progress))
+    ):
+        return run
+    key = finished.analysis_key(analysis, overrides, target) if target else None
     with nullcontext() if isinstance(analysis, Mapping) else located(analysis):
-        settings = read_settings(analysis, overrides or {})
-        task = choose_task(settings)
-    base = Path() if isinstance(analysis, Mapping) else Path(analysis).parent
-    target = None if output is None else Path(output)
+        settings = read_analysis(analysis, overrides)
     with (
         showing(progress) as shown,
         staged_run(target, force=force, resume=resume) if target else nullcontext() as stage,
         open_executor(scheduler, threads) as executor,
-        EventStore(on_cluster=executor.client is not None) as store,
     ):
-        return run_analysis(settings, task, base, target, stage, executor, store, shown)
+        work = Workplace(executor, shown, Steps(stage.checkpoints if stage else None))
+        return run_analysis(settings, finished.base_folder(analysis), target, stage, work, key)
 
 
 def run_analysis(
-    settings: Analysis,
-    task: Task,
+    analysis: Analysis,
     base: Path,
     output: Path | None,
     stage: StagingFolders | None,
-    executor: Executor,
-    store: EventStore,
-    progress: Progress,
+    work: Workplace,
+    key: str | None = None,
 ) -> Results:
-    """Paths in the settings start from `base`. `stage` becomes the folder `output` at the end."""
-    findings = Findings()
+    """Paths in the analysis start from `base`. `stage` becomes the folder `output` at the end.
+
+    `key` stands for the analysis as the user gave it, and lets `--resume` know a finished run.
+    """
+    findings, settings, task = Findings(), analysis.events, analysis.task
 
     # The methods are checked before the events are read, so that a mistake costs no time.
-    reading = plan_reading(settings, base, findings)
+    reading = plan_reading(settings, task, analysis.training.given, base, findings)
+    patterns = [*input_patterns(reading.all_samples), *task.input_files()]
+    inputs = finished.local_files(patterns, base)
+    versions = finished.file_versions(inputs)
     if stage:
-        varied = [s for plan in reading.variations.values() for s in plan.other_files.values()]
-        stage.protect(input_paths([*reading.samples, *varied], base))
-    methods, left_out = settings.methods, list[str]()
-    if not methods:
-        methods, left_out = default_methods(task, reading.default_features, reading.inputs)
-    recipes, blends = plan_methods(
-        settings, task, methods, reading.default_features, reading.inputs
-    )
+        stage.protect(inputs)
+    recipes, blends, left_out = _plan_methods(analysis, reading)
     features = reading.inputs.features
-    progress.say(f"{counted(len(features), 'feature')}: {listing(features, 300)}")
+    work.progress.say(f"{counted(len(features), 'feature')}: {listing(features, 300)}")
 
-    events, plan, files = load_events(reading, settings, task, executor, store, progress, findings)
-    simulated = events.simulated
-    recipes = [with_distrust(recipe, events, plan, settings, findings) for recipe in recipes]
+    events, plan, files = load_events(reading, settings, task, work, findings)
+    plan, simulated = replace(plan, task=task.without_components()), events.simulated
+    recipes = [with_distrust(recipe, events, plan, settings.blind, findings) for recipe in recipes]
     suffixes = score_suffixes(recipes, blends, simulated, task)
     check_column_names(suffixes, simulated, settings)
-    check_studies(settings.studies, recipes, simulated, task)
-    check_fit(settings, methods, simulated, task)
-    preflight.check_recipes(simulated, recipes, plan, local=executor.client is None)
-    preflight.check_unlabelled(events, recipes, plan)
-    preflight.warn_of_unused_collections(simulated, recipes, findings)
-    preflight.note_negative_weights(simulated, recipes, findings)
+    parameters = tuple(settings.parameters)
+    task.check_planned(
+        PlannedAnalysis(task, simulated, list(suffixes), recipes, settings.systematics, parameters)
+    )
+    preflight.check_methods(events, recipes, plan, work.executor.client is None, findings)
     for note in findings.notes:
-        progress.say(note)
+        work.progress.say(note)
 
-    progress.say(f"Training {listing(methods, 30)} on {len(simulated):,} events.")
-    checkpoints = Checkpoints(
-        stage.checkpoints if stage else None, simulated, plan, events.unlabelled
-    )
+    work.progress.say(f"Training {listing(suffixes, 30)} on {len(simulated):,} events.")
     prepare = partial(prepare_later_stages, recipes, writes=stage is not None)
-    fits = fit_all(
-        simulated,
-        events.unlabelled,
-        recipes,
-        blends,
-        plan,
-        executor,
-        checkpoints,
-        progress,
-        prepare,
-    )
-    trained = method_results(events, recipes, blends, plan, fits)
+    fits = fit_all(simulated, events.unlabelled, recipes, blends, plan, work, prepare)
+    trained = method_results(events, recipes, blends, plan, fits, work.steps)
 
-    run = TrainedAnalysis(
-        settings,
-        plan,
-        events.test,
-        simulated,
-        events.recorded,
-        trained,
-        executor,
-        progress,
-        events.variations,
-        reading.points,
-        reading.samples,
-        unlabelled=events.unlabelled,
-    )
-    run = run.in_groups() if settings.group else run
-    findings.add(task.evaluate(run))
-    findings.add(describe_plots(run, findings.results.get("cut")))
+    findings.add(_evaluate(analysis, reading, events, plan, trained, work))
     findings.sentences += left_out
 
     # The demo's events lie in the run folder, and move with it.
     home = stage.folder if stage and base.is_relative_to(stage.folder) else output or Path()
-    text = folder.written_analysis(settings, reading, [*recipes, *blends], base, home)
-    provenance = folder.run_provenance(files, text)
-    record = folder.run_record(settings, task, simulated, findings, provenance)
+    groups = [settings, analysis.training, task, RunSettings.model_construct(plots=analysis.plots)]
+    text = folder.written_analysis(task, groups, reading, [*recipes, *blends], base, home)
+    record = folder.run_record(task, plan, simulated, findings, folder.run_provenance(files, text))
     last_steps = {name: task.score_map(events.test, method) for name, method in trained.items()}
     models = {
-        name: final_model(
+        name: folder.final_model(
             method.model, last_steps[name], settings, task, suffixes[name], findings.cuts.get(name)
         )
         for name, method in trained.items()
@@ -194,7 +166,80 @@ def run_analysis(
     }
     scores = scores_table(simulated, trained, last_steps, suffixes, settings, task)
     if stage:
-        progress.step("Writing the report", 0, 1)
-        folder.write_run(stage.folder, record, models, scores, findings.files)
-        progress.step("Writing the report", 1, 1)
+        work.progress.step("Writing the report", 0, 1)
+        folder.write_run(stage.folder, record, models, scores, findings.files, work.steps)
+        work.progress.step("Writing the report", 1, 1)
+        if all(map(is_local, patterns)):
+            written = (path for path in stage.folder.rglob("*") if path.is_file())
+            outputs, n_fits = (
+                finished.file_versions(written, stage.folder),
+                len(recipes) * plan.n_folds,
+            )
+            work.steps.save(
+                key, finished.Finished(list(map(str, patterns)), versions, outputs, n_fits)
+            )
+        work.steps.remove_unused()
     return Results(record, models, scores, output)
+
+
+def _plan_methods(
+    analysis: Analysis, reading: ReadingPlan
+) -> tuple[list[Recipe], list[Blend], list[str]]:
+    """Also a sentence on each default method that must stay out."""
+    task, training, features = analysis.task, analysis.training, reading.default_features
+    methods, left_out = training.given, list[str]()
+    if not methods:
+        methods, left_out = default_methods(task, features, reading.inputs)
+    parameters = tuple(analysis.events.parameters)
+    recipes, blends = plan_methods(
+        task, methods, training.negative_weights, features, parameters, reading.inputs
+    )
+    for recipe in recipes:
+        with located(f"methods.{recipe.name}"):
+            task.check_recipe(recipe)
+    return recipes, blends, left_out
+
+
+def _evaluate(
+    analysis: Analysis,
+    reading: ReadingPlan,
+    events: AnalysisEvents,
+    plan: FoldPlan,
+    methods: dict[str, MethodResult],
+    work: Workplace,
+) -> Findings:
+    """The task's checks, and then what the plots of the variables need."""
+    settings, task, plots = analysis.events, analysis.task, analysis.plots
+    run = TrainedAnalysis(
+        task=task.without_components(),
+        plan=plan,
+        events=events.test,
+        all_events=events.simulated,
+        recorded=events.recorded,
+        unlabelled=events.unlabelled,
+        methods=methods,
+        samples=reading.samples,
+        blind=settings.blind,
+        signal=task.signal_class(events.simulated),
+        chosen_bins=settings.chosen_bins,
+        parameters=tuple(settings.parameters),
+        parameter_points=reading.points,
+        systematics=settings.systematics,
+        variations=events.variations,
+        work=work,
+    )
+    run = run.in_groups() if settings.group else run
+    findings = task.evaluate(run)
+    if style := plot_style(plots, settings.named_columns):
+        findings.results["plot_style"] = style
+    samples, classes = run.events.samples, run.events.classes
+    known, mixed = [*samples, *classes, *methods], [f"{s}_{c}" for s in samples for c in classes]
+    for name in (name for name in (plots.legend if plots else ()) if name not in known + mixed):
+        advice = suggest(name, known)
+        findings.warn("unused_key", f"plots.legend: {name!r} is no sample or class. {advice}")
+    described = [*style.get("columns", {}), *settings.chosen_bins]
+    spectra = partial(
+        describe_spectra, as_json(findings.results.get("cut")), described, bool(plots)
+    )
+    findings.add(replace(run, ranking=(findings.results["leading"], *methods)).result_of(spectra))
+    return findings

@@ -1,138 +1,136 @@
-"""What the stages of an analysis ask of its task. The tasks themselves are in `tasks/`."""
+"""What a task declares, and what it is given. Each task is `task.py` in a folder beside this."""
 
-from __future__ import annotations
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar, Self
 
-from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
-
-import numpy as np
-
-from mvakit.analysis.findings import Findings
+from mvakit.analysis.config.events import EventSettings, SampleSettings
+from mvakit.analysis.config.methods import TrainingSettings
+from mvakit.analysis.config.systematics import Systematic
+from mvakit.analysis.config.values import Settings
+from mvakit.analysis.data.columns import Columns
+from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.folds import FoldPlan
+from mvakit.analysis.data.groups import grouped, grouped_scores
+from mvakit.analysis.data.learning import Learning
+from mvakit.analysis.data.points import Points
+from mvakit.analysis.data.sources import OpenSample
+from mvakit.analysis.findings import Findings, Workplace
+from mvakit.analysis.training.recipes import Recipe
+from mvakit.analysis.training.result import MethodResult, scores_of
+from mvakit.arrays import Float64
 from mvakit.errors import Error
-from mvakit.stats.metrics import Metric, balanced, has_all_classes, metric_for
+from mvakit.predictors.base import Predictor
+from mvakit.records.method import MethodRecord
+from mvakit.stats.inputs import Scored
+from mvakit.stats.metrics import Metric
 
-if TYPE_CHECKING:
-    from mvakit.analysis.config.settings import Analysis, MethodSettings
-    from mvakit.analysis.config.values import Options
-    from mvakit.analysis.data.dataset import Dataset
-    from mvakit.analysis.evaluation.base import Check, TrainedAnalysis
-    from mvakit.analysis.training.recipes import Recipe
-    from mvakit.analysis.training.result import MethodResult
-    from mvakit.arrays import Array, Bool, Float64
-    from mvakit.methods.table import EstimatorType
-    from mvakit.model.model import ScoreKind
-    from mvakit.predictors.base import Predictor
-    from mvakit.records.method import MethodRecord
+Check = Callable[["TrainedAnalysis"], Findings]
 
 
-class Task(ABC):
-    """A kind of analysis. It holds no events, so it travels to Dask's workers at no cost.
+@dataclass(frozen=True)
+class PlannedAnalysis:
+    """The events are read and the methods known, but nothing is trained yet."""
 
-    The defaults suit a task without labels to learn.
-    """
+    task: "Task"
+    events: Dataset
+    methods: list[str]
+    recipes: list[Recipe]  # of all but the blends
+    systematics: dict[str, Systematic]
+    parameters: tuple[str, ...]
 
-    name: ClassVar[str]  # the value of the key `task`
-    estimator_type: ClassVar[EstimatorType]
-    default_methods: ClassVar[tuple[str, ...]]
-    checks: ClassVar[tuple[Check, ...]]  # in the order in which the verdict states them
-    own_keys: ClassVar[tuple[str, ...]] = ()  # top-level keys that tasks without them refuse
-    supervised: ClassVar[bool] = False  # whether methods learn `Dataset.y`
-    learns_from_unlabelled: ClassVar[bool] = True  # if supervised: whether methods may use them
-    logarithmic: bool = False  # whether scores are averaged as logarithms under `group`
-    needs_classes: ClassVar[bool] = False  # whether it cannot do without two or more
-    learns_from_data: ClassVar[bool] = False  # whether `data: true` stands in for simulation
+
+class Component(Settings):
+    """A group of keys with its own work, such as `cut`. The task that has it calls these."""
+
+    def check_settings(self, events: EventSettings, training: TrainingSettings) -> None:
+        """Refuse what does not suit it, before any file is opened, and fill in what follows."""
+
+    def columns(self, sample: SampleSettings) -> Columns:
+        """What it needs of each event of this sample."""
+        return {}
+
+    def input_files(self) -> list[str]:
+        """The paths that it reads besides the samples'. A run protects and watches them."""
+        return []
+
+    def check_planned(self, planned: PlannedAnalysis) -> None:
+        """Refuse what does not suit it, before any training."""
+
+
+class Task(Learning, Component):
+    """A kind of analysis. Its fields are its own top-level keys, which other tasks refuse."""
+
+    works_with: ClassVar[frozenset[str]] = frozenset()  # see `config/combinations.py`
     samples_add_up: ClassVar[bool] = True  # whether plots may stack them, as a prediction of data
 
     # The analysis file
 
-    def is_implied_by(self, settings: Analysis) -> bool:
-        """Whether these keys mean this task, even though they name none."""
+    def is_implied_by(self, events: EventSettings) -> bool:
+        """Whether the keys mean this task, even though they name none."""
         return False
 
-    def with_settings(self, settings: Analysis) -> Task:
-        """The task for this analysis, if it needs to remember some of the keys."""
-        return self
+    def declarations(self) -> dict[str, frozenset[str]]:
+        """The keys that it works with. Some of its own keys' values may narrow them further."""
+        return {f"the task {self.name}": self.works_with.union(type(self).model_fields)}
 
-    def check_settings(self, settings: Analysis) -> None:
-        """Refuse keys that do not suit this task."""
-        if settings.target is not None:
-            raise Error("A regression, and no other task, takes target: EXPR.")
-        if any(method.interval for method in (settings.methods or {}).values()):
-            raise Error("interval needs a regression.")
-        labelled = [sample.has_label for sample in settings.simulated]
+    @property
+    def components(self) -> dict[str, Component]:
+        return {key: value for key, value in self if isinstance(value, Component)}
+
+    def without_components(self) -> Self:
+        """As training and the checks get it. A check gets a component only as an argument."""
+        return type(self).model_construct(**{k: v for k, v in self if k not in self.components})
+
+    def check_settings(self, events: EventSettings, training: TrainingSettings) -> None:
+        if not (events.simulated or self.learns_from_data):
+            raise Error("Every sample is data or unlabelled, which leaves none to train on.")
+        for component in self.components.values():
+            component.check_settings(events, training)
+        labelled = [sample.has_label for sample in events.simulated if not self.targets]
         if (self.needs_classes or any(labelled)) and not all(labelled):
             raise Error(
                 "Each sample needs label: NAME or label_from: COLUMN (--label), or data: true if "
                 "it is recorded data."
             )
 
-    # Events
+    def columns(self, sample: SampleSettings) -> Columns:
+        return {c: t for one in self.components.values() for c, t in one.columns(sample).items()}
 
-    def prepare(self, events: Dataset) -> Dataset:
-        """The simulated events as training and the checks see them."""
-        return events
+    def input_files(self) -> list[str]:
+        return [path for component in self.components.values() for path in component.input_files()]
 
-    def needs_signal(self, n_labels: int) -> bool:
-        """Whether one of this many labels must be the signal, and the others background."""
-        return False
+    # Before training
 
-    def has_signal(self, events: Dataset) -> bool:
-        """Whether a higher score means signal rather than background, so that one can cut on it."""
-        return len(events.classes) == 2 and self.needs_signal(2)
+    def check_recipe(self, recipe: Recipe) -> None:
+        """Refuse a method that does not suit this task, before the events are read."""
 
-    def learned_classes(self, events: Dataset) -> tuple[str, ...]:
-        """The classes that methods learn to tell apart. Other labels only serve to judge them."""
-        return events.classes if self.supervised else ()
+    def check_planned(self, planned: PlannedAnalysis) -> None:
+        for component in self.components.values():
+            component.check_planned(planned)
 
-    # Training
-
-    def split_method(self, given: MethodSettings) -> tuple[MethodSettings, Options]:
-        """The keys of what is trained, and those of what the task then does with its scores."""
-        return given, {}
-
-    def check_recipe(self, recipe: Recipe) -> None:  # noqa: B027
-        """Refuse a method that does not suit this task."""
-
-    def trains_on(self, events: Dataset) -> Bool:
-        """The events that methods may learn from."""
-        return events.training_weight != 0
-
-    def training_targets(self, y: Array) -> Array:
-        return y if self.supervised else np.zeros(len(y))
-
-    def training_weights(self, y: Array, weight: Float64, n_classes: int) -> Float64:
-        """Equal class totals. Where a class has no weight, training will name it and stop."""
-        return (
-            balanced(y, weight) if n_classes and has_all_classes(y, weight, n_classes) else weight
-        )
-
-    def can_decorrelate(self, events: Dataset) -> bool:
-        """Whether the score is one that is cut on, with a background to keep flat."""
-        return self.has_signal(events)
+    def signal_class(self, events: Dataset) -> int | None:
+        """The class that is searched for, if there is one."""
+        return 1 if self.has_signal(events) else None
 
     # Evaluation and output
 
-    def metric(self, events: Dataset) -> Metric:
-        """What tuning, studies and comparisons judge by, where there are labels or a target."""
-        return metric_for(len(events.classes))
+    @abstractmethod
+    def checks(self) -> list[Check]:
+        """In the order in which the verdict states them.
 
-    def score_kind(self, of_method: ScoreKind) -> ScoreKind:
-        """What a method's score means in this task."""
-        return of_method
+        Each is a function, a `partial` of one, or a method of a component. A check reads nothing
+        but its arguments, so `--resume` can tell from them whether it must run again.
+        """
 
-    def score_suffixes(self, events: Dataset) -> list[str]:
-        """What follows a method's name in each column of its scores."""
-        classes = self.learned_classes(events)
-        return [f"_{name}" for name in classes] if len(classes) > 2 else [""]
-
-    def score_columns(self, method: str, events: Dataset) -> list[str]:
-        return [method + suffix for suffix in self.score_suffixes(events)]
-
-    def evaluate(self, run: TrainedAnalysis) -> Findings:
-        findings = run.earlier
-        for done, check in enumerate(self.checks, 1):
-            findings.add(check(run))
-            run.progress.step("Checking", done, len(self.checks))
+    def evaluate(self, run: "TrainedAnalysis") -> Findings:
+        findings, checks, nominal = Findings(), self.checks(), run.without_variations()
+        run = replace(run, ranking=nominal.ranked)
+        for done, check in enumerate(checks, 1):
+            findings.add((run if isinstance(check, WithVariations) else nominal).result_of(check))
+            run.work.progress.step("Checking", done, len(checks))
         return findings
 
     def score_map(self, events: Dataset, method: MethodResult) -> Predictor | None:
@@ -151,9 +149,168 @@ class Task(ABC):
         """The method for which this is highest is the best. Of equals, the first is taken."""
 
     @abstractmethod
-    def title(self, settings: Analysis, events: Dataset) -> str:
+    def title(self, events: Dataset) -> str:
         """The heading of the report."""
 
     @abstractmethod
     def headline(self, leading: str, methods: dict[str, MethodRecord]) -> str:
         """The first sentence of the verdict."""
+
+
+@dataclass(frozen=True)
+class WithVariations:
+    """A check that sees the systematics. The others need not run again when those change."""
+
+    check: Check
+
+    def __call__(self, run: "TrainedAnalysis") -> Findings:
+        return self.check(run)
+
+
+@dataclass(frozen=True)
+class TrainedAnalysis:
+    """What every check is given."""
+
+    task: Task  # without its components
+    plan: FoldPlan
+    events: Dataset  # the test events, to which each method's `scores` belong
+    all_events: Dataset  # the simulated events, also those that have no out-of-fold score
+    recorded: Dataset | None  # including the blinded ones: use `blinding.visible` to show any
+    unlabelled: Dataset | None  # score them with `scores_on`
+    methods: dict[str, MethodResult]
+    samples: list[OpenSample]  # their keys, and their files for columns that were not read
+    blind: bool | str
+    signal: int | None  # the class that is searched for, also among several
+    chosen_bins: dict[str, list[float]]  # of the named columns that have some
+    parameters: tuple[str, ...]
+    parameter_points: Points | None  # None once the run is that of one point
+    systematics: dict[str, Systematic]
+    variations: dict[str, Dataset]  # of `events`, such as "jesUp"
+    work: Workplace = field(compare=False)
+    rows: "TrainedAnalysis | None" = None  # under `group`: the same before rows were combined
+    ranking: tuple[str, ...] = ()  # the methods from best to worst, if that is settled
+
+    @property
+    def seed(self) -> int:
+        return self.plan.rule.seed
+
+    @property
+    def simulated(self) -> list[SampleSettings]:
+        return [sample.keys for sample in self.samples if sample.keys.is_simulated]
+
+    @property
+    def metric(self) -> Metric:
+        return self.task.metric(self.events)
+
+    @property
+    def has_signal(self) -> bool:
+        return self.task.has_signal(self.events)
+
+    @cached_property
+    def performance(self) -> dict[str, MethodRecord]:
+        measure = self.task.performance
+        return {n: self.work.steps.result(measure, self.events, m) for n, m in self.methods.items()}
+
+    @cached_property
+    def ranked(self) -> tuple[str, ...]:
+        """The methods from best to worst."""
+        return self.ranking or tuple(
+            sorted(self.methods, key=lambda name: -self.task.merit(self.performance[name]))
+        )
+
+    @property
+    def best(self) -> str | None:
+        """The best method that has a model file."""
+        return next((name for name in self.ranked if self.methods[name].deployable), None)
+
+    @property
+    def leading(self) -> str:
+        """The method that the report is about."""
+        return self.best or self.ranked[0]
+
+    def result_of(self, check: Check) -> Findings:
+        """Run a check, unless an earlier run has done so on the same inputs."""
+        return self.work.steps.result(check, self)
+
+    def against_background(self, method: str) -> Scored:
+        return Scored(self.events.y == 1, self.methods[method].scores, self.events.weight)
+
+    def scores_on(self, method: str, events: Dataset) -> Float64:
+        """Scores of other events, such as varied ones, each from the model of its nominal fold."""
+        result = self.methods[method]
+        if events.x is self.events.x:
+            return result.scores
+        return scores_of(result.model, events, self.work.steps)
+
+    @property
+    def points(self) -> Mapping[str, "TrainedAnalysis"]:
+        """With `parameters`: each point's signal against all background, scored at that point."""
+        return _AtPoints(self, self.parameter_points) if self.parameter_points else {}
+
+    def without_variations(self) -> "TrainedAnalysis":
+        rows = self.rows and self.rows.without_variations()
+        return replace(self, systematics={}, variations={}, rows=rows)
+
+    def in_groups(self) -> "TrainedAnalysis":
+        """With the rows of each event combined. `all_events` keeps the rows that models take."""
+        methods = {}
+        for name, method in self.methods.items():
+            recorded = method.recorded_scores
+            if self.recorded is not None and recorded is not None:
+                recorded = grouped_scores(self.recorded, recorded)
+            scores = grouped_scores(self.events, method.scores)
+            methods[name] = replace(method, scores=scores, recorded_scores=recorded)
+        return replace(
+            self,
+            events=grouped(self.events),
+            recorded=None if self.recorded is None else grouped(self.recorded),
+            unlabelled=None if self.unlabelled is None else grouped(self.unlabelled),
+            methods=methods,
+            variations={name: grouped(rows) for name, rows in self.variations.items()},
+            rows=self,
+        )
+
+
+class _AtPoints(Mapping[str, TrainedAnalysis]):
+    """Each point is scored when it is asked for, so that only one needs to be in memory."""
+
+    def __init__(self, run: TrainedAnalysis, points: Points) -> None:
+        self._run, self._points = run, points
+        self._numbers = {name: number for number, name in enumerate(points.names)}
+
+    def __getitem__(self, name: str) -> TrainedAnalysis:
+        run, points, number = self._run, self._points, self._numbers[name]
+
+        def at_point(events: Dataset) -> Dataset:
+            return points.placed(events.take(points.rows_at(events, number)), number)
+
+        events = at_point(run.events)
+        recorded = None if run.recorded is None else at_point(run.recorded)
+        methods = {}
+        for method, result in run.methods.items():
+            scores = scores_of(result.model, events, run.work.steps)
+            recorded_scores = None if recorded is None else scores_of(result.model, recorded)
+            methods[method] = replace(
+                result, all_scores=scores, scores=scores, recorded_scores=recorded_scores
+            )
+        variations = {}
+        for variation, varied in run.variations.items():
+            variations[variation] = at_point(varied)
+            if varied.x is run.events.x:  # only the weights differ
+                variations[variation] = replace(variations[variation], x=events.x)
+        return replace(
+            run,
+            events=events,
+            all_events=events,
+            recorded=recorded,
+            methods=methods,
+            variations=variations,
+            parameter_points=None,
+            ranking=(),
+        )
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from mvakit.apply.chain import Schedule
-from mvakit.apply.selection import list_lengths
 from mvakit.apply.steps import Score, scores_objects
 from mvakit.events import Column
 from mvakit.expressions.table import is_awkward
+from mvakit.model.selection import list_lengths
 
 
 def list_origins(

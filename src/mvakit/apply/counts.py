@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Int64
-from mvakit.jit import kernel
 from mvakit.model.model import Model
-from mvakit.threads import over_rows
+from mvakit.runtime.jit import kernel
+from mvakit.runtime.threads import over_rows
 
 _MAX_NAMES_SHOWN = 8
 

@@ -10,7 +10,7 @@ from mvakit.arrays import Array, Float64, Int64
 from mvakit.errors import Error
 from mvakit.expressions import ColumnValues, Table
 from mvakit.model.contents import StoredCuts
-from mvakit.model.grouping import event_means
+from mvakit.model.grouping import event_means, leading_rows, mean_values
 
 
 class WeightedRows(NamedTuple):
@@ -95,8 +95,5 @@ class PassEventCuts(CombineRows):
 
     def _means(self, event: Int64, weights: Float64, values: Float64) -> Float64:
         scores = super()._means(event, weights, values[:, :1])[:, 0]
-        # As differences from one row's value, so that a value that all rows share stays exact.
-        base = np.zeros(len(scores))
-        base[event] = np.nan_to_num(values[:, 1])
-        binned = base + event_means(event, weights, values[:, 1:] - base[event, None])[:, 0]
+        binned = mean_values(event, weights, values[:, 1], leading_rows(event, weights))
         return passes_cuts(self.cuts, scores, binned)[:, None].astype(float)

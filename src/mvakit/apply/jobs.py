@@ -16,7 +16,7 @@ from mvakit.apply.request import InputFile
 from mvakit.apply.scorer import FileScorer, ScoredChunk
 from mvakit.events import Damaged, open_writer
 from mvakit.events.storage import opened_once
-from mvakit.outputs import Marker, atomic_write
+from mvakit.runtime.outputs import Marker, atomic_write
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from itertools import islice
 from threading import Event, Lock
 from typing import TypeVar
 
-from mvakit import threads
+from mvakit.runtime import threads
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -11,7 +11,7 @@ from typing import TypedDict
 
 from mvakit.apply.counts import ScoringCounts
 from mvakit.errors import Error
-from mvakit.outputs import atomic_write, check_can_write, locked, writing
+from mvakit.runtime.outputs import atomic_write, check_can_write, locked, writing
 
 
 class _RecordEntry(TypedDict):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mvakit.apply.steps import FoldChoice
 from mvakit.errors import Error
 from mvakit.events import FORMATS, FriendKeys, ReadOptions, Source, expand, format_of, open_events
-from mvakit.outputs import check_distinct
+from mvakit.runtime.outputs import check_distinct
 
 _ENDINGS = re.compile(r"(?<=.)\.[^.]*?(\.(gz|bz2|xz))?$", re.IGNORECASE)
 

@@ -18,10 +18,10 @@ from mvakit.apply.request import ApplyRequest, InputFile
 from mvakit.apply.scorer import empty_column
 from mvakit.errors import Error, listing
 from mvakit.events import Damaged, format_of, open_events, open_writer
-from mvakit.executor import Executor, open_executor
 from mvakit.model.model import Model
-from mvakit.outputs import marked
-from mvakit.progress import Progress
+from mvakit.runtime.executor import Executor, open_executor
+from mvakit.runtime.outputs import marked
+from mvakit.runtime.progress import Progress
 from mvakit.version import VERSION
 
 _InputAndCheck = tuple[InputFile, jobs.CheckedInput]

@@ -7,13 +7,12 @@ from typing import Literal
 import numpy as np
 
 from mvakit.apply.counts import ScoringCounts, count_rows
-from mvakit.apply.selection import Selected
 from mvakit.arrays import Array, Bool, Float32, Float64
 from mvakit.expressions import ColumnValues, Table, parse
-from mvakit.folds import feature_hash
 from mvakit.model.contents import StoredCuts
 from mvakit.model.model import Model
 from mvakit.model.objects import flattened
+from mvakit.model.selection import Selected
 
 # How a row gets its fold: by the model's own rule, by a hash of the features, or not at all.
 FoldChoice = Literal["rule", "hash", "average"]
@@ -129,17 +128,9 @@ class Score(Step):
         if self.folds == "average":
             scores = model.mean_of_folds(x)
         else:
-            scores = model.score_matrix(x, self._ids(x, events))
+            scores = model.score_matrix(x, model.row_ids(x, events, self.folds == "hash"))
         chunk.counts.models[self.name] = count_rows(model, x, scores)
         return scores
-
-    def _ids(self, x: Float32, events: Table) -> Array | None:
-        rule = self.model.fold_rule
-        if len(self.model.predictors) == 1:
-            return None
-        if self.folds == "hash" or rule.source == "hash":
-            return feature_hash(x, rule.columns, rule.seed)
-        return events.entries if rule.source == "entry" else self.model.ids_in(events)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from mvakit.cli.exits import check_printed
 from mvakit.cli.options import value_option
 from mvakit.cli.starting import starting_an_analysis
 from mvakit.errors import Error, listing
-from mvakit.progress import showing
+from mvakit.runtime.progress import showing
 from mvakit.version import VERSION
 
 app = Typer(
@@ -154,7 +154,7 @@ def train(
     The flags from --label to --skip-damaged describe the analysis of event files. Repeat --feature,
     --exclude, --spectator, --missing and --method for several.
     """
-    from mvakit.analysis.config.flags import from_flags
+    from mvakit.analysis.config.analysis_file import from_flags
 
     keys: dict[str, Any] = {
         "label": label,
@@ -181,11 +181,18 @@ def train(
             if "file" in friend and "://" not in friend["file"]:
                 friend["file"] = os.path.abspath(os.path.expanduser(friend["file"]))
 
+    analysis = analysis_file or from_flags(files, **given)
+    if resume:
+        from mvakit.analysis.output.finished import run_if_up_to_date
+
+        if finished := run_if_up_to_date(analysis, overrides, output, progress=True):
+            return show_results(finished)
+
     with starting_an_analysis(threads):
         from mvakit.analysis.run import train
 
     results = train(
-        analysis_file or from_flags(files, **given),
+        analysis,
         output,
         threads=threads,
         scheduler=scheduler,
@@ -194,7 +201,17 @@ def train(
         progress=True,
         overrides=overrides,
     )
-    show_results(results)
+    return show_results(results)
+
+
+@app.command()
+def report(
+    run: Annotated[Path, Argument(metavar="RUN", help="The folder that train has written.")],
+) -> None:
+    """Draw a run's report and plots again, with the `plots` keys of its analysis.yaml."""
+    from mvakit.analysis.output.finished import redraw
+
+    say(f"The report is {redraw(run)}")
 
 
 def _analysis_file(files: list[str], given: dict[str, object]) -> str | None:
@@ -313,7 +330,7 @@ def export(
     """Write a model as a C++ header, ONNX or TMVA XML."""
     from mvakit.apply.loading import load
     from mvakit.interop.exporting import export
-    from mvakit.outputs import check_distinct
+    from mvakit.runtime.outputs import check_distinct
 
     check_distinct([output], [model])
     loaded = load(model, efficiency=efficiency, best_iteration=best_iteration)

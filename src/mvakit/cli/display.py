@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from mvakit.progress import printable
+from mvakit.runtime.progress import printable
 
 _LOG_WIDTH = 10_000  # so that rows are not wrapped in a file or a pipe
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from typing import Any, NoReturn, TextIO, cast
 
 from mvakit.errors import Error
-from mvakit.progress import LogStream, printable
+from mvakit.runtime.progress import LogStream, printable
 
 _RETRY_SECONDS = 0.05
 

@@ -4,9 +4,9 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mvakit import threads
-from mvakit.garbage import collector_paused
-from mvakit.processes import in_background
+from mvakit.runtime import threads
+from mvakit.runtime.garbage import collector_paused
+from mvakit.runtime.processes import in_background
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mvakit import threads
 from mvakit.expressions.table import is_awkward
+from mvakit.runtime import threads
 
 types = pa.types
 

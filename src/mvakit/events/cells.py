@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +13,11 @@ from mvakit.arrays import Array
 from mvakit.errors import Error
 from mvakit.events import arrow
 from mvakit.events.layout import Layout
+from mvakit.events.lines import bytes_of, strings_of
 from mvakit.expressions.table import UnparsedText
 
-_TRUTH = {"true": True, "false": False}
+_PROBED_CELLS = 64
+_NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)"
 _PLAIN = re.compile(r"[+-]?((\d++\.?\d*+|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.ASCII)
 _WITH_MARKS = re.compile(r"[+-]?[.,]?\d([\d.,]|['’\xa0\u202f]\d)*([ed][+-]?\d+)?", re.ASCII)
 _SPACES = "\xa0\u202f "
@@ -23,8 +25,7 @@ _SPACES = "\xa0\u202f "
 
 def _grouped(thousands: str, decimal: str) -> re.Pattern[str]:
     """Matches a number whose digits come in groups of three, as in 1,234.5."""
-    signs = {" ": _SPACES, "'": "'’"}.get(thousands, thousands)
-    return re.compile(rf"[+-]?[1-9]\d{{0,2}}([{signs}]\d{{3}})+([{decimal}]\d*)?", re.ASCII)
+    return re.compile(rf"[+-]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{decimal}]\d*)?", re.ASCII)
 
 
 _COMMA_GROUPS, _POINT_GROUPS = _grouped(",", "."), _grouped(".", ",")
@@ -34,10 +35,11 @@ def _normalised(cell: str) -> str:
     return cell.lower().replace("−", "-")
 
 
+@lru_cache(maxsize=1 << 16)  # finding the layout asks several times of each cell
 def looks_numeric(cell: str) -> bool:
     """Whether a cell is a number in any convention."""
     cell = _normalised(cell)
-    if _PLAIN.fullmatch(cell) or cell in _TRUTH:
+    if _PLAIN.fullmatch(cell) or cell in ("true", "false"):
         return True
     if not _WITH_MARKS.fullmatch(cell):
         return False
@@ -70,46 +72,90 @@ class NumberFormat:
                 thousands = "," if decimal == "." else "."
         return cls(decimal, thousands, given.missing_words)
 
-    @cached_property
-    def _groups(self) -> re.Pattern[str]:
-        return _grouped(self.thousands or _SPACES[:2] + "'’", self.decimal or ".,")
+    def column(self, cells: pa.Array) -> Array:
+        """Numbers from Arrow's strings. Text that is no number stays, to be reported on use.
 
-    def parse(self, cell: str) -> float | UnparsedText | None:
-        """A number, None if it is missing, or else the text as it is."""
-        if cell in self.missing:
-            return None
-        text = _normalised(cell)
-        if text in _TRUTH:
-            return _TRUTH[text]
-        if self._groups.fullmatch(text):
-            text = re.sub(rf"[^\d+\-{self.decimal or '.,'}]", "", text)
-        if self.decimal == "," and "." in text:
-            return UnparsedText(cell)
-        if self.decimal == "," or (self.decimal is None and not _COMMA_GROUPS.fullmatch(text)):
-            text = text.replace(",", ".")
-        text = text.replace("d", "e")  # Fortran's exponent
-        if not _PLAIN.fullmatch(text):
-            return UnparsedText(cell)
-        return int(text) if text.lstrip("+-").isdigit() and len(text) < 22 else float(text)
+        The cells are brought into the form that Arrow converts, as far as they need it.
+        """
+        plain = _translated(cells, b",.", b".,") if self.decimal == "," else cells
+        steps = self._without_padding, self._without_groups, self._without_words
+        for step in steps:
+            if _are_numbers(plain[:_PROBED_CELLS]):
+                with suppress(pa.ArrowInvalid):
+                    return _cast(plain)
+            plain = step(plain, cells)
+        is_text = pc.invert(pc.match_substring_regex(plain, f"^{_NUMBER}$")).fill_null(False)
+        numbers = _cast(pc.if_else(is_text, None, plain))
+        if not is_text.true_count:
+            return numbers
+        values = np.array(numbers.tolist(), object)
+        texts = [UnparsedText(text.strip()) for text in cells.filter(is_text).to_pylist()]
+        values[is_text.to_numpy(zero_copy_only=False)] = np.array(texts, object)
+        return values
 
-    def parse_column(self, cells: pa.Array) -> Array:
-        """A column from Arrow strings. Text that is no number stays, to be reported on use."""
-        if self.decimal != "," or not pc.any(pc.match_substring(cells, ".")).as_py():
-            plain = pc.replace_substring(cells, ",", ".") if self.decimal == "," else cells
-            with suppress(pa.ArrowInvalid):
-                return _cast(plain)
-            with suppress(pa.ArrowInvalid):
-                return _cast(pc.ascii_trim_whitespace(plain))
-        return np.array([self.parse((cell or "").strip()) for cell in cells.to_pylist()], object)
+    def _without_padding(self, plain: pa.Array, cells: pa.Array) -> pa.Array:
+        """Also without the words for a missing value, and with Fortran's exponent as e."""
+        trimmed = _trimmed(cells)
+        plain = _translated(trimmed if plain is cells else _trimmed(plain), b"dD", b"ee")
+        is_missing = pc.is_in(trimmed, pa.array(self.missing, cells.type))
+        return pc.if_else(is_missing, None, plain) if is_missing.true_count else plain
+
+    def _without_groups(self, plain: pa.Array, cells: pa.Array) -> pa.Array:
+        """Without the signs between thousands. Commas and points have been swapped by now."""
+        signs = {None: _SPACES[:2] + "'’", " ": _SPACES, "'": "'’"}.get(self.thousands, ",")
+        text, bare = bytes_of(plain)[0].tobytes(), plain
+        for sign in (sign for sign in signs if sign.encode()[0] in text):
+            bare = pc.replace_substring(bare, sign, "")
+        if bare is plain:
+            return plain
+        grouped = (
+            rf"^[+\-−]?[1-9]\d{{0,2}}([{signs}]\d{{3}})+([.{'' if self.decimal else ','}]\d*)?$"
+        )
+        return pc.if_else(pc.match_substring_regex(plain, grouped), bare, plain)
+
+    def _without_words(self, plain: pa.Array, cells: pa.Array) -> pa.Array:
+        plain = pc.ascii_lower(pc.utf8_trim_whitespace(plain))
+        for word, digit in ("true", "1"), ("false", "0"):
+            plain = pc.if_else(pc.equal(plain, word), pa.scalar(digit, plain.type), plain)
+        plain = pc.replace_substring(plain, "−", "-")
+        if self.decimal is None:  # the first fraction may have a comma, unless it looks like 1,234
+            unclear = pc.match_substring_regex(plain, f"^{_COMMA_GROUPS.pattern}$")
+            plain = pc.if_else(unclear, plain, _translated(plain, b",", b"."))
+        return plain
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    is_padded = bytes_of(cells)[0].min(initial=255) <= ord(" ")
+    return pc.ascii_trim_whitespace(cells) if is_padded else cells
+
+
+def _translated(cells: pa.Array, old: bytes, new: bytes) -> pa.Array:
+    data, edges = bytes_of(cells)
+    text = data.tobytes()
+    if not any(byte in text for byte in old):
+        return cells
+    changed = strings_of(np.frombuffer(text.translate(bytes.maketrans(old, new)), np.uint8), edges)
+    return pc.if_else(cells.is_valid(), changed, None) if cells.null_count else changed
+
+
+def _are_numbers(cells: pa.Array) -> bool:
+    """Arrow takes long over cells that it cannot convert, so a few are tried first."""
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.float64()) is not None
+    return False
 
 
 def _cast(cells: pa.Array) -> Array:
     """Integers if all cells are, so that ids stay exact, and floats otherwise."""
     floats = arrow.from_arrow(cells.cast(pa.float64()))
-    if ((floats == np.trunc(floats)) | np.isnan(floats)).all():
+    missing = np.isnan(floats)
+    if ((floats == np.trunc(floats)) | missing).all():
+        digits = pc.if_else(missing, None, cells) if missing.any() else cells
+        digits = pc.ascii_ltrim(digits, "+") if ord("+") in bytes_of(cells)[0] else digits
         for kind in (pa.int64(), pa.uint64()):
             with suppress(pa.ArrowInvalid):
-                return arrow.from_arrow(pc.ascii_ltrim(cells, "+").cast(kind))
+                digits[:_PROBED_CELLS].cast(kind)
+                return arrow.from_arrow(digits.cast(kind))
     return floats
 
 

@@ -71,7 +71,7 @@ def sample(blocks: Iterator[Block], comment: str) -> tuple[list[Row], list[Row]]
     comments: deque[Row] = deque(maxlen=limits.FEATURES.most)
     rows: list[Row] = []
     size = 0
-    for line, text in (pair for block in blocks for pair in zip(*block, strict=True)):
+    for line, text in (pair for block in blocks for pair in block.numbered(range(len(block.rows)))):
         if not is_comment(text, comment):
             if text.strip(' \t,;"'):
                 rows.append(Row(line, text, []))

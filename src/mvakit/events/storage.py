@@ -32,6 +32,11 @@ def expand(patterns: Any, base: str | os.PathLike[str] = "") -> list[str]:
     return [path for item in items for path in _expand_pattern(os.fspath(item), os.fspath(base))]
 
 
+def is_local(location: object) -> bool:
+    """Whether this is a path or a glob, and neither a URL nor a table."""
+    return isinstance(location, str | os.PathLike) and not _URL.match(os.fspath(location))
+
+
 def _expand_pattern(pattern: str, base: str) -> list[str]:
     if _URL.match(pattern):
         if "*" not in pattern.partition("?")[0]:

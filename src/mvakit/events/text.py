@@ -1,26 +1,39 @@
-"""Read delimited text."""
+"""Read delimited text. Arrow parses it, and the rest only finds the rows and their layout."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import compress
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
-from mvakit.arrays import Array
+from mvakit.arrays import Int64
 from mvakit.errors import Error, located
-from mvakit.events import storage
+from mvakit.events import arrow, storage
 from mvakit.events.cells import looks_numeric
 from mvakit.events.layout import Layout
-from mvakit.events.lines import Block, is_blank, is_comment, open_text, row_blocks, split
+from mvakit.events.lines import (
+    Block,
+    bytes_of,
+    is_blank,
+    is_comment,
+    open_text,
+    row_blocks,
+    split,
+    tidied,
+)
 from mvakit.events.sniffing import sample, sniff
 from mvakit.events.source import Source
 from mvakit.expressions import Table
+from mvakit.runtime import threads
 
 _TOTAL = re.compile(r'\s*("?(?:grand total|totals?|sum|average)):?"?[,;|\s]', re.IGNORECASE)
+# What may be a row of totals, a rule or a row without values.
+_ODD_ROW = r'"?(grand total|totals?|sum|average)\b|[\s\xa0\x1a"=+:|SEPARATOR-]*$'
 _ERROR_CODE = re.compile(r"##+|#[A-Z][A-Z/_]+[!?]?")  # such as #NV, from a German spreadsheet
 
 
@@ -48,27 +61,37 @@ class TextSource(Source):
         return f"{super()._advice(name)} It was read so: {self.layout}"
 
     def _tables(self, names: list[str], start: int, stop: int | None) -> Iterator[Table]:
-        n_read = 0
-        for lines, rows in map(self._events, self._blocks(self._format.first_line - 1)):
-            part = slice(max(start - n_read, 0), None if stop is None else max(stop - n_read, 0))
-            entries = np.arange(n_read, n_read := n_read + len(rows))[part]
-            if len(entries):
-                columns = self._columns(names, Block(lines[part], rows[part]))
-                locate = partial(_line_of_entry, lines[part], int(entries[0]))
-                yield Table(columns, entries, self.name, locate)
-            if stop is not None and n_read >= stop:
-                return
+        """One block is read first, which is all that a look at the file needs, and then several."""
+        n_read, blocks, at_once = 0, self._blocks(self._format.first_line - 1), 1
+        while (stop is None or n_read < stop) and (batch := list(islice(blocks, at_once))):
+            parts, at_once = [], threads.count()
+            for block in threads.parallel(self._events, batch):
+                entries = np.arange(n_read, n_read := n_read + len(block.rows))
+                if (
+                    wanted := (entries >= start) & (entries < (n_read if stop is None else stop))
+                ).any():
+                    parts.append((block.take(wanted), entries[wanted]))
+            yield from threads.parallel(lambda part: self._table(names, *part), parts)
 
     def _events(self, block: Block) -> Block:
         """The rows that are not empty, comments or the header again."""
         header = self._format.header.text if self._format.header else ""
-        # For speed: a row that starts with a digit needs no closer look.
+        # A row that starts with a digit needs no closer look, nor does most of the rest.
+        data, edges = bytes_of(block.rows)
+        first = data[edges[:-1] + (data[edges[:-1]] == ord("-"))]
         digits = set("0123456789") - {self._given.comment_mark[:1], header[:1]}
-        keep = [
-            row.removeprefix("-")[:1] in digits or self._is_event(line, row, header)
-            for line, row in zip(*block, strict=True)
+        unsure = np.flatnonzero(~np.isin(first, [ord(digit) for digit in digits]))
+        starts = [self._given.comment_mark, header.strip()[:40]]
+        odd = [_ODD_ROW, *(re.sub(r"(?a)\W", _escaped, start) for start in starts if start)]
+        pattern = rf"(?i)^[\s\xa0]*({'|'.join(odd)})".replace(
+            "SEPARATOR", _escaped(self._format.separator)
+        )
+        unsure = unsure[
+            arrow.from_arrow(pc.match_substring_regex(block.rows.take(unsure), pattern))
         ]
-        return Block(list(compress(block.line_numbers, keep)), list(compress(block.rows, keep)))
+        keep = np.ones(len(block.rows), bool)
+        keep[unsure] = [self._is_event(line, row, header) for line, row in block.numbered(unsure)]
+        return block.take(keep)
 
     def _is_event(self, line: int, row: str, header: str) -> bool:
         if is_comment(row, self._given.comment_mark):
@@ -96,58 +119,69 @@ class TextSource(Source):
         return all(
             column.kind == "text"
             or (len(columns) > 1 and _ERROR_CODE.fullmatch(cell))
-            or not isinstance(self._format.numbers.parse(cell), str)
+            or self._format.numbers.column(pa.array([cell], pa.large_string())).dtype != object
             for cell, column in zip(cells, columns, strict=False)
         )
 
-    def _columns(self, names: list[str], block: Block) -> dict[str, Array]:
-        cells = self._cells_by_arrow(names, block.rows) or self._cells_by_row(names, block)
-        columns = {}
+    def _table(self, names: list[str], block: Block, entries: Int64) -> Table:
+        cells, columns = self._cells(names, block), {}
         for name in names:
             if self.schema[name].kind == "text":
-                texts = ((text or "").strip() for text in cells[name].to_pylist())
-                columns[name] = np.fromiter(texts, object, len(block.rows))
+                coded = cells[name].chunk(0).dictionary_encode()
+                texts = np.array([text.strip() for text in coded.dictionary.to_pylist()], object)
+                columns[name] = texts[coded.indices.to_numpy()]
             else:
-                columns[name] = self._format.numbers.parse_column(cells[name])
-        return columns
+                columns[name] = self._format.numbers.column(cells[name].chunk(0))
+        locate = partial(_line_of_entry, block.line_numbers, int(entries[0]))
+        return Table(columns, entries, self.name, locate)
 
-    def _cells_by_arrow(self, names: list[str], rows: list[str]) -> dict[str, pa.Array] | None:
-        """The cells as Arrow's fast parser finds them, or None for rows that need more care."""
-        separator, text = self._format.separator, "\n".join(rows)
-        if '"' in text and (separator == " " or ' "' in text):
-            return None
-        if separator == " ":
-            text = "\n".join([" ".join(row.split()) for row in rows])
-        wanted = names or list(self.schema)[:1]
-        has_text = any(self.schema[name].kind == "text" for name in wanted)
+    def _cells(self, names: list[str], block: Block) -> pa.Table:
+        separator, width, wanted = (
+            self._format.separator,
+            len(self.schema),
+            names or [*self.schema][:1],
+        )
+        data, misfits = tidied(block.rows, separator, width), []
+
+        def note(row: csv.InvalidRow) -> str:
+            misfits.append(row)
+            return "error"
+
         with suppress(pa.ArrowInvalid):
             table = csv.read_csv(
-                pa.py_buffer((text + "\n").encode()),
-                csv.ReadOptions(column_names=[*self.schema], use_threads=False, block_size=1 << 27),
-                csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+                pa.py_buffer(data),
+                csv.ReadOptions(
+                    column_names=[*self.schema], use_threads=False, block_size=len(data) + 1
+                ),
+                csv.ParseOptions(
+                    delimiter=separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=note,
+                ),
                 csv.ConvertOptions(
-                    column_types=dict.fromkeys(wanted, pa.string()),
+                    column_types=dict.fromkeys(wanted, pa.large_string()),
                     include_columns=wanted,
-                    null_values=[""] if has_text else list(self._given.missing_words),
-                    strings_can_be_null=True,
+                    check_utf8=False,
                 ),
             )
-            if len(table) == len(rows):
-                return {name: table[name] for name in wanted}
-        return None
-
-    def _cells_by_row(self, names: list[str], block: Block) -> dict[str, pa.Array]:
-        width, table = len(self.schema), [split(row, self._format.separator) for row in block.rows]
-        for line, row, cells in zip(*block, table, strict=True):
-            if len(cells) < width or any(cells[width:]):
-                raise Error(
-                    f"{self.name}: line {line} has {len(cells)} values, not {width}: {row[:60]!r}. "
-                    f"Mend it, or correct the layout with `layout` (--layout). {self.layout}"
-                )
-        places = {name: at for at, name in enumerate(self.schema)}
-        picked = {name: [cells[places[name]] or None for cells in table] for name in names}
-        return {name: pa.array(cells, pa.string()) for name, cells in picked.items()}
+            if len(table) == len(block.rows):
+                return table
+        if not misfits:
+            raise Error(
+                f"{self.name}: quotation marks do not pair up after line {block.line_numbers[0]}."
+            )
+        ((line, row),) = block.numbered([misfits[0].number - 1])
+        raise Error(
+            f"{self.name}: line {line} has {misfits[0].actual_columns} values, not {width}: "
+            f"{row[:60]!r}. Mend it, or correct the layout with `layout` (--layout). {self.layout}"
+        )
 
 
-def _line_of_entry(line_numbers: list[int], first_entry: int, entry: int) -> str:
+def _escaped(sign: str | re.Match[str]) -> str:
+    """One character, as Arrow's patterns take it."""
+    return f"\\x{{{ord(sign[0]):x}}}"
+
+
+def _line_of_entry(line_numbers: Int64, first_entry: int, entry: int) -> str:
     return f"line {line_numbers[entry - first_entry]}"

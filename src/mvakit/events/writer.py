@@ -13,7 +13,7 @@ from mvakit.errors import Error, check_choice, listing, located
 from mvakit.events.opening import open_events
 from mvakit.expressions import ColumnValues, Table
 from mvakit.expressions.table import is_awkward
-from mvakit.outputs import atomic_write
+from mvakit.runtime.outputs import atomic_write
 
 _SINKS = {
     "root": ("root", "RootSink"),

@@ -8,7 +8,7 @@ from pathlib import Path
 from mvakit.errors import Error, located
 from mvakit.interop.draft import ExportDraft, check_export
 from mvakit.model.model import Model
-from mvakit.outputs import atomic_write, check_can_write
+from mvakit.runtime.outputs import atomic_write, check_can_write
 
 DEFAULT_NAMESPACE = "mvakit_model"
 

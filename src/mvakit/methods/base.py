@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mvakit import limits, threads
+from mvakit import limits
 from mvakit.arrays import Array, Float32, Float64
 from mvakit.errors import Error
 from mvakit.expressions import quote
@@ -27,6 +27,7 @@ from mvakit.predictors.compose import chain
 from mvakit.predictors.links import with_log_odds
 from mvakit.predictors.transforms import Fill
 from mvakit.records.details import Details
+from mvakit.runtime import threads
 
 _ARRAY = {"dtype": np.float32, "order": "C", "ensure_all_finite": False}
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Bool, Float64, Int32, Int64, UInt8
-from mvakit.jit import inline, kernel
+from mvakit.runtime.jit import inline, kernel
 
 _CUT_PENALTY = 0.003  # an extra cut must remove this fraction of the background, or it is noise
 _MAX_MOVES = 300

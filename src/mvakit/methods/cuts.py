@@ -19,8 +19,8 @@ from mvakit.model.model import ScoreKind
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.boxes import Boxes
 from mvakit.records.details import CutBox, Details
+from mvakit.runtime.threads import parallel
 from mvakit.stats.weighted import mean_with_error
-from mvakit.threads import parallel
 
 _NESTED_EFFICIENCIES = np.append(np.arange(2, 100, 2), 99) / 100
 _FIRST_LEVEL = 34  # the index of 70%: this box is found first, and the others nest around it

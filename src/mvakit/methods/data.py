@@ -66,16 +66,25 @@ class TrainingSet:
         check_totals(data.y, data.w, data.classes)
         return replace(data, w=data.w / np.abs(data.w).mean())
 
-    def validation_rows(self, fraction: float, rng: np.random.Generator) -> Bool:
-        """The analysis's validation events, or else that share of each class."""
-        if self.validation is not None:
-            return self.validation
-        chosen = np.zeros(len(self), bool)
-        for group in range(self.n_classes or 1):
-            rows = np.flatnonzero(self.y == group) if self.classes else np.arange(len(self))
-            size = min(round(fraction * len(rows)), len(rows) - 1)
-            chosen[rng.choice(rows, size, replace=False)] = True
-        return chosen
+    def validation_rows(
+        self, fraction: float, rng: np.random.Generator, fewest: int = 1, among: Bool | bool = True
+    ) -> Bool:
+        """The analysis's validation events, or else that share of each class.
+
+        None is chosen if they would be fewer than `fewest`, or if they or any class of the other
+        events would have no positive total weight. Only the events `among` count.
+        """
+        chosen = self.validation
+        if chosen is None:
+            chosen = np.zeros(len(self), bool)
+            for group in range(self.n_classes or 1):
+                rows = np.flatnonzero(self.y == group) if self.classes else np.arange(len(self))
+                size = min(round(fraction * len(rows)), len(rows) - 1)
+                chosen[rng.choice(rows, size, replace=False)] = True
+        chosen = chosen & among
+        rest = np.bincount(self.y, self.w * ~chosen) if self.classes else self.w @ ~chosen
+        usable = chosen.sum() >= fewest and self.w @ chosen > 0 and np.all(rest > 0)
+        return chosen & usable
 
 
 def check_totals(y: Array, w: Float64, classes: tuple[str, ...]) -> None:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Float32, Float64, Int64
-from mvakit.jit import kernel
 from mvakit.methods import moments
 from mvakit.predictors.radial import gaussians
-from mvakit.threads import parallel
+from mvakit.runtime.jit import kernel
+from mvakit.runtime.threads import parallel
 
 _SWEEPS = 12  # of coordinate descent; the fit on all features corrects what is left
 

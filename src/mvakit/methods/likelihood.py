@@ -18,8 +18,8 @@ from mvakit.predictors.linear import Linear
 from mvakit.predictors.links import with_probabilities
 from mvakit.predictors.transforms import Columns, Fill, Interpolate
 from mvakit.records.details import Details, LogRatioCurve
+from mvakit.runtime.threads import parallel
 from mvakit.stats import effective_size
-from mvakit.threads import parallel
 
 _GRID_STEP = 0.01
 # In σ, and wide enough for every rank that `moments.cumulative_distribution` returns.

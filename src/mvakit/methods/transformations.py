@@ -15,7 +15,7 @@ from mvakit.methods.data import TrainingSet, finite_means
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
 from mvakit.predictors.transforms import Fill, Interpolate, Project, Scale
-from mvakit.threads import parallel
+from mvakit.runtime.threads import parallel
 
 TRANSFORMATIONS = ("standardise", "range", "decorrelate", "pca", "gaussianise", "uniform", "fill")
 _WITH_COUNT = re.compile(r"(pca|nmf)\(\s*([1-9]\d{0,5})\s*\)")

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal
 
+import numpy as np
+
 from mvakit import limits
 from mvakit.arrays import Bool, Float32
 from mvakit.errors import Error
@@ -53,6 +55,9 @@ class ModelContents:
     saw_missing: Bool | None = None  # (n_inputs,): whether training had a missing value there
 
     def __post_init__(self) -> None:
+        for name in "ranges", "probes":
+            if (array := getattr(self, name)) is not None:
+                object.__setattr__(self, name, np.asarray(array, np.float32))
         width = self.inputs.width
         limits.FEATURES.check(width, "The model")
         limits.FOLDS.check(len(self.predictors), "The model")

@@ -14,9 +14,10 @@ import numpy as np
 from mvakit.arrays import Array, Float32, Int64
 from mvakit.errors import Error
 from mvakit.expressions import Expression, Table, parse, quote
+from mvakit.folds import combined_id
 from mvakit.model.definitions import Definitions, trace, with_definitions
 from mvakit.model.objects import Collection, object_table, padded
-from mvakit.threads import over_rows
+from mvakit.runtime.threads import over_rows
 
 _BLOCK_ROWS = 4096  # so that the rows stay in the cache while each column is written
 
@@ -190,3 +191,7 @@ class Inputs:
         for placeholder in self.missing:
             x = np.where(x == np.float32(placeholder), np.float32(np.nan), x)
         return x
+
+
+def event_id_of(expressions: Iterable[Expression], defined: Table) -> Array:
+    return combined_id([expression.integers(defined) for expression in expressions])

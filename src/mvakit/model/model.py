@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mvakit import threads
 from mvakit.arrays import Array, Float32, Float64
 from mvakit.errors import Error, listing
 from mvakit.expressions import Table, is_table
 from mvakit.folds import combined_id, feature_hash, fold_of
 from mvakit.model.contents import ModelContents, ScoreKind
+from mvakit.model.inputs import event_id_of
 from mvakit.model.writing import write_model
 from mvakit.predictors.compose import route
+from mvakit.runtime import threads
 
 __all__ = ["Model", "ScoreKind"]
 
@@ -179,27 +180,36 @@ class Model(ModelContents):
         """The columns of a file from which the event id is computed."""
         return self.inputs.columns_for(self.fold_rule.id_expressions)
 
-    def event_ids(self, x: Float32, table: Table | None, given: Any = None) -> Array | None:
-        """The id that picks the predictor for each row, or None where there is only one."""
+    def row_ids(self, x: Float32, events: Table | None, by_hash: bool = False) -> Array | None:
+        """The id that picks the predictor for each row, or None where there is only one.
+
+        `events` has the event of each row or, under `rows`, each event once.
+        """
         rule = self.fold_rule
         if len(self.predictors) == 1:
             return None
-        if given is False or rule.source == "hash":
-            if given is not None and given is not False:
+        if by_hash or rule.source == "hash":
+            return feature_hash(x, rule.columns, rule.seed)
+        if rule.source == "entry":
+            return np.arange(len(x)) if events is None else events.entries
+        return self.ids_in(events)
+
+    def event_ids(self, x: Float32, table: Table | None, given: Any = None) -> Array | None:
+        """`row_ids` for what `score` was given."""
+        if len(self.predictors) == 1 or given is False:
+            return self.row_ids(x, table, by_hash=True)
+        if self.fold_rule.source == "hash":
+            if given is not None:
                 warnings.warn(
                     "event_id is ignored: this model was trained without one, and picks each "
                     "event's fold by a hash of its features. To use ids, train with event_id.",
                     stacklevel=3,
                 )
-            return feature_hash(x, rule.columns, rule.seed)
+            return self.row_ids(x, table)
         counts = None if table is None else self.inputs.row_counts(table)
-        if given is not None:
-            ids = self._given_ids(given, len(x) if counts is None else len(counts))
-        elif rule.source == "entry":
-            ids = np.arange(len(x)) if table is None else table.entries
-        else:
-            ids = self.ids_in(table)
-        return ids if counts is None else ids.repeat(counts)
+        n_events = len(x) if counts is None else len(counts)
+        ids = self.row_ids(x, table) if given is None else self._given_ids(given, n_events)
+        return ids if ids is None or counts is None else ids.repeat(counts)
 
     def ids_in(self, table: Table | None) -> Array:
         """The id of each event of a file's table, for a model that was trained with `event_id`."""
@@ -210,8 +220,7 @@ class Model(ModelContents):
                 "events lack. Supply it (event_id= in Python) or, if none of them was trained on, "
                 "pass --no-event-id (event_id=False)."
             )
-        defined = self.inputs.define(table, texts)
-        return combined_id([self.inputs.parse(text).integers(defined) for text in texts])
+        return event_id_of(map(self.inputs.parse, texts), self.inputs.define(table, texts))
 
     def _given_ids(self, given: Any, n_events: int) -> Array:
         ids, n_columns = np.asarray(given), len(self.fold_rule.expressions)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mvakit.arrays import Float32
-from mvakit.threads import parallel
+from mvakit.runtime.threads import parallel
 from mvakit.version import VERSION
 
 _MAX_PROBE_EVENTS = 64

@@ -3,38 +3,27 @@
 import json
 import os
 import zipfile
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
 from typing import Any
 
 import numpy as np
 
 from mvakit import limits
-from mvakit.arrays import Array, Float32
+from mvakit.arrays import Array
 from mvakit.model.contents import ModelContents
-from mvakit.outputs import atomic_write
-from mvakit.predictors.base import Predictor
+from mvakit.predictors.base import Predictor, field_types
+from mvakit.runtime.outputs import atomic_write
 
 FORMAT = 2
-HEADER = "model.json"
+HEADER = "model.json"  # it holds the fields of `ModelContents`
+STORED_AS = {"labels": "classes"}
 
 
 def write_model(model: ModelContents, path: str | os.PathLike[str], force: bool = False) -> None:
     arrays: list[Array] = []
-    header = {
-        "format": FORMAT,
-        "inputs": asdict(model.inputs),
-        "score_kind": model.score_kind,
-        "classes": model.labels,
-        "fold_rule": asdict(model.fold_rule),
-        "ranges": _encode(_as_float32(model.ranges), arrays),
-        "probes": _encode(_as_float32(model.probes), arrays),
-        "predictors": _encode(model.predictors, arrays),
-        "provenance": model.provenance,
-        "suffixes": model.suffixes,
-        "grouping": model.grouping and asdict(model.grouping),
-        "cuts": model.cuts and asdict(model.cuts),
-        "saw_missing": _encode(model.saw_missing, arrays),
-    }
+    contents = {name: getattr(model, name) for name in field_types(ModelContents)}
+    header = {"format": FORMAT}
+    header |= {STORED_AS.get(name, name): _encode(item, arrays) for name, item in contents.items()}
     text = json.dumps(header, indent=1).encode()
     check_sizes(len(text), sum(array.nbytes + 256 for array in arrays))
     check_nesting(header)
@@ -49,15 +38,13 @@ def write_model(model: ModelContents, path: str | os.PathLike[str], force: bool 
                 np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
 
 
-def _as_float32(array: Array | None) -> Float32 | None:
-    return None if array is None else np.asarray(array, np.float32)
-
-
 def _encode(value: Any, arrays: list[Array]) -> Any:
     """The value as JSON data. Its arrays are appended to `arrays` and referred to by name."""
     if isinstance(value, Predictor):
         fields = {name: _encode(item, arrays) for name, item in value.stored().items()}
         return {"kind": value.kind, "fields": fields}
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
     if isinstance(value, np.ndarray):
         arrays.append(np.ascontiguousarray(value))
         return {"array": f"{len(arrays) - 1}.npy"}

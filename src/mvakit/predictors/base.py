@@ -107,6 +107,6 @@ class Predictor(ABC):
 
 @cache
 def field_types(cls: Any) -> dict[str, type]:
-    """The annotation of each field of a predictor class."""
+    """The annotation of each field of a dataclass, such as a predictor."""
     hints = get_type_hints(cls)
     return {field.name: hints[field.name] for field in fields(cls)}

@@ -7,9 +7,9 @@ import numpy as np
 from numba import types
 
 from mvakit.arrays import Array, Bool, Float32, Float64, Int8, Int32, Int64, UInt64
-from mvakit.jit import intrinsic, kernel
 from mvakit.predictors.base import Predictor
-from mvakit.threads import over_rows
+from mvakit.runtime.jit import intrinsic, kernel
+from mvakit.runtime.threads import over_rows
 
 
 class Binarised(Predictor, kind="binarised"):

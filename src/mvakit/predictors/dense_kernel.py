@@ -14,9 +14,9 @@ from llvmlite import ir
 from numba import types
 
 from mvakit.arrays import Array, Float64, Int64
-from mvakit.intrinsics import broadcast
-from mvakit.jit import cgutils, inline, intrinsic, kernel
-from mvakit.threads import over_rows
+from mvakit.runtime.intrinsics import broadcast
+from mvakit.runtime.jit import cgutils, inline, intrinsic, kernel
+from mvakit.runtime.threads import over_rows
 
 LEAK = 0.01
 _LANES = 16

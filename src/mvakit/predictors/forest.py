@@ -13,7 +13,7 @@ from mvakit.predictors.trees.deep import DeepLayout, deep_layout
 from mvakit.predictors.trees.nodes import ForestArrays, left_ranges, splits_by_level
 from mvakit.predictors.trees.shallow import ShallowLayout, shallow_layout
 from mvakit.predictors.trees.walk import add_leaves, find_leaves, mean_around_median
-from mvakit.threads import over_rows
+from mvakit.runtime.threads import over_rows
 
 _MIN_EVENTS_FOR_LAYOUT = 8  # for fewer events, the general kernel is faster
 _LEAVES_PER_BATCH = 1 << 18

@@ -11,7 +11,7 @@ from mvakit.arrays import Array, UInt8
 from mvakit.errors import Error
 from mvakit.extras import require
 from mvakit.predictors.base import Predictor
-from mvakit.threads import over_rows
+from mvakit.runtime.threads import over_rows
 
 # ONNX Runtime picks its routines by the batch size, so every batch is padded to the same size.
 _BATCH_SIZE = 16

@@ -3,9 +3,9 @@
 import numpy as np
 
 from mvakit.arrays import Array, Float64
-from mvakit.jit import kernel
 from mvakit.predictors.base import Predictor
-from mvakit.threads import over_rows
+from mvakit.runtime.jit import kernel
+from mvakit.runtime.threads import over_rows
 
 
 class Linear(Predictor, kind="linear"):

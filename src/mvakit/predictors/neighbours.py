@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64, Int64
-from mvakit.jit import inline, kernel
 from mvakit.predictors.base import Predictor
-from mvakit.threads import over_rows
+from mvakit.runtime.jit import inline, kernel
+from mvakit.runtime.threads import over_rows
 
 _LEAF_POINTS = 128
 _MIN_NET_WEIGHT = 0.05  # as a fraction of the sum of absolute weights

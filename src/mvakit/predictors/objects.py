@@ -7,7 +7,7 @@ import numpy as np
 from mvakit import limits
 from mvakit.arrays import Array, Float64
 from mvakit.predictors.base import Predictor
-from mvakit.threads import over_rows
+from mvakit.runtime.threads import over_rows
 
 _BLOCK_VALUES = 1 << 17  # so that the objects' results stay in the cache until they are summed
 

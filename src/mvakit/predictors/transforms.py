@@ -3,10 +3,10 @@
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64, Int32
-from mvakit.jit import kernel
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.linear import affine_map
-from mvakit.threads import over_rows
+from mvakit.runtime.jit import kernel
+from mvakit.runtime.threads import over_rows
 
 
 class Columns(Predictor, kind="columns"):

@@ -6,6 +6,8 @@ from mvakit.records.cut import CutRecord
 from mvakit.records.histograms import ScoreHistograms
 from mvakit.records.method import MethodRecord
 
+MEDIAN = 2  # its place in `expected_limit`
+
 
 class Channel(ScoreHistograms):
     category: str | None  # as the user named it

@@ -18,6 +18,8 @@ from mvakit.records.sculpting import SculptingRecord
 from mvakit.records.simulation import SimulationAdvice
 from mvakit.records.studies import StudiesRecord
 
+FORMAT = 1  # of the run folder
+
 
 class WarningRecord(TypedDict):
     code: str

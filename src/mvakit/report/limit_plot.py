@@ -4,11 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mvakit.arrays import Float64
-from mvakit.records.fit import PointRecord
+from mvakit.records.fit import MEDIAN, PointRecord
 from mvakit.report import drawing
 from mvakit.report.drawing import as_array, short_label
 from mvakit.report.parts import Plot
-from mvakit.report.sentences.fit import MEDIAN
 
 _INNER_BAND, _OUTER_BAND = "#607641", "#f5bb54"
 _MOST_CURVES = 10

@@ -11,18 +11,19 @@ from importlib import import_module
 from itertools import count
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 from matplotlib.backend_bases import get_registered_canvas_class
 from matplotlib.figure import Figure
 
-from mvakit import threads
 from mvakit.errors import Error, suggest
-from mvakit.processes import side_by_side
 from mvakit.records.run import RunRecord
 from mvakit.report import drawing, sections, style
-from mvakit.report.parts import Item, Plot
+from mvakit.report.parts import Item, KeyPath, Plot, Watched, values_at
+from mvakit.runtime import threads
+from mvakit.runtime.processes import side_by_side
+from mvakit.runtime.steps import Steps
 
 # Without a date, the same results give the same files.
 _METADATA: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
@@ -38,6 +39,9 @@ class _Picture(NamedTuple):
     files: dict[str, bytes]  # by their endings
 
 
+_DrawnSections = list[tuple[str, list[Item | _Picture]]]
+
+
 def prepare() -> None:
     """Load the code of the sections and the plots' formats, which drawing otherwise does first."""
     _section_modules()
@@ -45,11 +49,22 @@ def prepare() -> None:
         get_registered_canvas_class(file_format)
 
 
-def write_report(results: RunRecord, folder: Path) -> None:
-    """Write `report.html` and `plots/` into a folder."""
-    modules = _section_modules()
-    with style.using(results.get("plot_style", {})):
-        drawn = dict(side_by_side(partial(_drawn_sections, results), modules, threads.count()))
+def write_report(results: RunRecord, folder: Path, steps: Steps | None = None) -> None:
+    """Write `report.html` and `plots/` into a folder.
+
+    A section that `steps` has kept is drawn again only if one of the values that it read differs.
+    """
+    steps, modules = steps or Steps(), _section_modules()
+    keys = [steps.key("section", module.__name__) for module in modules]
+    drawn: dict[int, _DrawnSections] = {}
+    for k, kept in enumerate(map(steps.load, keys)):
+        if kept and kept[1] == steps.key(values_at(results, kept[0])):
+            drawn[k] = kept[2]
+    waiting = [k for k in range(len(modules)) if k not in drawn]
+    jobs = [modules[k] for k in waiting]
+    for place, (read, found) in side_by_side(partial(_draw, results), jobs, threads.count()):
+        drawn[waiting[place]] = found
+        steps.save(keys[waiting[place]], (read, steps.key(values_at(results, read)), found))
     names, page_sections = set[str](), []
     (folder / "plots").mkdir(exist_ok=True)
     for title, items in (section for k in sorted(drawn) for section in drawn[k]):
@@ -111,13 +126,15 @@ def _unused_name(wanted: str, taken: set[str]) -> str:
     return name
 
 
-def _drawn_sections(
-    results: RunRecord, module: ModuleType
-) -> list[tuple[str, list[Item | _Picture]]]:
-    return [
-        (section.title, [_drawn(i) if isinstance(i, Plot) else i for i in section.items])
-        for section in module.sections(results)
-    ]
+def _draw(results: RunRecord, module: ModuleType) -> tuple[list[KeyPath], _DrawnSections]:
+    """What the module has read of the results, and its sections."""
+    watched: Any = Watched(results)
+    with style.using(watched.get("plot_style", {})):
+        found = [
+            (section.title, [_drawn(i) if isinstance(i, Plot) else i for i in section.items])
+            for section in module.sections(watched)
+        ]
+    return list(watched.read), found
 
 
 def _drawn(plot: Plot) -> _Picture:

@@ -1,9 +1,14 @@
 """The table that compares the methods, in the report and at the end of a run."""
 
 from mvakit.errors import counted
+from mvakit.records.cut import CutRecord
+from mvakit.records.fit import FitRecord, PointRecord
 from mvakit.records.method import MethodRecord
+from mvakit.records.mismodelling import MismodellingRecord
 from mvakit.records.run import RunRecord
 from mvakit.report.wording import measured, number, percent
+
+STEP_NAMES = {"pretrain": "Pretraining", "self_training": "Self-training"}
 
 
 def bias(record: MethodRecord) -> str:
@@ -66,3 +71,31 @@ def _cells(record: MethodRecord) -> dict[str, str]:
         cells["Overtraining"] = record["overtraining"]["level"]
     cells["Training"] = f"{record['training_seconds']:.1f} s"
     return cells
+
+
+def auc_sentence(record: MismodellingRecord) -> str:
+    return (
+        "Boosted trees tell the visible data from the simulation with an AUC of "
+        f"{measured(record['auc'], record['auc_error'])}, where 0.5 means that they cannot."
+    )
+
+
+def has_expected_yields(cut: CutRecord) -> bool:
+    """False if the yields are only the numbers of simulated events, as is any significance."""
+    return cut["scaled"] or cut["merit"] == "on_off"
+
+
+def point_title(point: PointRecord) -> str:
+    return ", ".join(f"{name} = {value:g}" for name, value in point["parameters"].items())
+
+
+def fitted(fit: FitRecord) -> str:
+    """Such as "mass, past bdt ≥ 0.8, in 12 bins"."""
+    channels = list(fit["channels"].values())
+    variables = {channel["variable"] for channel in channels}
+    words = variables.pop() if len(variables) == 1 else f"the scores of {fit['method']}"
+    if fit["threshold"] is not None:
+        words += f", past {fit['method']} ≥ {fit['threshold']},"
+    bins = sum(len(channel["edges"]) - 1 for channel in channels)
+    words += f" in {counted(bins, 'bin')}"
+    return f"{words} of {len(channels)} categories" if len(channels) > 1 else words

@@ -6,12 +6,12 @@ Signed weights are summed in each cell first, and a cell whose sum is negative c
 import numpy as np
 
 from mvakit.arrays import Array, Float64, Int64
-from mvakit.stats.weighted import quantiles
+from mvakit.stats.weighted import inner_edges
 
 
 def discretise(values: Array, weight: Float64, bins: int = 16) -> Int64:
     """Each value's index among up to `bins` bins of about equal |weight|. NaN has an extra bin."""
-    upper_edges = np.unique(quantiles(values, np.abs(weight), np.arange(1, bins) / bins))
+    upper_edges = inner_edges(values, np.abs(weight), bins)
     return np.where(np.isnan(values), len(upper_edges) + 1, np.searchsorted(upper_edges, values))
 
 

@@ -80,13 +80,25 @@ def quantiles(values: Array, weight: Float64, fractions: Any) -> Float64:
     return points[np.where(np.greater_equal(fractions, 1), len(points) - 1, first)].astype(float)
 
 
+def inner_edges(values: Array, weight: Float64, bins: int) -> Float64:
+    """The distinct values that cut the weight into up to this many equal parts."""
+    return np.unique(quantiles(values, weight, np.arange(1, bins) / bins))
+
+
+def mid_ranks(values: Array) -> Float64:
+    """Ranks from 0 to n, in which equal values share the middle of their places. NaN stays NaN."""
+    index = distinct(values)[1]
+    tied = np.bincount(index)
+    return np.where(np.isnan(values), np.nan, (tied.cumsum() - tied / 2)[index])
+
+
 def equal_edges(values: Float64, weight: Float64, bins: int) -> Float64:
     """Edges of bins of equal weight, for finite values. Few distinct values get a bin each."""
     points = np.unique(values)
     if len(points) <= bins:
         inner = (points[1:] + points[:-1]) / 2
     else:
-        inner = np.unique(quantiles(values, weight, np.arange(1, bins) / bins))
+        inner = inner_edges(values, weight, bins)
         inner = inner[(inner > points[0]) & (inner < points[-1])]
     return np.r_[points[0], inner, points[-1]]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mvakit import threads
+from mvakit.runtime import threads
 
 
 @pytest.fixture(autouse=True, scope="package")

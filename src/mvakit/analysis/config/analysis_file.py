@@ -1,6 +1,5 @@
 """Reading and writing the analysis file, with messages that name the key."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -11,17 +10,8 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from mvakit import limits
-from mvakit.analysis.config.cut import CutSettings
-from mvakit.analysis.config.settings import Analysis, MethodSettings, SampleSettings
 from mvakit.analysis.config.values import Options
 from mvakit.errors import Error, listing, suggest
-
-_GROUPS_OF_KEYS: dict[str, type[BaseModel]] = {
-    "at the top level": Analysis,
-    "in each sample": SampleSettings,
-    "in a method": MethodSettings,
-    "under cut": CutSettings,
-}
 
 
 class _Loader(yaml.SafeLoader):
@@ -79,15 +69,12 @@ def read_keys(path: Path) -> Options:
     return keys
 
 
-def read_settings(
-    analysis: str | os.PathLike[str] | Mapping[str, object], overrides: Mapping[str, object]
-) -> Analysis:
-    """The checked keys of a file or dict. `overrides` sets keys of every sample."""
-    keys = dict(analysis) if isinstance(analysis, Mapping) else read_keys(Path(analysis))
-    if overrides and (samples := keys.get("samples")):
-        listed = samples if isinstance(samples, list) else [samples]
-        keys["samples"] = [s | dict(overrides) if isinstance(s, dict) else s for s in listed]
-    return validated(keys)
+def with_overrides(keys: Options, overrides: Mapping[str, object]) -> Options:
+    """`overrides` sets keys of every sample."""
+    if not overrides or not (samples := keys.get("samples")):
+        return keys
+    listed = samples if isinstance(samples, list) else [samples]
+    return keys | {"samples": [s | dict(overrides) if isinstance(s, dict) else s for s in listed]}
 
 
 def _check_size(events: Iterator[Any]) -> None:
@@ -116,8 +103,8 @@ def _check_size(events: Iterator[Any]) -> None:
         limits.ANALYSIS_DEPTH.check(len(opened) + levels - 1, "The file")
 
 
-def validated(keys: Options, group: Any = Analysis) -> Any:
-    """The keys as an `Analysis`, or as another group of settings."""
+def validated(keys: Options, group: Any) -> Any:
+    """The keys as this group of settings."""
     try:
         return group.model_validate(keys)
     except ValidationError as error:
@@ -128,7 +115,7 @@ def validated(keys: Options, group: Any = Analysis) -> Any:
 
 def _message(problem: Any, group: Any) -> str:
     named_groups = None  # the class of the entries, where a name of the user's comes next
-    keys, path = [], ""
+    top, keys, path = group, [], ""
     for step in problem["loc"]:
         if isinstance(step, int):
             path += f"[{step}]"
@@ -139,12 +126,12 @@ def _message(problem: Any, group: Any) -> str:
             keys = list(group.model_fields)
             path += f".{step}"
             field = group.model_fields.get(step)
-            group, by_name = _group_in(field.annotation) if field else (None, False)
+            group, by_name = group_in(field.annotation) if field else (None, False)
             if by_name:
                 group, named_groups = None, group
     place = f"{path[1:]}: " if path else ""
     if problem["type"] == "extra_forbidden":
-        return f"{place}There is no such key{_advice(str(problem['loc'][-1]), keys)}"
+        return f"{place}There is no such key{_advice(str(problem['loc'][-1]), keys, top)}"
     if problem["type"] == "missing":
         return f"{place}This key is needed."
     if problem["type"] == "value_error":
@@ -156,15 +143,19 @@ def _message(problem: Any, group: Any) -> str:
     return f"{place}{message}, but it is {repr(problem['input'])[:80]}."
 
 
-def _advice(key: str, keys: list[str]) -> str:
-    for place, group in _GROUPS_OF_KEYS.items():
-        if key in group.model_fields and not get_close_matches(key, keys, cutoff=0.8):
+def _advice(key: str, keys: list[str], top: Any) -> str:
+    places = {"at the top level": top}
+    for name, field in top.model_fields.items():
+        place = {"samples": "in each sample", "methods": "in a method"}.get(name, f"under {name}")
+        places[place] = group_in(field.annotation)[0]
+    for place, group in places.items():
+        if group and key in group.model_fields and not get_close_matches(key, keys, cutoff=0.8):
             return f" here. It belongs {place}."
     near = get_close_matches(key.lower(), keys)
     return f". {suggest(key, keys)}" if near else f". The choices are {listing(keys, len(keys))}."
 
 
-def _group_in(annotation: Any) -> tuple[Any, bool]:
+def group_in(annotation: Any) -> tuple[Any, bool]:
     """The class whose keys may come next, and whether a name comes first, as under `methods`."""
     waiting = [(annotation, False)]
     while waiting:
@@ -177,3 +168,24 @@ def _group_in(annotation: Any) -> tuple[Any, bool]:
 
 def as_yaml(keys: Options) -> str:
     return yaml.dump(keys, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+def from_flags(
+    file: Any,
+    *,
+    label: str | None = None,
+    weight: str | None = None,
+    selection: str | None = None,
+    **top_level: Any,
+) -> Options:
+    """The keys of an analysis of one sample, without those that were not given.
+
+    >>> from_flags("a.csv", label="kind", folds=None, exclude=["id*"])
+    {'samples': [{'files': 'a.csv', 'label_from': 'kind'}], 'exclude': ['id*']}
+    """
+    sample = {"files": file, "label_from": label, "weight": weight, "selection": selection}
+    return {"samples": [_given(sample)], **_given(top_level)}
+
+
+def _given(keys: Options) -> Options:
+    return {key: value for key, value in keys.items() if value not in (None, [], ())}

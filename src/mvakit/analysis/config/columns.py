@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from mvakit import limits
 from mvakit.analysis.config.values import MOST_EDGES, Edges, Finite, Settings, Text, Texts
+from mvakit.errors import Error
 from mvakit.expressions import quote
 from mvakit.model.definitions import Definitions
 from mvakit.model.objects import Collection
@@ -17,11 +18,16 @@ _MOST_BINS = MOST_EDGES - 1
 
 
 class NamedColumn(Settings):
-    expr: Text | None = None  # None if the keys only describe a column of the file
+    expr: Text | None = None
+    """Its `EXPR`. Without one, the other keys describe a column of the files."""
     title: Text | None = None
+    """What plots call it. `$...$` is typeset."""
     unit: Text | None = None
+    """Its unit, for the axes."""
     bins: Annotated[list[Finite], Field(min_length=3, max_length=3)] | None = None
+    """`[number, low, high]`, for its plots."""
     edges: Edges | None = None
+    """Unequal bins, in place of `bins`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -75,7 +81,7 @@ def split_named(texts: list[str], columns: dict[str, NamedColumn]) -> list[str]:
             name, expression = named[1], named[2].strip()
             column = columns.setdefault(name, NamedColumn(expr=expression))
             if column.expr not in (None, expression):
-                raise ValueError(f"{name!r} is defined twice, in different ways. Rename one")
+                raise Error(f"{name!r} is defined twice, in different ways. Rename one.")
             column.expr, text = expression, quote(name)
         result.append(text)
     return result
@@ -83,15 +89,22 @@ def split_named(texts: list[str], columns: dict[str, NamedColumn]) -> list[str]:
 
 class PairSettings(Settings):
     pt: Text
+    """The `EXPR` of the transverse momenta."""
     eta: Text
+    """That of the pseudorapidities."""
     phi: Text
+    """That of the azimuths."""
 
 
 class CollectionSettings(Settings):
     features: Annotated[Texts, Field(min_length=1)]
+    """`EXPR`s that give a list in each event, with a value for each object."""
     sort: Text | None = None
+    """An `EXPR` by which the objects are ordered, the largest first."""
     max: Annotated[int, Field(ge=1, le=limits.FEATURES.most)] = 64
+    """The most objects that an event keeps."""
     pairs: PairSettings | None = None
+    """The kinematics from which `transformer` computes features of each pair."""
 
     @model_validator(mode="before")
     @classmethod

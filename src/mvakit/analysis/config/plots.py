@@ -1,10 +1,12 @@
 """The `plots:` key of an analysis file."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
-from mvakit.analysis.config.values import Settings, Text, as_list
+from mvakit.analysis.config.columns import NamedColumn, NamedColumns
+from mvakit.analysis.config.values import Settings, Text, as_list, plain_names, short_for
+from mvakit.records.plots import PlotStyle
 
 _Label = Annotated[Text, Field(min_length=1, max_length=120)]
 
@@ -25,10 +27,44 @@ def _as_formats(value: Any) -> list[str]:
 
 class PlotSettings(Settings):
     experiment: _Label | None = None
+    """The name above each plot. ALICE, ATLAS, CMS, DUNE and LHCb also get their style."""
     label: Annotated[Text, Field(max_length=120)] | None = None
+    """What follows it, such as `Preliminary`."""
     luminosity: Annotated[_Label | None, _with_unit("fb⁻¹")] = None
+    """Text, or a number in fb⁻¹."""
     energy: Annotated[_Label | None, _with_unit("TeV")] = None
+    """Text, or a number in TeV."""
     formats: Annotated[list[Literal["pdf", "png", "svg"]], BeforeValidator(_as_formats)] = Field(
         default_factory=lambda: ["pdf"]  # type: ignore[arg-type]
     )
+    """The files of each plot: any of `pdf`, the default, `png` and `svg`."""
     legend: dict[Text, _Label] = Field(default_factory=dict)
+    """Titles for samples, classes and methods."""
+
+
+Plots = Annotated[PlotSettings | None, short_for("experiment")]
+
+
+class _OfColumns(Settings):
+    model_config = ConfigDict(extra="ignore")
+    define: NamedColumns = Field(default_factory=dict)
+
+
+class LookOfRun(_OfColumns):
+    """The keys of an analysis file that `mvakit report` reads."""
+
+    samples: Annotated[list[_OfColumns], BeforeValidator(as_list)]
+    plots: Plots = None
+
+    def style(self) -> PlotStyle:
+        places = [*reversed(self.samples), self]
+        return plot_style(self.plots, {n: c for one in places for n, c in one.define.items()})
+
+
+def plot_style(plots: PlotSettings | None, columns: dict[str, NamedColumn]) -> PlotStyle:
+    style = cast(PlotStyle, plots.model_dump(exclude_none=True) if plots else {})
+    if legend := style.get("legend"):  # the fit's histograms have the samples' names made plain
+        style["legend"] = dict(zip(plain_names(legend), legend.values(), strict=True)) | legend
+    if titled := {n: c for n, c in columns.items() if c.title or c.unit}:
+        style["columns"] = {n: {"title": c.title or n, "unit": c.unit} for n, c in titled.items()}
+    return style

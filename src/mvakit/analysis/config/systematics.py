@@ -30,9 +30,13 @@ class Variation(Settings):
 
 class Systematic(Settings):
     up: Variation | None = None
+    """The variation at +1σ: `{COLUMN: EXPR}`, or `{samples: {NAME: {KEY: ...}}}`."""
     down: Variation | None = None
+    """The same at −1σ. One side alone is mirrored."""
     rate: Annotated[float, BeforeValidator(evaluated), Field(gt=-1, lt=100)] | None = None
-    samples: Annotated[Texts, Field(min_length=1)] | None = None  # None is all simulated ones
+    """In place of those, a relative change of the yield, such as 0.06."""
+    samples: Annotated[Texts, Field(min_length=1)] | None = None
+    """The names or labels of the samples that it touches. The default is all simulated ones."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

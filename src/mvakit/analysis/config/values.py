@@ -1,5 +1,7 @@
 """The kinds of value that keys take, and the short ways of writing them."""
 
+import re
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -86,3 +88,20 @@ class Settings(BaseModel):
 
 # Options as the user typed them, for an estimator or a reader to check.
 Options = dict[str, object]
+
+
+def plain_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Distinct names that ROOT, HistFactory and Combine accept.
+
+    >>> plain_names(["t t-bar", "t/t.bar", "$"])
+    ['t_t_bar', 't_t_bar_2', 'unnamed']
+    """
+    used, plain = set(taken), []
+    for name in names:
+        stem = candidate = re.sub(r"[^A-Za-z0-9]+", "_", name)[:80].strip("_") or "unnamed"
+        copy = 1
+        while candidate in used:
+            candidate = f"{stem}_{(copy := copy + 1)}"
+        used.add(candidate)
+        plain.append(candidate)
+    return plain

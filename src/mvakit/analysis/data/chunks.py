@@ -6,14 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from mvakit import limits
-from mvakit.analysis.data.columns import SampleExpressions
+from mvakit.analysis.data.columns import OBJECT_INDEX, X_AT_POINTS, EventColumn, SampleExpressions
 from mvakit.analysis.data.points import Points
 from mvakit.arrays import Array, Float32, Float64, Int64
 from mvakit.errors import Error
 from mvakit.expressions import Expression, Table
-from mvakit.folds import combined_id
 from mvakit.model.definitions import split_at_first_use, trace, with_definitions
+from mvakit.model.inputs import event_id_of
 from mvakit.model.objects import index_in_event
+from mvakit.model.selection import Selected
 
 _REMEDY = "Correct it, or leave such events out with a selection."
 # A small missing-value mark, such as -1 or 0, can also be a real weight or label.
@@ -27,15 +28,11 @@ class Chunk:
     x: Float32
     entry: Int64
     weight: Float64
-    spectators: dict[str, Float64] = field(default_factory=dict)
-    label: Array | None = None  # codes that `FilePart.labels` explains
+    label: Array | None = None  # indices into `labels`
+    labels: tuple[str, ...] = ()  # as they are spelled
     target: Float64 | None = None
     event_id: Array | None = None  # the user's id, or else the hash of the nominal features
-    train_weight: Float64 | None = None
-    row_weight: Float64 | None = None
-    blinded: Array | None = None
-    object_index: Int64 | None = None
-    x_at_points: Float32 | None = None
+    columns: dict[EventColumn, Array] = field(default_factory=dict)
 
 
 class SelectedRows:
@@ -44,27 +41,27 @@ class SelectedRows:
     def __init__(self, table: Table, read: SampleExpressions, points: Points | None) -> None:
         self.read, self.points, self.inputs = read, points, read.inputs
         self.object_index = None
+        defined = self.inputs.define(table, read.selections)
         if self.inputs.rows:
-            texts = [*read.after_selection, *read.selections]
+            texts = read.after_selection
             objects, counts = self.inputs.objects(self.inputs.define(table, texts), texts)
-            self.passes = self._passes(objects)
+            self.passes = np.ones(len(objects), bool)
+            for text in read.selections:
+                selected = Selected.by(self.inputs.parse(text), defined, f"The selection {text!r}")
+                self.passes &= selected.objects(counts, f"those of rows: {self.inputs.rows}")
             self.table = objects.take(self.passes)
             self.object_index = index_in_event(counts)[self.passes]
         else:
-            self.passes = self._passes(self.inputs.define(table, read.selections))
-            selected = table.take(self.passes) if read.selections else table
+            self.passes = np.ones(len(table), bool)
+            for text in read.selections:
+                self.passes &= self.inputs.parse(text).passes(defined)
             self._once, self._per_point = split_at_first_use(
                 trace(self.inputs.definitions, read.after_selection)[0],
                 points.parameters if points else (),
             )
-            self._common = with_definitions(selected, self._once, self.inputs.parse)
+            passing = table.take(self.passes) if read.selections else table
+            self._common = with_definitions(passing, self._once, self.inputs.parse)
             self.table = self._at_point(0)
-
-    def _passes(self, table: Table) -> Array:
-        passes = np.ones(len(table), bool)
-        for text in self.read.selections:
-            passes &= self.expression(text).passes(table)
-        return passes
 
     def _at_point(self, point: int) -> Table:
         """With the parameters and all definitions. A signal sample keeps its own parameters."""
@@ -82,30 +79,24 @@ class SelectedRows:
     def marks(self) -> tuple[float, ...]:
         return tuple(m for m in self.inputs.missing if abs(m) >= SMALLEST_UNAMBIGUOUS_MARK)
 
-    def chunk(self, labels: dict[str, int]) -> Chunk:
-        """`labels` gains the code of each label that is new."""
+    def chunk(self) -> Chunk:
         read, table = self.read, self.table
         chunk = Chunk(self.inputs.matrix(table), table.entries, self.weight())
-        chunk.spectators = {text: self._spectator(text) for text in read.spectators}
-        chunk.object_index = self.object_index
-        if read.train_weight:
-            chunk.train_weight = self._finite(read.train_weight, "training weight", self.marks)
-        if read.row_weight:
-            chunk.row_weight = self._finite(read.row_weight, "group weight", self.marks)
+        chunk.columns = {column: self._column(column, t) for column, t in read.columns.items()}
+        if self.object_index is not None:
+            chunk.columns[OBJECT_INDEX] = self.object_index
         if read.ids:
-            chunk.event_id = combined_id([self.expression(t).integers(table) for t in read.ids])
-        if read.blind:
-            chunk.blinded = self.expression(read.blind).passes(table)
+            chunk.event_id = event_id_of(map(self.expression, read.ids), table)
         if targets := [self._finite(t, "target", self.inputs.missing) for t in read.targets]:
             chunk.target = targets[0] if len(targets) == 1 else np.column_stack(targets)
         if read.label_from:
-            chunk.label = self._label_codes(read.label_from, labels)
+            chunk.label, chunk.labels = self._labels(read.label_from)
         elif read.label is not None:
-            chunk.label = np.full(len(table), labels.setdefault(read.label, 0), np.int32)
+            chunk.label, chunk.labels = np.zeros(len(table), np.int32), (read.label,)
         if self.points:
             dependent = self.inputs.with_features(self.points.features)
             tables = map(self._at_point, range(len(self.points.values)))
-            chunk.x_at_points = np.stack([dependent.matrix(table) for table in tables], axis=1)
+            chunk.columns[X_AT_POINTS] = np.stack([dependent.matrix(t) for t in tables], axis=1)
         return chunk
 
     def weight(self) -> Float64:
@@ -116,13 +107,17 @@ class SelectedRows:
     def _finite(self, text: str, role: str, marks: tuple[float, ...]) -> Float64:
         return finite_values(self.expression(text), self.table, f"{role} {text!r}", marks)
 
-    def _spectator(self, text: str) -> Float64:
+    def _column(self, column: EventColumn, text: str) -> Array:
+        if column.read_as == "number":
+            return self._finite(text, column.name, self.marks)
+        if column.read_as == "condition":
+            return self.expression(text).passes(self.table)
         values = self.expression(text).numbers(self.table)
         with np.errstate(over="ignore"):
             marked = np.isin(values.astype(np.float32), np.array(self.inputs.missing, np.float32))
         return np.where(marked, np.nan, values).astype(np.float64)
 
-    def _label_codes(self, text: str, codes: dict[str, int]) -> Array:
+    def _labels(self, text: str) -> tuple[Array, tuple[str, ...]]:
         table = self.table
         found, index = np.unique(self.expression(text).labels(table), return_inverse=True)
         spelled_marks = [str(mark).removesuffix(".0") for mark in self.marks]
@@ -136,8 +131,7 @@ class SelectedRows:
                 f"{table.origin}: the label {text!r} has {len(found):,} values, past the limit of "
                 f"{limits.CLASSES.most} classes. To estimate a quantity, use target: (--target)."
             )
-        numbers = [codes.setdefault(str(name), len(codes)) for name in found]
-        return np.array(numbers, np.int32)[index]
+        return index.astype(np.int32), tuple(map(str, found))
 
 
 def finite_values(

@@ -1,10 +1,51 @@
-"""What is computed for each event of a sample, and which columns of its files that takes."""
+"""What is read for each event of a sample: its features, and the further columns declared here."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from mvakit.analysis.config.columns import definitions_of
-from mvakit.analysis.config.settings import Analysis, SampleSettings
+from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.model.inputs import Inputs
+
+
+@dataclass(frozen=True)
+class EventColumn:
+    """An optional array with an item for each event. This is all that the stages know of it.
+
+    A task asks for one in its `columns`, and finds it in `Dataset.columns`.
+    """
+
+    name: str  # for messages; of a spectator, its expression
+    # A value may be missing, a number must be finite, and a condition is true or false.
+    read_as: Literal["value", "number", "condition"] = "value"
+    # What an event of several rows gets: their weighted mean, whether any is true, or the item of
+    # the row that counts most.
+    in_group: Literal["mean", "any", "leading"] = "leading"
+    in_training: bool = False  # whether a fit can depend on it, and so is redone if it changes
+    may_be_feature: bool = False  # whether the default features keep the columns that it reads
+    defaults_to_weight: bool = False  # in the samples that do not give it
+    # A spectator is written with the scores. One that is shown is also plotted and checked.
+    spectator: Literal["no", "shown", "hidden"] = "no"
+
+
+def spectator(expression: str, shown: bool = True) -> EventColumn:
+    return EventColumn(expression, in_group="mean", spectator="shown" if shown else "hidden")
+
+
+# Each column with the expression that gives it.
+Columns = dict[EventColumn, str]
+
+TRAIN_WEIGHT = EventColumn("training weight", "number", in_training=True, defaults_to_weight=True)
+ROW_WEIGHT = EventColumn("group weight", "number", may_be_feature=True)  # within the row's event
+BLINDED = EventColumn("blind", "condition", "any", may_be_feature=True)
+# No expression gives these.
+OBJECT_INDEX = EventColumn("object")  # under `rows`: each object's place in its event's list
+GIVEN_TARGET = EventColumn("target")  # where `y` is the target's logarithm
+X_AT_POINTS = EventColumn("points")  # events by points by the features that depend on a parameter
+
+
+def spectators(*expressions: str | None, shown: bool = True) -> Columns:
+    return {spectator(text, shown): text for text in expressions if text}
 
 
 @dataclass(frozen=True)
@@ -12,15 +53,15 @@ class SampleExpressions:
     inputs: Inputs  # with the sample's definitions, followed by the top-level ones
     selections: tuple[str, ...]
     weight: str | None
-    train_weight: str | None
     generated: str | None  # summed before the selection, to scale by the cross section
     label: str | None  # the class of the whole sample
     label_from: str | None
     targets: tuple[str, ...]
     ids: tuple[str, ...]
-    blind: str | None
-    spectators: tuple[str, ...]
-    row_weight: str | None  # of a row within its event, under `group`
+    columns: Columns
+
+    def with_inputs(self, inputs: Inputs) -> "SampleExpressions":
+        return replace(self, inputs=replace(inputs, definitions=self.inputs.definitions))
 
     @property
     def features(self) -> list[str]:
@@ -29,12 +70,12 @@ class SampleExpressions:
     @property
     def bookkeeping(self) -> list[str]:
         """The expressions that say what an event is or counts for. They must not be features."""
-        texts = [self.label_from, self.weight, self.train_weight, *self.targets, *self.ids]
-        return [text for text in (*texts, *self.spectators) if text]
+        others = [text for column, text in self.columns.items() if not column.may_be_feature]
+        return [*filter(None, [self.label_from, self.weight]), *self.targets, *self.ids, *others]
 
     @property
     def after_selection(self) -> list[str]:
-        return [*self.features, *self.bookkeeping, *filter(None, [self.blind, self.row_weight])]
+        return list(dict.fromkeys([*self.features, *self.bookkeeping, *self.columns.values()]))
 
     @property
     def file_columns(self) -> list[str]:
@@ -43,31 +84,25 @@ class SampleExpressions:
 
 
 def sample_expressions(
-    settings: Analysis, sample: SampleSettings, inputs: Inputs
+    settings: EventSettings, sample: SampleSettings, targets: list[str], further: Columns
 ) -> SampleExpressions:
-    positions = settings.cut.positions if sample.data else []
+    """Without any features, which are not known before the files are open."""
+    optional = {
+        TRAIN_WEIGHT: sample.train_weight,
+        ROW_WEIGHT: settings.group and (settings.group.weight or "1"),
+        BLINDED: settings.blind if isinstance(settings.blind, str) else None,
+    }
     return SampleExpressions(
-        replace(inputs, definitions=definitions_of(sample.define) + inputs.definitions),
+        Inputs((), definitions=definitions_of(sample.define) + definitions_of(settings.define)),
         tuple(filter(None, [sample.selection, settings.selection])),
         sample.weight,
-        sample.train_weight,
         generated_expression(sample),
-        None if settings.target else sample.label,
-        None if settings.target else sample.label_from,
-        tuple(settings.targets) if sample.is_simulated else (),
+        None if targets else sample.label,
+        None if targets else sample.label_from,
+        tuple(targets) if sample.is_simulated else (),
         tuple(settings.id_expressions),
-        settings.blind if isinstance(settings.blind, str) else None,
-        tuple(dict.fromkeys([*spectators_of(settings), *positions])),
-        settings.group.weight if settings.group else None,
+        spectators(*settings.spectators) | further | {c: t for c, t in optional.items() if t},
     )
-
-
-def spectators_of(settings: Analysis) -> tuple[str, ...]:
-    """All that is kept for each event besides the features."""
-    methods = (settings.methods or {}).values()
-    named = [*settings.spectators, *settings.cut.spectators, *(m.decorrelate for m in methods)]
-    named += settings.fit.spectators if settings.fit else []
-    return tuple(dict.fromkeys(filter(None, named)))
 
 
 def generated_expression(sample: SampleSettings) -> str | None:

@@ -1,14 +1,15 @@
 """The selected events of an analysis, in input order."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mvakit import disk_arrays
+from mvakit.analysis.data.columns import TRAIN_WEIGHT, EventColumn
 from mvakit.arrays import Array, Bool, Float32, Float64, Int32, Int64
 from mvakit.model.inputs import Inputs
+from mvakit.runtime import memory
 
 _BLOCK_VALUES = 1 << 18
 
@@ -24,62 +25,71 @@ class Dataset:
     entry: Int64
     event_id: Array  # the user's id, or else the hash or entry number that stands in for it
     fold: Int64
-    spectators: dict[str, Float64]
     classes: tuple[str, ...]  # of two: background, then signal
     samples: tuple[str, ...]
     files: tuple[str, ...]
+    columns: dict[EventColumn, Array] = field(default_factory=dict)
     categorical: tuple[str, ...] = ()
-    blinded: Bool | None = None  # where `blind: EXPR` holds, if that was given
-    train_weight: Float64 | None = None  # where any sample has one; use `training_weight`
+    is_recorded: bool = False  # if so, no step keeps anything about single events
     cluster: Int64 | None = None  # equal for the rows of one event; None if all are independent
-    object_index: Int64 | None = None  # under `rows`: each object's place in its event's list
-    row_weight: Float64 | None = None  # under `group`: how much a row counts within its event
     # Where rows have been grouped into events: all those rows, and each event's `cluster` there.
     grouped_rows: "Dataset | None" = None
     event_number: Int64 | None = None
-    given_target: Float64 | None = None  # where `y` is the target's logarithm
-    # With `parameters`: events by points by the features that depend on a parameter.
-    x_at_points: Float32 | None = None
 
     def __len__(self) -> int:
         return len(self.x)
 
     @property
     def training_weight(self) -> Float64:
-        return self.weight if self.train_weight is None else self.train_weight
+        return self.columns.get(TRAIN_WEIGHT, self.weight)
+
+    @property
+    def spectators(self) -> dict[str, Float64]:
+        return {c.name: values for c, values in self.columns.items() if c.spectator != "no"}
+
+    @property
+    def shown_spectators(self) -> list[str]:
+        """Without those that only choose events."""
+        return [column.name for column in self.columns if column.spectator == "shown"]
+
+    def with_column(self, column: EventColumn, values: Array) -> "Dataset":
+        return replace(self, columns=self.columns | {column: values})
 
     def take(self, rows: Any) -> "Dataset":
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        taken: Any = {name: a[rows] for name, a in arrays.items() if isinstance(a, np.ndarray)}
-        spectators = {name: values[rows] for name, values in self.spectators.items()}
-        return replace(self, **taken, spectators=spectators)
+        taken: Any = {
+            name: memory.take(a, rows) for name, a in arrays.items() if isinstance(a, np.ndarray)
+        }
+        columns = {column: memory.take(a, rows) for column, a in self.columns.items()}
+        return replace(self, **taken, columns=columns)
 
     def matrix(self, names: tuple[str, ...], rows: Int64 | None = None) -> Float32:
         """These features or spectators, as `Inputs.evaluate` would give them."""
-        x = self.x if rows is None else self.x.take(rows, axis=0)
+        x = self.x if rows is None else memory.take(self.x, rows)
         if names == self.inputs.features:
             return x
         spans, chosen = self.inputs.spans, slice(None) if rows is None else rows
         if all(name in spans for name in names):
-            return x.take(self.inputs.columns_of(names), axis=1)
+            return memory.take(x, self.inputs.columns_of(names), axis=1)
         blocks = [x[:, spans[n]] if n in spans else self.spectators[n][chosen, None] for n in names]
+        matrix = memory.empty_like(x, (len(x), sum(block.shape[1] for block in blocks)))
         with np.errstate(over="ignore"):
-            return np.concatenate(blocks, axis=1, dtype=np.float32)
+            return np.concatenate(blocks, axis=1, out=matrix)
 
     def scalars(self) -> dict[str, Float32]:
         """The values of each feature that is one number an event."""
         spans = self.inputs.spans.items()
-        return {name: self._columns[s.start] for name, s in spans if name not in self.inputs.shapes}
+        return {
+            name: self._by_feature[s.start] for name, s in spans if name not in self.inputs.shapes
+        }
 
     @cached_property
-    def _columns(self) -> Float32:
+    def _by_feature(self) -> Float32:
         """On the disk, a column of `x` would take as long to read as all of it. So it is copied."""
-        if not disk_arrays.are_in_use():
+        if not memory.is_on_disk(self.x):
             return self.x.T
-        columns, step = (
-            np.empty(self.x.shape[::-1], np.float32),
-            _BLOCK_VALUES // self.x.shape[1] + 1,
-        )
+        columns = memory.empty_like(self.x, self.x.shape[::-1])
+        step = _BLOCK_VALUES // self.x.shape[1] + 1
         for start in range(0, len(self), step):
             columns[:, start : start + step] = self.x[start : start + step].T
         return columns

@@ -1,6 +1,6 @@
 """The features of an analysis and their forms. All is checked before the reading starts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -8,8 +8,7 @@ from functools import partial
 
 from mvakit import limits
 from mvakit.analysis.config.columns import definitions_of
-from mvakit.analysis.config.settings import Analysis
-from mvakit.analysis.data.columns import sample_expressions
+from mvakit.analysis.config.events import EventSettings
 from mvakit.analysis.data.sources import OpenSample
 from mvakit.analysis.findings import Findings
 from mvakit.errors import Error, listing, located, suggest
@@ -19,14 +18,14 @@ from mvakit.model.inputs import Inputs
 
 
 def default_features(
-    settings: Analysis, samples: list[OpenSample], findings: Findings
+    settings: EventSettings, samples: list[OpenSample], needed: bool, findings: Findings
 ) -> tuple[str, ...]:
     """The features of every method that lists none of its own, without the collections."""
     if settings.features is not None:
         if twice := [name for name in settings.features if settings.features.count(name) > 1]:
             raise Error(f"features: {twice[0]!r} is listed twice.")
         candidates = {name: name for name in settings.features}
-    elif settings.methods and all(method.features for method in settings.methods.values()):
+    elif not needed:
         return ()
     else:
         candidates = {name: quote(name) for name in _unused_columns(settings, samples, findings)}
@@ -46,7 +45,9 @@ def _matches(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 
-def _unused_columns(settings: Analysis, samples: list[OpenSample], findings: Findings) -> list[str]:
+def _unused_columns(
+    settings: EventSettings, samples: list[OpenSample], findings: Findings
+) -> list[str]:
     """The numeric columns that all files have, and that no other key uses."""
     taken = _columns_of_other_keys(settings, samples)
     declared = {name for text in settings.categorical for name in parse(text).columns}
@@ -76,11 +77,11 @@ def _unused_columns(settings: Analysis, samples: list[OpenSample], findings: Fin
     return common
 
 
-def _columns_of_other_keys(settings: Analysis, samples: list[OpenSample]) -> set[str]:
+def _columns_of_other_keys(settings: EventSettings, samples: list[OpenSample]) -> set[str]:
     inputs = Inputs((), definitions=definitions_of(settings.define))
     taken = set(settings.parameters)
     for sample in samples:
-        read = sample_expressions(settings, sample.keys, inputs)
+        read = sample.expressions.with_inputs(inputs)
         unread = filter(None, [sample.keys.label_from, read.generated])
         taken |= set(read.inputs.columns_for([*read.bookkeeping, *unread]))
     # A variation such as `met: met_up` rules out `met_up`, but not the column that it varies.
@@ -94,18 +95,16 @@ def _columns_of_other_keys(settings: Analysis, samples: list[OpenSample]) -> set
 
 
 def plan_inputs(
-    settings: Analysis, samples: list[OpenSample], defaults: tuple[str, ...], findings: Findings
+    settings: EventSettings, samples: list[OpenSample], of_methods: list[str], findings: Findings
 ) -> Inputs:
     """The inputs of all methods together. Every file is checked for the columns that it needs."""
-    own = [name for method in (settings.methods or {}).values() for name in method.features or ()]
     parameters = map(quote, settings.parameters)
-    features = tuple(dict.fromkeys([*defaults, *own, *parameters, *settings.collections]))
+    features = tuple(dict.fromkeys([*of_methods, *parameters, *settings.collections]))
     limits.FEATURES.check(len(features), "The list of features")
     for name in settings.categorical:
         if name not in features:
             raise Error(f"categorical: {name!r} is not a feature. {suggest(name, features)}")
     collections = {name: keys.collection() for name, keys in settings.collections.items()}
-    described = {n: c for n, c in settings.named_columns.items() if c.title or c.unit}
     inputs = Inputs(
         features,
         tuple(settings.missing),
@@ -114,13 +113,11 @@ def plan_inputs(
         definitions=definitions_of(settings.define),
         rows=settings.rows,
         collections=collections,
-        titles={name: column.axis_title(name) for name, column in described.items()},
     )
     for sample in samples:
         with located(f"Sample {sample.name!r}"):
             _check_columns(settings, sample, inputs)
-    _warn_of_guarded_indices(settings, samples, inputs, findings)
-    _warn_of_unknown_descriptions(settings, samples, inputs, findings)
+    _warn_of_guarded_indices(samples, inputs, findings)
     sample, first = next(
         (
             (sample, source)
@@ -130,7 +127,7 @@ def plan_inputs(
         ),
         (samples[0], samples[0].sources[0]),
     )
-    of_sample = sample_expressions(settings, sample.keys, inputs).inputs
+    of_sample = sample.expressions.with_inputs(inputs).inputs
     kinds = {
         name: {first.schema[c].kind for c in of_sample.columns_for([name]) if c in first.schema}
         for name in features
@@ -142,14 +139,14 @@ def plan_inputs(
     inputs = replace(
         inputs,
         shapes=dict(_shapes(first, of_sample, arrays)) | inputs.shapes,
-        categories=_categories(settings, samples, inputs, texts),
+        categories=_categories(samples, inputs, texts),
     )
     limits.FEATURES.check(inputs.width, "The list of features")
     return inputs
 
 
-def _check_columns(settings: Analysis, sample: OpenSample, inputs: Inputs) -> None:
-    columns = sample_expressions(settings, sample.keys, inputs).file_columns
+def _check_columns(settings: EventSettings, sample: OpenSample, inputs: Inputs) -> None:
+    columns = sample.expressions.with_inputs(inputs).file_columns
     for source in sample.sources:
         for name in columns:
             if name in settings.parameters or name in source.schema or source.n_entries == 0:
@@ -164,26 +161,24 @@ def _check_columns(settings: Analysis, sample: OpenSample, inputs: Inputs) -> No
         source.check(name for name in columns if name not in settings.parameters)
 
 
-def _warn_of_unknown_descriptions(
-    settings: Analysis, samples: list[OpenSample], inputs: Inputs, findings: Findings
+def warn_of_unknown_descriptions(
+    described: Iterable[str], samples: list[OpenSample], inputs: Inputs, findings: Findings
 ) -> None:
     """A title without `expr` describes a column or an expression that must exist."""
     known = {name for sample in samples for source in sample.sources for name in source.schema}
     for sample in samples:
-        read = sample_expressions(settings, sample.keys, inputs)
+        read = sample.expressions.with_inputs(inputs)
         known.update(read.after_selection, read.file_columns, dict(read.inputs.definitions))
-    for name in settings.define:
-        if name not in known and name not in (settings.methods or ()):
+    for name in described:
+        if name not in known:
             advice = suggest(name, sorted(known))
             findings.warn("unused_key", f"define: {name!r} has no expr, and is no column. {advice}")
 
 
-def _warn_of_guarded_indices(
-    settings: Analysis, samples: list[OpenSample], inputs: Inputs, findings: Findings
-) -> None:
+def _warn_of_guarded_indices(samples: list[OpenSample], inputs: Inputs, findings: Findings) -> None:
     codes: dict[str | None, str] = {}
     for sample in samples:
-        read = sample_expressions(settings, sample.keys, inputs)
+        read = sample.expressions.with_inputs(inputs)
         defined = (text for _, text in read.inputs.definitions)
         for text in dict.fromkeys([*defined, *read.after_selection, *read.selections]):
             events = partial(_first_events, sample, read.inputs, text)
@@ -217,12 +212,12 @@ def _shapes(
 
 
 def _categories(
-    settings: Analysis, samples: list[OpenSample], inputs: Inputs, features: list[str]
+    samples: list[OpenSample], inputs: Inputs, features: list[str]
 ) -> dict[str, tuple[str, ...]]:
     found: dict[str, set[str]] = {name: set() for name in features}
     known = [sample for sample in samples if not sample.keys.data] or samples
     for sample in known if features else ():
-        of_sample = sample_expressions(settings, sample.keys, inputs).inputs
+        of_sample = sample.expressions.with_inputs(inputs).inputs
         for source in sample.sources:
             for table in source.chunks(of_sample.columns_for(features)):
                 defined = of_sample.define(table, features)

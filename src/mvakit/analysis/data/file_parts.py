@@ -1,16 +1,19 @@
 """Reading a range of one file, for all variations at once. This job may run on a Dask worker."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from mvakit.analysis.data.chunks import Chunk, SelectedRows, finite_values
-from mvakit.analysis.data.columns import SampleExpressions
+from mvakit.analysis.data.columns import TRAIN_WEIGHT, SampleExpressions
 from mvakit.analysis.data.losses import Losses
 from mvakit.analysis.data.points import Points
+from mvakit.analysis.data.store import EventStore
 from mvakit.analysis.data.variations import Replacements
-from mvakit.analysis.memory import EventStore
+from mvakit.arrays import Float64
 from mvakit.errors import located
 from mvakit.events import Damaged, Source
 from mvakit.expressions import Table, define, parse
@@ -31,15 +34,20 @@ class ReadJob:
 
 
 @dataclass
+class Reweighted:
+    """The events of a nominal chunk, with other weights."""
+
+    chunk: int
+    weight: Float64
+
+
+@dataclass
 class FilePart:
     chunks: list[Chunk] = field(default_factory=list)
-    # The chunks of each variation. They share with the nominal ones the arrays that are the same.
-    varied: dict[str, list[Chunk]] = field(default_factory=dict)
-    labels: dict[str, int] = field(default_factory=dict)  # the codes in `Chunk.label`
+    varied: dict[str, list[Chunk | Reweighted]] = field(default_factory=dict)
     entries: int = 0
     generated: float = 0.0  # the sum of generator weights before the selection
     losses: Losses = field(default_factory=Losses)
-    n_bytes: int = 0  # that its events will take
 
     @property
     def selected(self) -> int:
@@ -47,9 +55,25 @@ class FilePart:
 
     @property
     def label_counts(self) -> Counter[str]:
-        codes = [chunk.label for chunk in self.chunks if chunk.label is not None]
-        counts = sum(np.bincount(label, minlength=len(self.labels)) for label in codes)
-        return Counter(dict(zip(self.labels, np.ravel(counts).tolist(), strict=False)))
+        counts = Counter[str]()
+        for chunk in self.chunks:
+            if chunk.label is not None:
+                counts.update(
+                    dict(zip(chunk.labels, np.bincount(chunk.label).tolist(), strict=True))
+                )
+        return counts
+
+    def chunks_of(self, variation: str | None) -> list[Chunk]:
+        """The nominal ones, unless this variation touches the file."""
+        return [
+            replace(self.chunks[c.chunk], weight=c.weight) if isinstance(c, Reweighted) else c
+            for c in self.varied.get(variation or "", self.chunks)
+        ]
+
+    def store_in(self, store: EventStore) -> None:
+        _store(self.chunks, store)
+        for chunks in self.varied.values():
+            _store(chunks, store)
 
 
 def hashed_columns(inputs: Inputs, points: Points | None) -> tuple[int, ...]:
@@ -71,28 +95,26 @@ def read_part(
             [name for name in columns if name not in parameters], start, stop
         ):
             chunks = _read_chunk(table, job, part)
-            n_bytes = sum({id(chunk.x): chunk.x.nbytes for chunk in chunks}.values())
-            n_bytes += BYTES_BESIDE_FEATURES * sum(len(chunk.x) for chunk in chunks)
-            part.n_bytes += n_bytes
             if store is not None:
-                store.add(n_bytes)
-                if store.on_disk:
-                    _move_to_disk(chunks, store)
+                _store(chunks, store)
     except Damaged as error:
         return error
     return part
 
 
-def _move_to_disk(chunks: list[Chunk], store: EventStore) -> None:
-    """Arrays that several chunks share are moved once."""
-    places = [place for chunk in chunks for place in (vars(chunk), chunk.spectators)]
-    arrays = {id(a): a for place in places for a in place.values() if isinstance(a, np.ndarray)}
-    moved = {key: store.moved(array) for key, array in arrays.items()}
-    for place in places:
-        place |= {name: moved[id(a)] for name, a in place.items() if id(a) in moved}
+def _store(chunks: Iterable[Chunk | Reweighted], store: EventStore) -> None:
+    """Count these events, and move their arrays to the disk once there are too many."""
+    for chunk in chunks:
+        places: list[dict[Any, Any]] = [vars(chunk)]
+        store.add(BYTES_BESIDE_FEATURES * len(chunk.weight))
+        if isinstance(chunk, Chunk):
+            store.add(chunk.x.nbytes)
+            places.append(chunk.columns)
+        for place in places if store.on_disk else ():
+            place |= {k: store.moved(a) for k, a in place.items() if isinstance(a, np.ndarray)}
 
 
-def _read_chunk(table: Table, job: ReadJob, part: FilePart) -> list[Chunk]:
+def _read_chunk(table: Table, job: ReadJob, part: FilePart) -> list[Chunk | Reweighted]:
     """Add the nominal and the varied events to `part`, and return them."""
     read, inputs = job.expressions, job.expressions.inputs
     part.entries += len(table)
@@ -101,15 +123,15 @@ def _read_chunk(table: Table, job: ReadJob, part: FilePart) -> list[Chunk]:
         part.generated += finite_values(parse(text), defined, f"generator weight {text!r}").sum()
     rows, nominal = SelectedRows(table, read, job.points), None
     if len(rows.table):
-        part.chunks.append(nominal := rows.chunk(part.labels))
+        part.chunks.append(nominal := rows.chunk())
         part.losses.count(rows, nominal.x)
         if not read.ids:
             nominal.event_id = feature_hash(nominal.x, hashed_columns(inputs, job.points), job.seed)
     part.losses.undefined += table.invalid
-    added = [nominal] if nominal else []
+    added: list[Chunk | Reweighted] = [nominal] if nominal else []
     for name, replacements in job.variations.items():
         with located(f"In the variation {name}"):
-            if chunk := _varied(table, replacements, job, rows, nominal, part.labels):
+            if chunk := _varied(table, replacements, job, rows, part):
                 part.varied[name].append(chunk)
                 added.append(chunk)
     return added
@@ -120,22 +142,23 @@ def _varied(
     replacements: Replacements,
     job: ReadJob,
     nominal_rows: SelectedRows,
-    nominal: Chunk | None,
-    labels: dict[str, int],
-) -> Chunk | None:
+    part: FilePart,
+) -> Chunk | Reweighted | None:
+    nominal = part.chunks[-1] if len(nominal_rows.table) else None
     read, inputs = job.expressions, job.expressions.inputs
     varied = define(table, {name: parse(text) for name, text in replacements.items()})
-    without_weight = replace(read, weight=None, train_weight=None, generated=None)
+    columns = {column: text for column, text in read.columns.items() if column != TRAIN_WEIGHT}
+    without_weight = replace(read, weight=None, generated=None, columns=columns)
     if not replacements.keys() & set(without_weight.file_columns) and not inputs.rows:
         if nominal is None or not read.weight:
-            return nominal
+            return nominal and Reweighted(len(part.chunks) - 1, nominal.weight)
         selected = inputs.define(varied.take(nominal_rows.passes), [read.weight])
         weight = finite_values(parse(read.weight), selected, f"weight {read.weight!r}")
-        return replace(nominal, weight=weight)
+        return Reweighted(len(part.chunks) - 1, weight)
     rows = SelectedRows(varied, read, job.points)
     if not len(rows.table):
         return None
-    chunk = rows.chunk(labels)
+    chunk = rows.chunk()
     if read.ids or inputs.rows:
         return chunk
     # An event keeps the fold of its nominal features, even if it fails the nominal selection.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mvakit.analysis.config.settings import Analysis, SplitSettings
+from mvakit.analysis.config.events import EventSettings, SplitSettings
 from mvakit.analysis.data.copies import (
     RARE_BY_CHANCE,
     has_fine_feature,
@@ -13,8 +13,8 @@ from mvakit.analysis.data.copies import (
     shuffled_features,
 )
 from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.learning import Learning
 from mvakit.analysis.data.repeated_ids import numbered_by_file
-from mvakit.analysis.task import Task
 from mvakit.arrays import Array, Bool, Float64, Int64
 from mvakit.errors import Error, listing, located
 from mvakit.folds import FoldRule, combined_id, fold_of, uniform
@@ -33,7 +33,7 @@ class FoldPlan:
     n_folds: int
     split: SplitSettings | None
     rule: FoldRule
-    task: Task
+    task: Learning
     rows_share_events: bool = False  # whether rows of one id, or of one entry, are one event
     grouped: bool = False  # whether `group` combines them
 
@@ -82,7 +82,7 @@ class FoldPlan:
 
 
 def plan_folds(
-    events: Dataset, settings: Analysis, task: Task, hashed: tuple[int, ...]
+    events: Dataset, settings: EventSettings, task: Learning, hashed: tuple[int, ...]
 ) -> FoldPlan:
     """`events.event_id` is the user's id, or else the hash of the columns `hashed`."""
     ids, n_folds = tuple(settings.id_expressions), settings.folds or 1

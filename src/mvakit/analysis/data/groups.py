@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mvakit.analysis.config.settings import SampleSettings
+from mvakit.analysis.config.events import SampleSettings
+from mvakit.analysis.data.columns import ROW_WEIGHT
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.labels import label_key
 from mvakit.arrays import Float64, Int64
 from mvakit.errors import Error
-from mvakit.model.grouping import event_means
+from mvakit.model.grouping import event_means, leading_rows, mean_values
 
 
 def event_numbers(rows: Dataset) -> Int64:
@@ -19,12 +20,8 @@ def event_numbers(rows: Dataset) -> Int64:
     return np.unique(rows.cluster, return_inverse=True)[1]
 
 
-def row_weights(rows: Dataset) -> Float64:
-    return np.ones(len(rows)) if rows.row_weight is None else rows.row_weight
-
-
 def check_groups(rows: Dataset) -> None:
-    event, weights = event_numbers(rows), row_weights(rows)
+    event, weights = event_numbers(rows), rows.columns[ROW_WEIGHT]
     if (unusable := (weights < 0) | (np.bincount(event, weights) <= 0)[event]).any():
         raise Error(
             f"group: the weight is negative, or zero in all rows of an event, at "
@@ -71,22 +68,23 @@ def with_factors(rows: Dataset, factors: Float64) -> Dataset:
 def grouped(rows: Dataset) -> Dataset:
     """One row for each event, with the features of the row that counts most in it.
 
-    Its weight is the mean of its rows', and its spectators are their weighted means.
+    Its weight is the mean of its rows'. Without the key `group`, the rows are the events.
     """
-    event, weights = event_numbers(rows), row_weights(rows)
-    order = np.lexsort((-weights, event))
-    leading = order[np.unique(event[order], return_index=True)[1]]
+    if ROW_WEIGHT not in rows.columns:
+        return rows
+    event, weights = event_numbers(rows), rows.columns[ROW_WEIGHT]
+    leading = leading_rows(event, weights)
     events = rows.take(leading)
-    spectators = {}
-    for name, values in rows.spectators.items():
-        # As differences from one row's value, so that a value that all rows share stays exact.
-        base = np.nan_to_num(values[leading])
-        spectators[name] = base + event_means(event, weights, (values - base[event])[:, None])[:, 0]
+    columns = dict(events.columns)
+    for column, values in rows.columns.items():
+        if column.in_group == "mean":
+            columns[column] = mean_values(event, weights, values, leading)
+        elif column.in_group == "any":
+            columns[column] = np.bincount(event, values) > 0
     return replace(
         events,
         weight=np.bincount(event, rows.weight) / np.bincount(event),
-        spectators=spectators,
-        blinded=None if rows.blinded is None else np.bincount(event, rows.blinded) > 0,
+        columns=columns,
         cluster=None,
         grouped_rows=rows,
         event_number=np.arange(len(events)),
@@ -96,5 +94,5 @@ def grouped(rows: Dataset) -> Dataset:
 def grouped_scores(rows: Dataset, scores: Float64, logarithmic: bool = False) -> Float64:
     """The score of each event, from those of its rows."""
     columns = scores.reshape(len(rows), int(np.prod(scores.shape[1:])))
-    means = event_means(event_numbers(rows), row_weights(rows), columns, logarithmic)
+    means = event_means(event_numbers(rows), rows.columns[ROW_WEIGHT], columns, logarithmic)
     return means.reshape(-1, *scores.shape[1:])

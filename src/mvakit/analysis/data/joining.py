@@ -1,16 +1,17 @@
 """Joining the chunks of all samples into one set of events."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from mvakit.analysis.data.chunks import Chunk
 from mvakit.analysis.data.dataset import Dataset
-from mvakit.analysis.data.file_parts import FilePart
 from mvakit.analysis.data.yields import Normalisation, SampleParts
 from mvakit.arrays import Array
 from mvakit.errors import Error
 from mvakit.model.inputs import Inputs
+from mvakit.runtime import memory
 
 
 @dataclass(frozen=True)
@@ -31,80 +32,70 @@ def join_samples(
     inputs: Inputs,
     classes: Classes,
     categorical: tuple[str, ...],
+    on_disk: bool,
     variation: str | None = None,
 ) -> Dataset | None:
     """The nominal or the varied events, not yet in folds. None if there are none."""
     files = {file: file.name for sample in samples for file, _ in sample.parts}
     file_numbers = {file: number for number, file in enumerate(files)}
-    chunks, weights, answers, origins = [], [], [], []
+    chunks, weights, origins = [], [], []
     for number, sample in enumerate(samples):
         for file, part in sample.parts:
-            for chunk in part.varied.get(variation or "", part.chunks):
+            for chunk in part.chunks_of(variation):
                 chunks.append(chunk)
-                weights.append(sample.normalisation.weights(part, chunk))
-                answers.append(_answers(part, chunk, classes))
+                weights.append(sample.normalisation.weights(chunk))
                 origins.append((number, file_numbers[file]))
     if not chunks:
         return None
 
-    def joined(name: str) -> Array | None:
-        arrays = [getattr(chunk, name) for chunk in chunks]
-        return None if any(array is None for array in arrays) else np.concatenate(arrays)
+    def joined(arrays: Iterable[Array]) -> Array:
+        return memory.joined(list(arrays), on_disk)
 
-    sizes = [len(chunk.entry) for chunk in chunks]
-    sample_index, file_index = np.array(origins, np.int32).T.repeat(sizes, axis=1)
-    entry = np.concatenate([chunk.entry for chunk in chunks])
+    def constant(values: Iterable[int], dtype: type) -> Array:
+        pairs = zip(chunks, values, strict=True)
+        return joined(np.broadcast_to(dtype(value), len(chunk.entry)) for chunk, value in pairs)
+
+    columns = {}
+    for column in dict.fromkeys(column for chunk in chunks for column in chunk.columns):
+        if column.defaults_to_weight or all(column in chunk.columns for chunk in chunks):
+            pairs = zip(chunks, weights, strict=True)
+            columns[column] = joined(chunk.columns.get(column, weight) for chunk, weight in pairs)
+    entry = joined(chunk.entry for chunk in chunks)
     ids = [chunk.event_id for chunk in chunks if chunk.event_id is not None]
-    train_weight = None
-    if any(chunk.train_weight is not None for chunk in chunks):
-        pairs = zip(chunks, weights, strict=True)
-        train_weight = np.concatenate(
-            [w if c.train_weight is None else c.train_weight for c, w in pairs]
-        )
     return Dataset(
         inputs,
-        np.concatenate([chunk.x for chunk in chunks]),
-        np.concatenate(answers),
-        np.concatenate(weights),
-        sample_index,
-        file_index,
+        joined(chunk.x for chunk in chunks),
+        joined(_answers(chunk, classes) for chunk in chunks),
+        joined(weights),
+        constant((sample for sample, _ in origins), np.int32),
+        constant((file for _, file in origins), np.int32),
         entry,
-        _joined_ids(ids) if len(ids) == len(chunks) else entry,
+        joined(_of_one_type(ids)) if len(ids) == len(chunks) else entry,
         np.zeros(len(entry), np.int64),
-        {
-            name: np.concatenate([c.spectators[name] for c in chunks])
-            for name in chunks[0].spectators
-        },
         classes.names,
         tuple(sample.name for sample in samples),
         tuple(files.values()),
+        columns,
         categorical,
-        blinded=joined("blinded"),
-        train_weight=train_weight,
-        row_weight=joined("row_weight"),
-        object_index=joined("object_index"),
-        x_at_points=joined("x_at_points"),
     )
 
 
-def _answers(part: FilePart, chunk: Chunk, classes: Classes) -> Array:
+def _answers(chunk: Chunk, classes: Classes) -> Array:
     """The targets, or the index of each event's class, or zeros."""
     if chunk.target is not None:
         return chunk.target
     if chunk.label is None:
         return np.zeros(len(chunk.entry), np.int32)
-    codes = np.array([classes.of_label.get(label, -1) for label in part.labels], np.int32)
-    if ((y := codes[chunk.label]) < 0).any():
-        label = list(part.labels)[chunk.label[y.argmin()]]
+    if unknown := [label for label in chunk.labels if label not in classes.of_label]:
         raise Error(
-            f"A variation selects events of the label {label!r}, but no nominal event has it."
+            f"A variation selects events of the label {unknown[0]!r}, but no nominal event has it."
         )
-    return y
+    return np.array([classes.of_label[label] for label in chunk.labels], np.int32)[chunk.label]
 
 
-def _joined_ids(ids: list[Array]) -> Array:
+def _of_one_type(ids: list[Array]) -> list[Array]:
     """NumPy would join signed and unsigned ids as floats."""
     unsigned = any(part.max() >= 2**63 for part in ids)
     if unsigned and any(part.min() < 0 for part in ids):
         raise Error("event_id is negative in some events and above 2^63 in others.")
-    return np.concatenate([part.astype(np.uint64 if unsigned else np.int64) for part in ids])
+    return [part.astype(np.uint64 if unsigned else np.int64, copy=False) for part in ids]

@@ -4,9 +4,8 @@ import unicodedata
 from collections import Counter
 
 from mvakit import limits
-from mvakit.analysis.config.settings import Analysis
+from mvakit.analysis.data.learning import Learning
 from mvakit.analysis.findings import Findings
-from mvakit.analysis.task import Task
 from mvakit.errors import Error, listing, suggest
 
 _MEANS_SIGNAL = ("signal", "1", "true")
@@ -15,7 +14,7 @@ _STRAY = 3  # a label on no more events than this is probably a typing mistake
 
 
 def classes_of(
-    labels: Counter[str], settings: Analysis, task: Task, findings: Findings
+    labels: Counter[str], named_signal: str | None, task: Learning, findings: Findings
 ) -> tuple[tuple[str, ...], dict[str, int]]:
     """The classes, and the class of each label. Without classes every label is class 0."""
     spellings: dict[str, list[str]] = {}
@@ -27,14 +26,14 @@ def classes_of(
     limits.CLASSES.check(len(spellings), "The number of different labels")
     names = {key: spellings[key][0].strip() for key in sorted(spellings, key=_numbers_first)}
     if len(names) < 2:
-        if task.needs_classes or settings.signal:
+        if task.needs_classes or named_signal:
             raise Error(
                 f"All selected events have the label {listing(names.values())}, but two classes "
                 "are needed. Check the labels and the selections: `label` names the class of a "
                 "whole sample, and `label_from` a column."
             )
         return (), dict.fromkeys(labels, 0)
-    signal = _signal(names, settings, task)
+    signal = _signal(names, named_signal, task)
     if signal is None:
         order = list(names)
         return tuple(names.values()), {label: order.index(label_key(label)) for label in labels}
@@ -54,12 +53,12 @@ def classes_of(
     return (background, names[signal]), {label: int(label_key(label) == signal) for label in labels}
 
 
-def _signal(names: dict[str, str], settings: Analysis, task: Task) -> str | None:
-    if settings.signal is not None:
-        if label_key(settings.signal) not in names:
-            advice = suggest(settings.signal, names.values())
-            raise Error(f"signal: no selected event has the label {settings.signal!r}. {advice}")
-        return label_key(settings.signal)
+def _signal(names: dict[str, str], named_signal: str | None, task: Learning) -> str | None:
+    if named_signal is not None:
+        if label_key(named_signal) not in names:
+            advice = suggest(named_signal, names.values())
+            raise Error(f"signal: no selected event has the label {named_signal!r}. {advice}")
+        return label_key(named_signal)
     if not task.needs_signal(len(names)):
         return None
     obvious = [key for key in names if key in _MEANS_SIGNAL]

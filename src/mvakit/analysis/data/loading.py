@@ -7,30 +7,32 @@ from pathlib import Path
 
 import numpy as np
 
-from mvakit.analysis.config.settings import Analysis
-from mvakit.analysis.data.columns import sample_expressions
+from mvakit.analysis.config.events import EventSettings, SampleSettings
+from mvakit.analysis.config.methods import MethodSettings
+from mvakit.analysis.data.columns import X_AT_POINTS, sample_expressions, spectators
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
-from mvakit.analysis.data.features import default_features, plan_inputs
+from mvakit.analysis.data.features import (
+    default_features,
+    plan_inputs,
+    warn_of_unknown_descriptions,
+)
 from mvakit.analysis.data.file_parts import ReadJob, hashed_columns
 from mvakit.analysis.data.folds import FoldPlan, check_folds, plan_folds, select_test_events
 from mvakit.analysis.data.groups import check_groups, total_factors, with_factors
 from mvakit.analysis.data.joining import Classes, ReadSample, join_samples
 from mvakit.analysis.data.labels import classes_of
+from mvakit.analysis.data.learning import Learning
 from mvakit.analysis.data.losses import Losses, report_losses
 from mvakit.analysis.data.points import Points, find_points
 from mvakit.analysis.data.reading import file_records, read_samples
-from mvakit.analysis.data.remarks import check_magnitudes, remark_on_events
+from mvakit.analysis.data.remarks import check_magnitudes, remark_on_events, remark_on_systematics
 from mvakit.analysis.data.repeated_ids import remark_on_ids
-from mvakit.analysis.data.sources import OpenSample, open_samples
-from mvakit.analysis.data.variation_remarks import remark_on_systematics
+from mvakit.analysis.data.sources import OpenSample, open_files, open_samples
+from mvakit.analysis.data.store import EventStore
 from mvakit.analysis.data.variations import VariationPlan, plan_variations
-from mvakit.analysis.findings import Findings
-from mvakit.analysis.memory import EventStore
-from mvakit.analysis.task import Task
-from mvakit.errors import Error
-from mvakit.executor import Executor
+from mvakit.analysis.findings import Findings, Workplace
+from mvakit.errors import Error, located
 from mvakit.model.inputs import Inputs
-from mvakit.progress import Progress
 from mvakit.records.provenance import FileRecord
 
 
@@ -42,45 +44,73 @@ class ReadingPlan:
     points: Points | None
     variations: dict[str, VariationPlan]
 
+    @property
+    def all_samples(self) -> list[OpenSample]:
+        """With those that variations read in their place."""
+        others = (
+            sample for plan in self.variations.values() for sample in plan.other_files.values()
+        )
+        return [*self.samples, *others]
 
-def plan_reading(settings: Analysis, base: Path, findings: Findings) -> ReadingPlan:
+
+def plan_reading(
+    settings: EventSettings,
+    task: Learning,
+    methods: dict[str, MethodSettings],
+    base: Path,
+    findings: Findings,
+) -> ReadingPlan:
     """Open the files, whose paths start from `base`, and check that they have what is needed."""
-    samples = open_samples(settings, base, findings)
-    features = default_features(settings, samples, findings)
-    inputs = plan_inputs(settings, samples, features, findings)
+    flattened = spectators(*(method.decorrelate for method in methods.values()))
+
+    def opener(name: str, keys: SampleSettings) -> OpenSample:
+        read = sample_expressions(settings, keys, task.targets, task.columns(keys) | flattened)
+        with located(f"Sample {name!r}"):
+            files = open_files(keys, base, settings.skip_damaged, findings)
+        return OpenSample(name, keys, files, read)
+
+    samples = open_samples(settings.samples, opener, findings)
+    needed = not methods or not all(method.features for method in methods.values())
+    features = default_features(settings, samples, needed, findings)
+    own = [name for method in methods.values() for name in method.features or ()]
+    inputs = plan_inputs(settings, samples, [*features, *own], findings)
+    described = [name for name in settings.define if name not in methods]
+    warn_of_unknown_descriptions(described, samples, inputs, findings)
     for sample in samples:
         for layout in dict.fromkeys(filter(None, (source.layout for source in sample.sources))):
             findings.note(f"{sample.name}: {layout}")
-    points = find_points(settings, samples, inputs)
-    variations = plan_variations(settings, samples, inputs, base, findings)
+    points = find_points(tuple(settings.parameters), samples, inputs)
+    variations = plan_variations(settings, samples, inputs, opener)
     return ReadingPlan(samples, features, inputs, points, variations)
 
 
 def load_events(
     reading: ReadingPlan,
-    settings: Analysis,
-    task: Task,
-    executor: Executor,
-    store: EventStore,
-    progress: Progress,
+    settings: EventSettings,
+    task: Learning,
+    work: Workplace,
     findings: Findings,
 ) -> tuple[AnalysisEvents, FoldPlan, list[FileRecord]]:
     """The events, their folds, and the simulated files."""
-    read = read_samples(_jobs(reading, settings), settings, executor, store, progress, findings)
+    store = EventStore(on_cluster=work.executor.client is not None)
+    read = read_samples(_jobs(reading, settings.seed), settings, store, work, findings)
     if store.on_disk:
-        progress.say(f"The events are kept in temporary files in {tempfile.gettempdir()}.")
+        work.progress.say(f"The events are kept in temporary files in {tempfile.gettempdir()}.")
     of_task = [s for s in reading.samples if s.keys.is_simulated or task.learns_from_data]
     nominal = [read[sample] for sample in of_task]
     parts = [part for sample in nominal for _, part in sample.parts]
     labels = sum((part.label_counts for part in parts), Counter[str]())
-    classes = Classes(*classes_of(labels, settings, task, findings)) if labels else Classes((), {})
+    classes = (
+        Classes(*classes_of(labels, settings.signal, task, findings)) if labels else Classes((), {})
+    )
 
     def joined(samples: list[ReadSample], variation: str | None = None) -> Dataset | None:
         categorical = tuple(settings.categorical)
-        return join_samples(samples, reading.inputs, classes, categorical, variation)
+        return join_samples(samples, reading.inputs, classes, categorical, store.on_disk, variation)
 
     simulated = joined(nominal)
     assert simulated is not None
+    simulated = replace(simulated, is_recorded=any(sample.keys.data for sample in of_task))
     plan = plan_folds(simulated, settings, task, hashed_columns(reading.inputs, reading.points))
 
     def in_folds(events: Dataset) -> Dataset:
@@ -102,7 +132,8 @@ def load_events(
             return None
         # Blind data without events must look like data without visible events.
         events = joined([read[sample] for sample in samples])
-        return simulated.take([]) if events is None else replace(in_folds(events), classes=())
+        events = simulated.take([]) if events is None else replace(in_folds(events), classes=())
+        return replace(events, is_recorded=samples[0].keys.data)
 
     variations = {}
     for name, variation in reading.variations.items():
@@ -118,7 +149,9 @@ def load_events(
                 own = np.where(rescaled, total_factors(plan.assign(unshifted), keys), factors)
             varied = with_factors(varied, own)
         if np.array_equal(varied.x, simulated.x, equal_nan=True):
-            varied = replace(varied, x=simulated.x, x_at_points=simulated.x_at_points)
+            varied = replace(varied, x=simulated.x)
+            if reading.points:
+                varied = varied.with_column(X_AT_POINTS, simulated.columns[X_AT_POINTS])
         variations[name] = select_test_events(varied, simulated)[0]
 
     losses = Losses()
@@ -150,7 +183,7 @@ def _varied_sample(
     return replace(other, normalisation=nominal.normalisation)
 
 
-def _jobs(reading: ReadingPlan, settings: Analysis) -> dict[OpenSample, ReadJob]:
+def _jobs(reading: ReadingPlan, seed: int) -> dict[OpenSample, ReadJob]:
     """The job of each sample, and of each set of other files that a variation has for one."""
     replacements: dict[OpenSample, dict[str, dict[str, str]]] = {s: {} for s in reading.samples}
     for name, variation in reading.variations.items():
@@ -160,10 +193,10 @@ def _jobs(reading: ReadingPlan, settings: Analysis) -> dict[OpenSample, ReadJob]
             replacements[varied][name] = variation.columns[sample.name]
     return {
         sample: ReadJob(
-            sample_expressions(settings, sample.keys, reading.inputs),
+            sample.expressions.with_inputs(reading.inputs),
             reading.points,
             variations,
-            settings.seed,
+            seed,
         )
         for sample, variations in replacements.items()
     }

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mvakit import limits
-from mvakit.analysis.config.settings import Analysis
 from mvakit.analysis.config.values import evaluated
-from mvakit.analysis.data.columns import sample_expressions
+from mvakit.analysis.data.columns import TRAIN_WEIGHT, X_AT_POINTS
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.sources import OpenSample
 from mvakit.arrays import Bool, Int64
@@ -47,9 +46,8 @@ class Points:
 
     def placed(self, events: Dataset, point: int | Int64) -> Dataset:
         """The events with the parameters of one point, or each with those of its own."""
-        assert events.x_at_points is not None
         x = events.x.copy()
-        chosen = events.x_at_points[np.arange(len(events)), point]
+        chosen = events.columns[X_AT_POINTS][np.arange(len(events)), point]
         x[:, events.inputs.columns_of(self.features)] = chosen
         return replace(events, x=x)
 
@@ -70,11 +68,13 @@ class Points:
         if not (totals > 0).all():
             raise Error(f"The signal's weights at {self.names[totals.argmin()]} sum to 0 or less.")
         weight[own >= 0] /= totals[own[own >= 0]]
-        return replace(events, train_weight=weight)
+        return events.with_column(TRAIN_WEIGHT, weight)
 
 
-def find_points(settings: Analysis, samples: list[OpenSample], inputs: Inputs) -> Points | None:
-    if not (parameters := tuple(settings.parameters)):
+def find_points(
+    parameters: tuple[str, ...], samples: list[OpenSample], inputs: Inputs
+) -> Points | None:
+    if not parameters:
         return None
     with located("parameters"):
         if defined := [name for name, _ in inputs.definitions if name in parameters]:
@@ -87,8 +87,8 @@ def find_points(settings: Analysis, samples: list[OpenSample], inputs: Inputs) -
             )
         dependent: set[str] = set()
         for sample in (sample for sample in samples if sample.name not in found):
-            read = sample_expressions(settings, sample.keys, inputs)
-            for text in [*read.selections, *read.bookkeeping, *filter(None, [read.blind])]:
+            read = sample.expressions.with_inputs(inputs)
+            for text in [*read.selections, *read.bookkeeping, *read.columns.values()]:
                 if set(read.inputs.columns_for([text])) & set(parameters):
                     raise Error(
                         f"Only features may depend on a parameter, but {text!r} does in the "

@@ -1,29 +1,29 @@
 """Reading samples: one pass over each file, in the process or on Dask's workers."""
 
-from mvakit.analysis.config.settings import Analysis
+from dataclasses import replace
+
+from mvakit.analysis.config.events import EventSettings
 from mvakit.analysis.data.file_parts import BYTES_BESIDE_FEATURES, FilePart, ReadJob, read_part
 from mvakit.analysis.data.joining import ReadSample
 from mvakit.analysis.data.sources import OpenFile, OpenSample, skip_or_raise
+from mvakit.analysis.data.store import EventStore
 from mvakit.analysis.data.yields import SampleParts, normalisation
-from mvakit.analysis.findings import Findings
-from mvakit.analysis.memory import EventStore
+from mvakit.analysis.findings import Findings, Workplace
 from mvakit.errors import Error, located
 from mvakit.events import Damaged
-from mvakit.executor import Executor
-from mvakit.progress import Progress
 from mvakit.records.provenance import FileRecord
+from mvakit.runtime.steps import Steps
 
 
 def read_samples(
     jobs: dict[OpenSample, ReadJob],
-    settings: Analysis,
-    executor: Executor,
+    settings: EventSettings,
     store: EventStore,
-    progress: Progress,
+    work: Workplace,
     findings: Findings,
 ) -> dict[OpenSample, ReadSample]:
     read = {}
-    for sample, parts in _read_parts(jobs, settings, executor, store, progress, findings).items():
+    for sample, parts in _read_parts(jobs, settings.skip_damaged, store, work, findings).items():
         with located(f"Sample {sample.name!r}"):
             # Saying that blind data have no selected event would lift the blinding.
             if not sample.keys.data or settings.blind is False:
@@ -47,10 +47,9 @@ def file_records(samples: list[ReadSample]) -> list[FileRecord]:
 
 def _read_parts(
     jobs: dict[OpenSample, ReadJob],
-    settings: Analysis,
-    executor: Executor,
+    skip_damaged: bool,
     store: EventStore,
-    progress: Progress,
+    work: Workplace,
     findings: Findings,
 ) -> dict[OpenSample, SampleParts]:
     certain = sum(
@@ -60,27 +59,60 @@ def _read_parts(
         if not job.expressions.selections
     )
     store.expect(certain)
-    local = None if executor.client else store
     ranges = [(s, file, r) for s in jobs for file in s.files for r in file.source.ranges()]
-    arguments = [(file.source, *entries, jobs[sample], local) for sample, file, entries in ranges]
-    parts: dict[int, FilePart] = {}
+    kept = [_KeptPart(work.steps, s, file, entries, jobs[s]) for s, file, entries in ranges]
+    for earlier in kept:
+        earlier.part.store_in(store)
+    waiting = [index for index, earlier in enumerate(kept) if earlier.job]
+    local = None if work.executor.client else store
+    arguments = [(ranges[k][1].source, *ranges[k][2], kept[k].job, local) for k in waiting]
     damaged: dict[OpenFile, Damaged] = {}
-    for done, (index, part) in enumerate(executor.run(read_part, arguments), 1):
+    for done, (place, part) in enumerate(work.executor.run(read_part, arguments), 1):
         if isinstance(part, Damaged):
-            if not settings.skip_damaged:
-                skip_or_raise(part, settings, findings)
-            damaged.setdefault(ranges[index][1], part)
+            if not skip_damaged:
+                skip_or_raise(part, skip_damaged, findings)
+            damaged.setdefault(ranges[waiting[place]][1], part)
         else:
-            parts[index] = part
-            store.add(part.n_bytes if local is None else 0)
-        progress.step("Reading", done, len(arguments))
+            if local is None:
+                part.store_in(store)
+            kept[waiting[place]].complete(part, keep=not store.on_disk)
+        work.progress.step("Reading", done, len(arguments))
     for error in sorted(damaged.values(), key=str):
-        skip_or_raise(error, settings, findings)
+        skip_or_raise(error, skip_damaged, findings)
     read: dict[OpenSample, SampleParts] = {sample: [] for sample in jobs}
     for index, (sample, file, _) in enumerate(ranges):
         if file not in damaged:
-            read[sample].append((file, parts[index]))
+            read[sample].append((file, kept[index].part))
     return read
+
+
+class _KeptPart:
+    """What an earlier run has kept of a range of a file, and the job that reads the rest.
+
+    Recorded events are never kept, for some may be blinded.
+    """
+
+    def __init__(
+        self, steps: Steps, sample: OpenSample, file: OpenFile, entries: object, job: ReadJob
+    ) -> None:
+        self._steps, self._key, keys = steps, None, sample.keys
+        if file.version and not keys.data:
+            how = file.location, file.version, keys.tree, keys.columns, keys.layout, keys.friends
+            self._key = steps.key("events", how, entries, replace(job, variations={}))
+        self._keys = {n: self._key and steps.key(self._key, v) for n, v in job.variations.items()}
+        nominal = steps.load(self._key)
+        self.part: FilePart = nominal or FilePart()
+        varied = {name: steps.load(key) for name, key in self._keys.items() if nominal}
+        self.part.varied = {name: chunks for name, chunks in varied.items() if chunks is not None}
+        missing = {n: v for n, v in job.variations.items() if n not in self.part.varied}
+        self.job = replace(job, variations=missing) if missing or not nominal else None
+
+    def complete(self, part: FilePart, keep: bool) -> None:
+        if keep:
+            self._steps.save(self._key, replace(part, varied={}))
+            for name, chunks in part.varied.items():
+                self._steps.save(self._keys[name], chunks)
+        self.part = replace(part, varied=self.part.varied | part.varied)
 
 
 def _check_selected(job: ReadJob, parts: SampleParts) -> None:

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from mvakit.analysis.config.settings import Analysis
-from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.config.events import EventSettings
+from mvakit.analysis.data.chunks import SMALLEST_UNAMBIGUOUS_MARK
+from mvakit.analysis.data.columns import TRAIN_WEIGHT
+from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.analysis.data.folds import FoldPlan, describe_folds
 from mvakit.analysis.findings import Findings
 from mvakit.errors import Error, listing, located
@@ -11,6 +13,9 @@ from mvakit.methods.data import check_totals
 from mvakit.report.wording import percent
 from mvakit.stats.weighted import count_distinct
 
+# Keys of a varied sample that give its events other features.
+_CHANGING_FEATURES = {"tree", "friends", "columns", "define"}
+_MANY_MISSING = 5  # fewer such events may simply fail the varied selection
 _MOSTLY_DIFFERENT = 0.9
 # Training is starved if this share of a class's events carries less than that share of its weight.
 _STARVED_EVENTS, _STARVED_WEIGHT = 0.5, 0.01
@@ -19,9 +24,9 @@ _LARGEST_TARGET = 1e70  # the error of the RMSE takes its fourth power
 
 def check_magnitudes(events: Dataset) -> None:
     check_totals(events.y, events.weight, events.classes)
-    if events.train_weight is not None:
+    if TRAIN_WEIGHT in events.columns:
         with located("train_weight"):
-            check_totals(events.y, events.train_weight, events.classes)
+            check_totals(events.y, events.training_weight, events.classes)
     if not 1e-60 < (largest := np.abs(events.weight).max()) < 1e60:
         raise Error(f"The largest weight is {largest:g}, too extreme for yields. Rescale them.")
     if (largest := np.abs(events.y).max()) > _LARGEST_TARGET:
@@ -32,7 +37,7 @@ def check_magnitudes(events: Dataset) -> None:
 
 
 def remark_on_events(
-    events: Dataset, plan: FoldPlan, settings: Analysis, findings: Findings
+    events: Dataset, plan: FoldPlan, settings: EventSettings, findings: Findings
 ) -> None:
     findings.note(describe_folds(plan))
     weighted = events.weight != 0
@@ -61,7 +66,9 @@ def _is_constant(values: np.ndarray) -> bool:
     return bool((values == values[0]).all() or np.isnan(values).all())
 
 
-def _remark_on_training_weights(events: Dataset, settings: Analysis, findings: Findings) -> None:
+def _remark_on_training_weights(
+    events: Dataset, settings: EventSettings, findings: Findings
+) -> None:
     has_own = np.array([bool(sample.train_weight) for sample in settings.trained_on])[events.sample]
     groups = {f"the class {name!r}": events.y == k for k, name in enumerate(events.classes)}
     for subject, rows in (groups or {"the sample": np.ones(len(events), bool)}).items():
@@ -83,4 +90,72 @@ def _remark_on_training_weights(events: Dataset, settings: Analysis, findings: F
                 f"{percent(_STARVED_WEIGHT)} of its weight, so methods learn little from them. If "
                 "they matter, as at high energy, give the samples a flatter train_weight, such as "
                 "1. Yields keep the physical weight.",
+            )
+
+
+def remark_on_systematics(
+    events: AnalysisEvents, settings: EventSettings, findings: Findings
+) -> None:
+    for name, systematic in settings.systematics.items():
+        if (rate := systematic.rate or 0) > 1 and rate < 1.5:
+            findings.warn(
+                "systematics",
+                f"The rate of {name} is {rate:g}, which is an uncertainty of {rate:.0%}. For the "
+                f"factor {rate:g} of a datacard's lnN, write rate: {rate - 1:.6g}.",
+            )
+        changes = [keys for side in systematic.sides.values() for keys in side.samples.values()]
+        if not settings.id_expressions and any(
+            "files" not in keys and _CHANGING_FEATURES & keys.keys() for keys in changes
+        ):
+            findings.warn(
+                "systematics",
+                f"Without event_id, the events of {name} cannot be matched to the nominal ones, so "
+                "models score some that they trained on. Give an event_id.",
+            )
+    _warn_of_missing_features(events, findings)
+    _warn_of_lost_marks(events, settings, findings)
+
+
+def _warn_of_missing_features(events: AnalysisEvents, findings: Findings) -> None:
+    """No method has learned what to do where such a feature is missing."""
+    nominal = events.simulated.scalars() if events.variations else {}
+    complete = [name for name, values in nominal.items() if not np.isnan(values).any()]
+    for variation, varied in events.variations.items():
+        if varied.x is events.simulated.x:
+            continue
+        scalars = varied.scalars()
+        if lost := [name for name in complete if np.isnan(scalars[name]).any()]:
+            share = np.any([np.isnan(scalars[name]) for name in lost], axis=0).mean()
+            findings.warn(
+                "systematics",
+                f"In the variation {variation}, {percent(share)} of the events lack "
+                f"{listing(lost)}, which no nominal event does. Their scores mean little.",
+            )
+
+
+def _warn_of_lost_marks(
+    events: AnalysisEvents, settings: EventSettings, findings: Findings
+) -> None:
+    """A shift such as pt * 1.02 turns the mark -999 into an ordinary number."""
+    if not any(abs(mark) >= SMALLEST_UNAMBIGUOUS_MARK for mark in settings.missing):
+        return
+    nominal = events.test.scalars()
+    for name, systematic in settings.systematics.items():
+        lost: dict[str, None] = {}
+        for side, variation in systematic.sides.items():
+            varied = events.variations[name + side]
+            for feature, values in varied.scalars().items():
+                if variation.columns.keys().isdisjoint(varied.inputs.columns_for([feature])):
+                    continue
+                before, after = (
+                    np.bincount(rows.sample, np.isnan(x), len(rows.samples))
+                    for rows, x in ((events.test, nominal[feature]), (varied, values))
+                )
+                if ((before >= _MANY_MISSING) & (after == 0)).any():
+                    lost[feature] = None
+        if lost:
+            findings.warn(
+                "systematics",
+                f"{name} turns the missing-value marks of {listing(lost)} into ordinary numbers. "
+                "Pass the mark on, as in x: 'x == -999 ? -999 : x * 1.02'.",
             )

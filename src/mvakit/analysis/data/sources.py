@@ -2,25 +2,29 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from mvakit.analysis.config.settings import Analysis, SampleSettings
+from mvakit.analysis.config.events import SampleSettings
 from mvakit.analysis.config.values import Options, as_list
+from mvakit.analysis.data.columns import SampleExpressions
 from mvakit.analysis.findings import Findings
-from mvakit.errors import Error, listing, located
+from mvakit.errors import Error, listing
 from mvakit.events import Damaged, Source, expand, open_events
 from mvakit.events.friends import friend_keys
+from mvakit.events.storage import is_local
 from mvakit.expressions import is_table
 
 
 @dataclass(frozen=True, eq=False)
 class OpenFile:
     name: str  # relative to the analysis file, where it lies below that
-    location: Any  # its path, URL or table
-    source: Source
+    location: Any = field(compare=False)  # its path, URL or table
+    source: Source = field(compare=False)
+    version: str | None  # changes with the file and its friends; None unless all are local files
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,7 @@ class OpenSample:
     name: str
     keys: SampleSettings
     files: list[OpenFile]
+    expressions: SampleExpressions
 
     @property
     def sources(self) -> list[Source]:
@@ -62,24 +67,23 @@ def with_paths_from(folder: Path, sample: Options, base: Path) -> Options:
     return keys
 
 
-def open_samples(settings: Analysis, base: Path, findings: Findings) -> list[OpenSample]:
+# From a sample's name and keys to the sample with its files open.
+Opener = Callable[[str, SampleSettings], OpenSample]
+
+
+def open_samples(
+    samples: list[SampleSettings], opener: Opener, findings: Findings
+) -> list[OpenSample]:
     opened: list[OpenSample] = []
-    for number, keys in enumerate(settings.samples):
-        name = keys.name or _default_name(keys, settings.samples)
+    for number, keys in enumerate(samples):
+        name = keys.name or _default_name(keys, samples)
         if any(name == other.name for other in opened):
             if keys.name:
                 raise Error(f"Two samples are called {name!r}. Rename one.")
             name = f"{name} {number}"
-        opened.append(open_sample(name, keys, base, settings, findings))
+        opened.append(opener(name, keys))
     _check_shared_files(opened, findings)
     return opened
-
-
-def open_sample(
-    name: str, keys: SampleSettings, base: Path, settings: Analysis, findings: Findings
-) -> OpenSample:
-    with located(f"Sample {name!r}"):
-        return OpenSample(name, keys, _files(keys, base, settings, findings))
 
 
 def _check_shared_files(samples: list[OpenSample], findings: Findings) -> None:
@@ -105,8 +109,8 @@ def _check_shared_files(samples: list[OpenSample], findings: Findings) -> None:
             findings.warn("shared_files", f"{fact}, so they count twice. Check their `files`.")
 
 
-def skip_or_raise(error: Damaged, settings: Analysis, findings: Findings) -> None:
-    if not settings.skip_damaged:
+def skip_or_raise(error: Damaged, skip_damaged: bool, findings: Findings) -> None:
+    if not skip_damaged:
         raise Error(f"{error} To go on without damaged files, set skip_damaged: true.") from None
     findings.damaged_files.append(str(error))
 
@@ -127,8 +131,8 @@ def _expanded(item: Any, base: Path) -> list[Any]:
     return [item] if is_table(item) else expand([str(item)], base)
 
 
-def _files(
-    keys: SampleSettings, base: Path, settings: Analysis, findings: Findings
+def open_files(
+    keys: SampleSettings, base: Path, skip_damaged: bool, findings: Findings
 ) -> list[OpenFile]:
     locations = [location for item in keys.files for location in _expanded(item, base)]
     for path, count in Counter(p for p in locations if isinstance(p, str)).items():
@@ -142,9 +146,11 @@ def _files(
             name = (
                 location.removeprefix(f"{base}{os.sep}") if isinstance(location, str) else "table"
             )
-            files.append(OpenFile(name, location, source))
+            paths = [location, *(friend["file"] for friend in its_friends if "file" in friend)]
+            version = source.fingerprint if all(map(is_local, paths)) else None
+            files.append(OpenFile(name, location, source, version))
         except Damaged as error:
-            skip_or_raise(error, settings, findings)
+            skip_or_raise(error, skip_damaged, findings)
     if not files:
         raise Error("All its files are damaged.")
     return files
@@ -161,3 +167,11 @@ def _paired(friend: Any, base: Path, count: int) -> list[Any]:
     if len(found) != count:
         raise Error(f"It has {count} file(s), but the friend {keys['file']!r} has {len(found)}.")
     return [keys | {"file": file} for file in found]
+
+
+def input_patterns(samples: Iterable[OpenSample]) -> Iterator[Any]:
+    """The paths, globs, URLs and tables that these samples read."""
+    for sample in samples:
+        yield from sample.keys.files
+        friends = map(friend_keys, sample.keys.friends)
+        yield from (friend["file"] for friend in friends if "file" in friend)

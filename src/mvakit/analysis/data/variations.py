@@ -1,15 +1,12 @@
 """Which columns and files each systematic variation replaces in each sample."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from mvakit.analysis.config.analysis_file import validated
-from mvakit.analysis.config.settings import Analysis, SampleSettings
+from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.config.systematics import Systematic, Variation
 from mvakit.analysis.config.values import Options
-from mvakit.analysis.data.columns import sample_expressions
-from mvakit.analysis.data.sources import OpenSample, open_sample
-from mvakit.analysis.findings import Findings
+from mvakit.analysis.data.sources import Opener, OpenSample
 from mvakit.errors import Error, check_choice, located, suggest
 from mvakit.expressions import parse
 from mvakit.model.inputs import Inputs
@@ -33,7 +30,7 @@ class VariationPlan:
 
 
 def plan_variations(
-    settings: Analysis, samples: list[OpenSample], inputs: Inputs, base: Path, findings: Findings
+    settings: EventSettings, samples: list[OpenSample], inputs: Inputs, opener: Opener
 ) -> dict[str, VariationPlan]:
     """By names such as "jesUp". Labels in a systematic's `samples` become names of samples."""
     simulated = [sample for sample in samples if sample.keys.is_simulated]
@@ -48,10 +45,8 @@ def plan_variations(
                 for sample_name, keys in variation.samples.items():
                     check_choice("samples", sample_name, [sample.name for sample in affected])
                     nominal = next(sample for sample in affected if sample.name == sample_name)
-                    other = open_sample(
-                        sample_name, _changed(nominal.keys, keys), base, settings, findings
-                    )
-                    needed = sample_expressions(settings, other.keys, inputs).file_columns
+                    other = opener(sample_name, _changed(nominal.keys, keys))
+                    needed = other.expressions.with_inputs(inputs).file_columns
                     for source in other.sources:
                         source.check(set(needed) - set(settings.parameters))
                     other_files[sample_name] = other
@@ -91,13 +86,13 @@ def _changed(sample: SampleSettings, changes: Options) -> SampleSettings:
 
 
 def _replacements(
-    variation: Variation, settings: Analysis, samples: list[OpenSample], inputs: Inputs
+    variation: Variation, settings: EventSettings, samples: list[OpenSample], inputs: Inputs
 ) -> dict[str, Replacements]:
     """For each sample, the replacements of those columns that it uses."""
     found: dict[str, Replacements] = {}
     used: set[str] = set()
     for sample in samples:
-        read = sample_expressions(settings, sample.keys, inputs)
+        read = sample.expressions.with_inputs(inputs)
         used |= (columns := set(read.inputs.columns_for([*read.selections, *read.after_selection])))
         own = {name: text for name, text in variation.columns.items() if name in columns}
         for source in sample.sources:

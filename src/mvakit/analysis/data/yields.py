@@ -27,10 +27,10 @@ class Normalisation:
     factor: float = 1.0
     by_label: dict[str, float] = field(default_factory=dict)  # by `label_key`
 
-    def weights(self, part: FilePart, chunk: Chunk) -> Float64:
+    def weights(self, chunk: Chunk) -> Float64:
         if not self.by_label:
-            return chunk.weight * self.factor
-        factors = np.array([self.by_label.get(label_key(label), 1.0) for label in part.labels])
+            return chunk.weight if self.factor == 1 else chunk.weight * self.factor
+        factors = np.array([self.by_label.get(label_key(label), 1.0) for label in chunk.labels])
         return chunk.weight * factors[chunk.label]
 
 
@@ -82,7 +82,7 @@ def _label_factors(
     sample: str, parts: SampleParts, totals: dict[str, float], findings: Findings
 ) -> dict[str, float]:
     """The factor of each label that has a total, whichever way it is spelled."""
-    unscaled = {label_key(label): label for _, part in parts for label in +part.label_counts}
+    unscaled = {label_key(label): label for _, part in parts for label in part.label_counts}
     factors = {}
     for label, total in totals.items():
         if (key := label_key(label)) not in unscaled:
@@ -92,9 +92,9 @@ def _label_factors(
             )
         del unscaled[key]
         weights = []
-        for _, part in parts:
-            chosen = np.array([label_key(spelled) == key for spelled in part.labels])
-            weights += [chunk.weight[chosen[chunk.label]] for chunk in part.chunks]
+        for chunk in (chunk for _, part in parts for chunk in part.chunks):
+            chosen = np.array([label_key(spelled) == key for spelled in chunk.labels])
+            weights.append(chunk.weight[chosen[chunk.label]])
         factors[key] = _factor(weights, total)
     if names := sorted(unscaled.values()):
         findings.note(f"{sample} has no total for {listing(names)}, whose weights stay as given.")

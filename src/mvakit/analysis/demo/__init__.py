@@ -4,15 +4,15 @@ import os
 from importlib.resources import files
 from pathlib import Path
 
-from mvakit.analysis.config.analysis_file import read_settings
 from mvakit.analysis.demo.simulation import write_samples
-from mvakit.analysis.memory import EventStore
+from mvakit.analysis.findings import Workplace
 from mvakit.analysis.output.results import Results
 from mvakit.analysis.run import run_analysis
-from mvakit.analysis.tasks.table import choose_task
-from mvakit.executor import open_executor
-from mvakit.progress import Progress, showing
-from mvakit.staging import staged_run
+from mvakit.analysis.tasks import read_analysis
+from mvakit.runtime.executor import open_executor
+from mvakit.runtime.progress import Progress, showing
+from mvakit.runtime.staging import staged_run
+from mvakit.runtime.steps import Steps
 
 
 def demo(
@@ -26,14 +26,13 @@ def demo(
         showing(progress) as shown,
         staged_run(output, force=force) as stage,
         open_executor(None, threads) as executor,
-        EventStore(on_cluster=False) as store,
     ):
         data = stage.folder / "data"
         data.mkdir()
         write_samples(data)
         (data / "analysis.yaml").write_bytes((files(__name__) / "analysis.yaml").read_bytes())
         shown.say(f"Simulated events, and the analysis file to copy: {Path(output, 'data')}")
-        settings = read_settings(data / "analysis.yaml", {})
+        work = Workplace(executor, shown, Steps(stage.checkpoints))
         return run_analysis(
-            settings, choose_task(settings), data, Path(output), stage, executor, store, shown
+            read_analysis(data / "analysis.yaml", {}), data, Path(output), stage, work
         )

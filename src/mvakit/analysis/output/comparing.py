@@ -6,8 +6,7 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
-from mvakit.analysis.output.opening import open_run
-from mvakit.analysis.output.results import Results
+from mvakit.analysis.output.results import Results, open_run
 from mvakit.arrays import Float64
 from mvakit.errors import Error, listing
 from mvakit.stats.comparison import gap_errors

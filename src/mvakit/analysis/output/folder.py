@@ -1,56 +1,59 @@
 """The contents of a run folder."""
 
 import json
-import os
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mvakit import threads
 from mvakit.analysis.config.analysis_file import as_yaml
-from mvakit.analysis.config.settings import Analysis
+from mvakit.analysis.config.events import EventSettings
+from mvakit.analysis.config.values import Settings
 from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.folds import FoldPlan
 from mvakit.analysis.data.loading import ReadingPlan
 from mvakit.analysis.data.sources import with_paths_from
-from mvakit.analysis.findings import Findings
-from mvakit.analysis.json_values import as_json
+from mvakit.analysis.findings import Findings, as_json
 from mvakit.analysis.task import Task
 from mvakit.analysis.training.recipes import Blend, Recipe
-from mvakit.errors import counted
+from mvakit.errors import Error, counted
+from mvakit.model.contents import Grouping, StoredCuts
+from mvakit.model.definitions import trace
 from mvakit.model.model import Model
+from mvakit.predictors.base import Predictor
+from mvakit.predictors.compose import chain
 from mvakit.records.provenance import FileRecord, ProvenanceRecord
-from mvakit.records.run import RunRecord
+from mvakit.records.run import FORMAT, RunRecord
+from mvakit.runtime import threads
+from mvakit.runtime.steps import Steps
 from mvakit.version import VERSION
-
-FORMAT = 1
 
 
 def written_analysis(
-    settings: Analysis,
+    task: Task,
+    groups: list[Settings],
     reading: ReadingPlan,
     methods: list[Recipe | Blend],
     base: Path,
     output: Path,
 ) -> str:
     """The analysis with its defaults filled in, and its paths relative to the run folder."""
-    keys = settings.model_dump(exclude={"samples", "methods"}, exclude_none=True)
-    keys = {
-        "task": keys.pop("task"),
-        "samples": [s.as_keys(base, output) for s in reading.samples],
-    } | keys
+    keys: Any = {"task": task.name, "samples": [s.as_keys(base, output) for s in reading.samples]}
+    for group in groups:
+        keys |= group.model_dump(exclude={"samples", "methods"}, exclude_none=True)
     for systematic in keys["systematics"].values():
         for side in (systematic.get(name, {}) for name in ("up", "down")):
             if samples := side.get("samples"):
                 side["samples"] = {n: with_paths_from(output, k, base) for n, k in samples.items()}
     if reading.default_features:
         keys["features"] = reading.default_features
-    order = [key for key in Analysis.model_fields if keys.get(key) != {}]
     keys["methods"] = {method.name: method.as_keys() | method.task_keys for method in methods}
-    return as_yaml(as_json({key: keys[key] for key in order if key in keys}))
+    return as_yaml(as_json({key: value for key, value in keys.items() if value != {}}))
 
 
 def run_provenance(files: list[FileRecord], analysis: str) -> ProvenanceRecord:
@@ -65,8 +68,8 @@ def run_provenance(files: list[FileRecord], analysis: str) -> ProvenanceRecord:
 
 
 def run_record(
-    settings: Analysis,
     task: Task,
+    plan: FoldPlan,
     events: Dataset,
     findings: Findings,
     provenance: ProvenanceRecord,
@@ -76,19 +79,19 @@ def run_record(
     sizes = [
         f"{np.count_nonzero(events.weight):,} events",
         counted(width, "feature"),
-        f"{settings.folds} folds" if settings.folds else "one split",
+        "one split" if plan.split else f"{plan.n_folds} folds",
     ]
     record: RunRecord = {
         "format": FORMAT,
         "best": findings.results["best"],
         "task": task.name,
-        "title": task.title(settings, events),
+        "title": task.title(events),
         "subtitle": " · ".join(sizes),
         "verdict": findings.sentences,
         "warnings": findings.warnings,
         "notes": findings.notes,
         "classes": list(events.classes),
-        "target": settings.target,
+        "target": task.model_dump(include={"target"}).get("target"),
         "methods": findings.methods,
         **findings.results,
         "provenance": provenance,
@@ -102,6 +105,7 @@ def write_run(
     models: dict[str, Model],
     scores: pa.Table,
     files: dict[str, bytes],
+    steps: Steps,
 ) -> None:
     from mvakit.report.page import write_report  # matplotlib is slow to import
 
@@ -113,6 +117,34 @@ def write_run(
     (folder / "analysis.yaml").write_text(record["provenance"]["analysis"], encoding="utf-8")
     (folder / "results.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
     for name, content in files.items():
-        os.makedirs((folder / name).parent, exist_ok=True)
-        (folder / name).write_bytes(content)
-    write_report(record, folder)
+        if not (path := (folder / name).resolve()).is_relative_to(folder):
+            raise Error(f"The earlier run is damaged, for it names {name!r}. Use --force.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    write_report(record, folder, steps)
+
+
+def final_model(
+    model: Model,
+    last_step: Predictor | None,
+    settings: EventSettings,
+    task: Task,
+    suffixes: list[str],
+    cuts: StoredCuts | None,
+) -> Model:
+    """With the task's last step, the grouping, the cuts, and only the definitions it needs."""
+    if last_step:
+        predictors = tuple(chain(predictor, last_step) for predictor in model.predictors)
+        model = replace(model, predictors=predictors, score_kind="value", labels=())
+    if tuple(suffixes) != model.output_suffixes:
+        model = replace(model, suffixes=tuple(suffixes))
+    if settings.group:
+        model = replace(model, grouping=Grouping(settings.group.weight or "", task.logarithmic))
+    model = replace(model, cuts=cuts)
+    inputs = model.inputs
+    texts = [*inputs.texts_of(inputs.features), *model.expressions_beside_features]
+    definitions, columns = trace(inputs.definitions, texts)
+    used = {*columns, *dict(definitions)}
+    titled = {n: c for n, c in settings.named_columns.items() if n in used and (c.title or c.unit)}
+    titles = {name: column.axis_title(name) for name, column in titled.items()}
+    return replace(model, inputs=replace(inputs, definitions=definitions, titles=titles))

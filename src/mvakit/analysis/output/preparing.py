@@ -5,11 +5,11 @@ from importlib import import_module
 import numpy as np
 
 from mvakit.analysis.training.recipes import Recipe
-from mvakit.garbage import collector_paused
 from mvakit.methods.trees.base import TreeMethod
 from mvakit.predictors.bounds.box import Box
 from mvakit.predictors.bounds.forests import forest_bounds
 from mvakit.predictors.trees.assemble import TreeArrays, assemble
+from mvakit.runtime.garbage import collector_paused
 
 
 def prepare_later_stages(recipes: list[Recipe], writes: bool) -> None:

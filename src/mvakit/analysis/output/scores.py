@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from mvakit.analysis.config.settings import Analysis
+from mvakit.analysis.config.events import EventSettings
+from mvakit.analysis.data.columns import GIVEN_TARGET, OBJECT_INDEX
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.groups import event_numbers, grouped_scores
 from mvakit.analysis.task import Task
@@ -16,6 +17,7 @@ from mvakit.errors import Error
 from mvakit.events.source import split_range
 from mvakit.expressions import quote
 from mvakit.predictors.base import Predictor
+from mvakit.runtime import memory
 
 
 def score_suffixes(
@@ -27,7 +29,9 @@ def score_suffixes(
     return suffixes | {blend.name: of_task for blend in blends}
 
 
-def check_column_names(suffixes: dict[str, list[str]], events: Dataset, settings: Analysis) -> None:
+def check_column_names(
+    suffixes: dict[str, list[str]], events: Dataset, settings: EventSettings
+) -> None:
     stems = ["", "_event"] if settings.group else [""]
     names = [name + stem + s for name, own in suffixes.items() for stem in stems for s in own]
     for name, count in Counter(names).items():
@@ -42,7 +46,7 @@ def scores_table(
     methods: dict[str, MethodResult],
     last_steps: dict[str, Predictor | None],
     suffixes: dict[str, list[str]],
-    settings: Analysis,
+    settings: EventSettings,
     task: Task,
 ) -> pa.Table:
     columns = _event_columns(events, settings, task)
@@ -63,9 +67,11 @@ def scores_table(
 
 def _named(codes: Array, names: tuple[str, ...]) -> pa.Array:
     """Each event's name. The text lies in NumPy's arrays, which can be on the disk."""
-    offsets = np.zeros(len(codes) + 1, np.int64)
+    offsets = memory.empty_like(codes, (len(codes) + 1,), np.int64)
+    offsets[0] = 0
     np.cumsum(np.array([len(name.encode()) for name in names])[codes], out=offsets[1:])
-    text, known = np.empty(offsets[-1], np.uint8), pa.array(names, pa.large_string())
+    text = memory.empty_like(codes, (offsets[-1],), np.uint8)
+    known = pa.array(names, pa.large_string())
     for start, stop in split_range(0, len(codes), 1 << 18):
         part = text[offsets[start] : offsets[stop]]
         part[:] = np.frombuffer(known.take(codes[start:stop]).buffers()[2], np.uint8, len(part))
@@ -73,8 +79,10 @@ def _named(codes: Array, names: tuple[str, ...]) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), len(codes), buffers)
 
 
-def _event_columns(events: Dataset, settings: Analysis, task: Task) -> dict[str, Array | pa.Array]:
-    answers = events.y if events.given_target is None else events.given_target
+def _event_columns(
+    events: Dataset, settings: EventSettings, task: Task
+) -> dict[str, Array | pa.Array]:
+    answers = events.columns.get(GIVEN_TARGET, events.y)
     if answers.ndim > 1:
         labels = {
             f"label{s}": y for s, y in zip(task.score_suffixes(events), answers.T, strict=True)
@@ -90,8 +98,8 @@ def _event_columns(events: Dataset, settings: Analysis, task: Task) -> dict[str,
         "weight": events.weight,
         "fold": events.fold,
     }
-    if events.object_index is not None:
-        columns[f"{settings.rows}_index"] = events.object_index
+    if OBJECT_INDEX in events.columns:
+        columns[f"{settings.rows}_index"] = events.columns[OBJECT_INDEX]
     for name in settings.parameters:
         columns[name] = events.matrix((quote(name),))[:, 0]
     if events.classes:

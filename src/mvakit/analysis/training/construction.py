@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mvakit.analysis.config.construction import ConstructSettings
-from mvakit.analysis.training.protocol import Trainable
+from mvakit.analysis.config.methods import ConstructSettings
+from mvakit.analysis.training.estimators import Trainable
 from mvakit.arrays import Float32, Float64
 from mvakit.errors import Error
 from mvakit.methods.construction.columns import computing, likeness
@@ -19,9 +19,7 @@ from mvakit.stats.weighted import error_of
 _SAME_FEATURE = 0.9  # the rank correlation above which two folds agree
 
 
-def check_construction(estimator: Trainable, supervised: bool, has_numbers: bool) -> None:
-    if not supervised:
-        raise Error("construct needs labels or a target to judge by.")
+def check_construction(estimator: Trainable, has_numbers: bool) -> None:
     if not has_numbers:
         raise Error(
             "construct combines features that are single numbers, and this method has only "

@@ -9,8 +9,8 @@ import numpy as np
 from mvakit.analysis.config.values import Options
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.folds import FoldPlan
-from mvakit.analysis.json_values import as_json
-from mvakit.analysis.task import Task
+from mvakit.analysis.data.learning import Learning
+from mvakit.analysis.findings import as_json
 from mvakit.analysis.training.calibration import calibrated
 from mvakit.analysis.training.construction import construct_for, held_out_gain
 from mvakit.analysis.training.decorrelation import check_background, decorrelated
@@ -40,7 +40,7 @@ _CURVE_POINTS = 7
 
 
 class FoldRecord(TypedDict, total=False):
-    """What happened in a fit. Checkpoints store it under these keys."""
+    """What happened in a fit."""
 
     seconds: float
     tuning: TuningRecord
@@ -63,7 +63,7 @@ class FoldFit:
     record: FoldRecord
 
 
-def training_set(events: Dataset, recipe: Recipe, rows: Int64, task: Task) -> TrainingSet:
+def training_set(events: Dataset, recipe: Recipe, rows: Int64, task: Learning) -> TrainingSet:
     """These events as the method takes them: with its features, and weighted for training."""
     inputs = events.inputs.with_features(recipe.features)
     keeps_shapes = recipe.estimator._takes_arrays or recipe.estimator._takes_collections

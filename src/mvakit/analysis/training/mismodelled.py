@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mvakit.analysis.config.selection import MismodelledSettings, mismodelled_settings
-from mvakit.analysis.config.settings import Analysis
+from mvakit.analysis.config.methods import MismodelledSettings, mismodelled_settings
+from mvakit.analysis.data.columns import BLINDED
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset, thinned
 from mvakit.analysis.data.folds import FoldPlan
 from mvakit.analysis.findings import Findings
@@ -20,13 +20,13 @@ _LEAST, _MOST_EVENTS = 20, 100_000  # on each side
 
 
 def with_distrust(
-    recipe: Recipe, events: AnalysisEvents, plan: FoldPlan, settings: Analysis, findings: Findings
+    recipe: Recipe, events: AnalysisEvents, plan: FoldPlan, blind: bool | str, findings: Findings
 ) -> Recipe:
     """A fold sees neither the simulated nor the recorded events that its model will score."""
     if not (keys := mismodelled_settings(recipe.given.select)):
         return recipe
     with located(f"methods.{recipe.name}.select"):
-        if events.recorded is None or settings.blind is True or not settings.simulated:
+        if events.recorded is None or blind is True or events.simulated.is_recorded:
             raise Error(
                 "mismodelled compares the simulation with a sample that has data: true. It acts "
                 "before there is a score to blind by, so it needs blind: EXPR or blind: false."
@@ -93,10 +93,10 @@ def _distances(
 
 def _visible_rows(events: Dataset, fold: int) -> Int64:
     rows = (events.fold != fold) & (events.weight != 0)
-    if events.blinded is not None:
+    if BLINDED in events.columns:
         # With several rows, one that is blinded hides its whole event.
         event = np.arange(len(events)) if events.cluster is None else events.cluster
-        rows &= np.bincount(event, events.blinded)[event] == 0
+        rows &= np.bincount(event, events.columns[BLINDED])[event] == 0
     return thinned(np.flatnonzero(rows), _MOST_EVENTS)
 
 

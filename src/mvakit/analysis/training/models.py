@@ -10,9 +10,8 @@ from scipy.optimize import linear_sum_assignment
 from mvakit.analysis.config.values import Options
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.analysis.data.folds import TRAINED_ON, FoldPlan
-from mvakit.analysis.json_values import as_json
+from mvakit.analysis.findings import Workplace, as_json
 from mvakit.analysis.training.blend import blend_weights
-from mvakit.analysis.training.checkpoints import Checkpoints
 from mvakit.analysis.training.construction import construction_record
 from mvakit.analysis.training.fitting import FoldFit, fit_fold
 from mvakit.analysis.training.recipes import Blend, Recipe
@@ -21,7 +20,6 @@ from mvakit.analysis.training.scheduling import run_fits
 from mvakit.analysis.training.suspects import located_suspects
 from mvakit.arrays import Float32, Float64
 from mvakit.errors import Error
-from mvakit.executor import Executor
 from mvakit.model.inputs import Inputs
 from mvakit.model.model import Model, ScoreKind
 from mvakit.model.summary import provenance, typical_inputs
@@ -29,8 +27,8 @@ from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import Sum, chain
 from mvakit.predictors.links import Link
 from mvakit.predictors.transforms import Columns, Interpolate
-from mvakit.progress import Progress
 from mvakit.records.method import MethodRecord
+from mvakit.runtime.steps import Steps
 
 _MATCHING_EVENTS = 50_000
 _TIMED_EVENTS, _TIMINGS, _TIMING_SECONDS = 2000, 7, 0.2
@@ -42,16 +40,16 @@ def fit_all(
     recipes: list[Recipe],
     blends: list[Blend],
     plan: FoldPlan,
-    executor: Executor,
-    checkpoints: Checkpoints,
-    progress: Progress,
+    work: Workplace,
     meanwhile: Callable[[], object],
 ) -> dict[str, list[FoldFit]]:
     """`meanwhile` is work for this process, should it have to wait for others."""
+    executor, progress, steps = work.executor, work.progress, work.steps
     blended = {name for blend in blends for name in blend.members}
     jobs = [(r, fold, r.name in blended) for r in recipes for fold in range(plan.n_folds)]
-    keys = [checkpoints.key(*job) for job in jobs]
-    fits = {index: fit for index, key in enumerate(keys) if (fit := checkpoints.load(key))}
+    inputs = {r.name: _training_key(events, unlabelled, r, plan, steps) for r in recipes}
+    keys = [inputs[job[0].name] and steps.key(inputs[job[0].name], job[1:]) for job in jobs]
+    fits = {index: fit for index, key in enumerate(keys) if (fit := steps.load(key))}
     if fits:
         progress.say(f"Resuming: {len(fits)} of the {len(jobs)} fits are done already.")
     waiting = [index for index in range(len(jobs)) if index not in fits]
@@ -72,10 +70,34 @@ def fit_all(
     trained = [jobs[index][0] for index in waiting]
     for place, fit in run_fits(fit_fold, arguments, trained, events, executor, meanwhile):
         fits[waiting[place]] = fit
-        checkpoints.save(keys[waiting[place]], fit)
+        steps.save(keys[waiting[place]], fit, precious=True)
         progress.step("Training", len(fits), len(jobs))
-    checkpoints.remove_unused()
     return {r.name: [fits[i] for i, job in enumerate(jobs) if job[0] is r] for r in recipes}
+
+
+def _training_key(
+    events: Dataset, unlabelled: Dataset | None, recipe: Recipe, plan: FoldPlan, steps: Steps
+) -> str | None:
+    """A hash of all that a method's fits depend on. Names of methods, samples and files are not."""
+    task = plan.task
+    how = recipe.estimator, recipe.as_keys(), recipe.negative_weights, recipe.distrust
+    folds = plan.split, plan.rule.seed, task.name
+    own_keys = {key: value for key, value in task if key not in task.keys_after_training}
+    if not steps.key(how):
+        return None
+    seen = [_learned_from(events, recipe.input_features)]
+    if recipe.given.unlabelled_steps and unlabelled is not None:
+        seen.append(_learned_from(unlabelled, recipe.features))
+    return steps.key("fit", how, folds, own_keys, seen)
+
+
+def _learned_from(events: Dataset, features: tuple[str, ...]) -> list[object]:
+    further = {column: values for column, values in events.columns.items() if column.in_training}
+    return [
+        *(events.classes, events.categorical, events.inputs.with_features(features).shapes),
+        *(events.inputs.collections, features, events.matrix(features), further),
+        *(events.y, events.weight, events.event_id, events.fold, events.cluster),
+    ]
 
 
 def method_results(
@@ -84,6 +106,7 @@ def method_results(
     blends: list[Blend],
     plan: FoldPlan,
     fits: dict[str, list[FoldFit]],
+    steps: Steps,
 ) -> dict[str, MethodResult]:
     results: dict[str, MethodResult] = {}
     for recipe in recipes:
@@ -91,8 +114,11 @@ def method_results(
         record = _training_record(events.simulated, recipe, fits[recipe.name])
         if recipe.given.construct:
             record |= _constructed(events.simulated, recipe, fits[recipe.name])
-        scores = _scores(recipe.name, model, events)
-        microseconds = _scoring_microseconds(model, events.test)
+        scores = _scores(recipe.name, model, events, steps)
+        timed = events.test.matrix(
+            model.inputs.features, np.arange(_TIMED_EVENTS) % len(events.test)
+        )
+        microseconds = steps.result(_scoring_microseconds, model.predictors[0], timed)
         results[recipe.name] = MethodResult(
             model, recipe.features, recipe, record, *scores, microseconds
         )
@@ -109,16 +135,16 @@ def method_results(
         # A blend costs as much as the members that each fold keeps.
         costs = [results[name].scoring_microseconds for name in blend.members]
         microseconds = float(np.mean(weights > 0, axis=1) @ costs)
-        scores = _scores(blend.name, model, events)
+        scores = _scores(blend.name, model, events, steps)
         results[blend.name] = MethodResult(model, features, None, record, *scores, microseconds)
     return results
 
 
 def _scores(
-    name: str, model: Model, events: AnalysisEvents
+    name: str, model: Model, events: AnalysisEvents, steps: Steps
 ) -> tuple[Float64, Float64, Float64 | None]:
     """Those of all simulated events, of the test events, and of the recorded ones."""
-    scores = scores_of(model, events.simulated)
+    scores = scores_of(model, events.simulated, steps)
     if failed := np.count_nonzero(~np.isfinite(scores)):
         raise Error(f"Method {name!r} gave {failed} scores that are not finite. Check its options.")
     scores[events.simulated.fold == TRAINED_ON] = np.nan
@@ -126,13 +152,12 @@ def _scores(
     return scores, scores[events.test_rows], recorded
 
 
-def _scoring_microseconds(model: Model, events: Dataset) -> float:
+def _scoring_microseconds(predictor: Predictor, x: Float32) -> float:
     """The best of a few tries, since other work on the machine only ever adds time."""
-    x = events.matrix(model.inputs.features, np.arange(_TIMED_EVENTS) % len(events))
     tries: list[float] = []
     while len(tries) < _TIMINGS and sum(tries) < _TIMING_SECONDS:
         start = time.perf_counter()
-        model.predictors[0].score(x)
+        predictor.score(x)
         tries.append(time.perf_counter() - start)
     return min(tries) * 1e6 / len(x)
 

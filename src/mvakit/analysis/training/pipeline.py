@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from mvakit import limits
 from mvakit.analysis.training.construction import construct_for
-from mvakit.analysis.training.protocol import Trainable
+from mvakit.analysis.training.estimators import Trainable
 from mvakit.analysis.training.recipes import Recipe
 from mvakit.methods.construction.columns import appending, extended
 from mvakit.methods.data import TrainingSet

@@ -4,8 +4,8 @@ import numpy as np
 
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.analysis.data.folds import FoldPlan
+from mvakit.analysis.data.store import check_training_memory
 from mvakit.analysis.findings import Findings
-from mvakit.analysis.memory import check_training_memory
 from mvakit.analysis.training.fitting import check_postprocessing, training_set
 from mvakit.analysis.training.intervals import check_calibration_events
 from mvakit.analysis.training.recipes import Recipe
@@ -13,17 +13,25 @@ from mvakit.analysis.training.scheduling import training_bytes
 from mvakit.analysis.training.unlabelled import usable_rows
 from mvakit.errors import Error, listing, located
 from mvakit.methods.trees.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from mvakit.runtime import memory
 
 _BDT = GradientBoostingClassifier, GradientBoostingRegressor
 
 
-def check_recipes(events: Dataset, recipes: list[Recipe], plan: FoldPlan, local: bool) -> None:
+def check_methods(
+    events: AnalysisEvents, recipes: list[Recipe], plan: FoldPlan, local: bool, findings: Findings
+) -> None:
+    _check_recipes(events.simulated, recipes, plan, local)
+    _check_unlabelled(events, recipes, plan)
+    _warn_of_unused_collections(events.simulated, recipes, findings)
+    _note_negative_weights(events.simulated, recipes, findings)
+
+
+def _check_recipes(events: Dataset, recipes: list[Recipe], plan: FoldPlan, local: bool) -> None:
     """Refuse what would fail in training. Memory is checked only for `local` training."""
     rows = plan.training_rows(events, plan.n_folds - 1)
     for recipe in recipes:
         with located(f"methods.{recipe.name}"):
-            if recipe.calibrate and not plan.task.learned_classes(events):
-                raise Error("calibrate needs a classification.")
             if recipe.decorrelate and not plan.task.can_decorrelate(events):
                 raise Error("decorrelate needs two classes, or an anomaly score.")
             if recipe.decorrelate or recipe.calibrate:
@@ -35,21 +43,25 @@ def check_recipes(events: Dataset, recipes: list[Recipe], plan: FoldPlan, local:
                 check_calibration_events(events.weight[validation], recipe.interval or 0)
             if local:
                 needed = training_bytes(events, recipe, len(rows))
-                check_training_memory(needed, can_use_disk=isinstance(recipe.estimator, _BDT))
+                check_training_memory(
+                    needed, memory.is_on_disk(events.x), isinstance(recipe.estimator, _BDT)
+                )
             data = training_set(events, recipe, rows, plan.task)
             recipe.estimator._check_events(data)
 
 
-def check_unlabelled(events: AnalysisEvents, recipes: list[Recipe], plan: FoldPlan) -> None:
+def _check_unlabelled(events: AnalysisEvents, recipes: list[Recipe], plan: FoldPlan) -> None:
     for recipe in (recipe for recipe in recipes if recipe.given.unlabelled_steps):
-        assert events.unlabelled is not None
+        if events.unlabelled is None:
+            key = recipe.given.unlabelled_steps[0]
+            raise Error(f"methods.{recipe.name}: {key} needs a sample with unlabelled: true.")
         with located(f"methods.{recipe.name}"), located("The unlabelled events"):
             for fold in range(plan.n_folds):
                 rows = usable_rows(events.unlabelled, events.simulated, recipe, fold)
                 training_set(events.unlabelled, recipe, rows, plan.task).normalised()
 
 
-def warn_of_unused_collections(events: Dataset, recipes: list[Recipe], findings: Findings) -> None:
+def _warn_of_unused_collections(events: Dataset, recipes: list[Recipe], findings: Findings) -> None:
     used = {name for recipe in recipes for name in recipe.features}
     if unused := [name for name in events.inputs.collections if name not in used]:
         findings.warn(
@@ -59,7 +71,7 @@ def warn_of_unused_collections(events: Dataset, recipes: list[Recipe], findings:
         )
 
 
-def note_negative_weights(events: Dataset, recipes: list[Recipe], findings: Findings) -> None:
+def _note_negative_weights(events: Dataset, recipes: list[Recipe], findings: Findings) -> None:
     if not (negative := np.count_nonzero(events.weight < 0)):
         return
     total = np.count_nonzero(events.weight)

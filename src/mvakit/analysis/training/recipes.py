@@ -6,14 +6,12 @@ from typing import Any
 
 from sklearn.base import clone
 
-from mvakit.analysis.config.settings import Analysis, MethodSettings, NegativeWeights, TuneSettings
+from mvakit.analysis.config.methods import MethodSettings, NegativeWeights, TuneSettings
 from mvakit.analysis.config.values import Options
-from mvakit.analysis.task import Task
+from mvakit.analysis.data.learning import Learning
 from mvakit.analysis.training.construction import check_construction
-from mvakit.analysis.training.estimators import make_estimator, make_selector
-from mvakit.analysis.training.protocol import Trainable
+from mvakit.analysis.training.estimators import Trainable, make_estimator, make_selector
 from mvakit.analysis.training.tuning import search_space
-from mvakit.analysis.training.unlabelled_keys import check_unlabelled_keys
 from mvakit.arrays import Float64
 from mvakit.errors import Error, check_choice, listing, located
 from mvakit.expressions import quote
@@ -25,6 +23,7 @@ from mvakit.model.inputs import Inputs
 from mvakit.model.model import ScoreKind
 from mvakit.records.construction import ConstructedFeature
 
+_NEED_FEW_FEATURES = ("cuts", "histogram")
 SCORE_COLUMNS = ("sample", "file", "entry", "event_id", "label", "class", "weight", "fold")
 _SET_BY_THE_RUN = ("random_state", "n_jobs")
 
@@ -42,9 +41,9 @@ class Recipe:
     tune: TuneSettings | None
     decorrelate: str | None
     calibrate: bool
-    negative_weights: NegativeWeights
     given: MethodSettings
     task_keys: Options = field(default_factory=dict)  # these do not affect the training
+    negative_weights: NegativeWeights = "subtract"
     # For each fold, how far the selector distrusts each column, from 0 to 1. A fit uses the first.
     distrust: tuple[Float64, ...] = ()
     constructed: tuple[ConstructedFeature, ...] | None = None  # None until a fold has searched
@@ -130,7 +129,7 @@ class Blend:
 
 
 def default_methods(
-    task: Task, features: tuple[str, ...], inputs: Inputs
+    task: Learning, features: tuple[str, ...], inputs: Inputs
 ) -> tuple[dict[str, MethodSettings], list[str]]:
     """The methods of an analysis that names none, and a sentence on any that must stay out."""
     network = "deepsets" if inputs.collections else "cnn" if inputs.shapes else "mlp"
@@ -151,12 +150,14 @@ def default_methods(
 
 
 def plan_methods(
-    settings: Analysis,
-    task: Task,
+    task: Learning,
     methods: dict[str, MethodSettings],
+    negative_weights: NegativeWeights,
     features: tuple[str, ...],
+    parameters: tuple[str, ...],
     inputs: Inputs,
 ) -> tuple[list[Recipe], list[Blend]]:
+    """`features` are those of the methods that list none. All take the `parameters` as well."""
     recipes, blends = [], {}
     for name, given in methods.items():
         with located(f"methods.{name}"):
@@ -165,8 +166,9 @@ def plan_methods(
             if isinstance(given.method, str) and given.method == "blend":
                 blends[name] = given
             else:
-                recipes.append(_recipe(name, given, settings, task, features, inputs))
-                task.check_recipe(recipes[-1])
+                recipe = _recipe(name, given, task, features, parameters, inputs)
+                weights = recipe.given.negative_weights or negative_weights
+                recipes.append(replace(recipe, negative_weights=weights))
     return recipes, [_blend(name, given, recipes) for name, given in blends.items()]
 
 
@@ -183,16 +185,16 @@ def _check_name(name: str, methods: dict[str, MethodSettings]) -> None:
 def _recipe(
     name: str,
     given: MethodSettings,
-    settings: Analysis,
-    task: Task,
+    task: Learning,
     features: tuple[str, ...],
+    parameters: tuple[str, ...],
     inputs: Inputs,
 ) -> Recipe:
     given, task_keys = task.split_method(given)
     method, estimator = make_estimator(given, task)
     transform = tuple(estimator._transform if given.transform is None else given.transform)
     check_transformations(transform)
-    features = _features_of(given, estimator, settings, features)
+    features = _features_of(given, estimator, features, parameters, inputs)
     keeps_shapes = (estimator._takes_arrays or estimator._takes_collections) and any(
         name in inputs.shapes for name in features
     )
@@ -201,12 +203,10 @@ def _recipe(
             "It takes its arrays whole and scales them itself, so remove transform and select."
         )
     tune = given.tune and given.tune.model_copy(update={"space": search_space(estimator, given)})
-    if not task.supervised and (tune or given.select is not None):
-        raise Error("tune and select need labels or a target to judge by.")
     if given.construct:
         has_numbers = not keeps_shapes or any(name not in inputs.shapes for name in features)
-        check_construction(estimator, task.supervised, has_numbers)
-    check_unlabelled_keys(name, method, given, estimator, keeps_shapes, settings, task)
+        check_construction(estimator, has_numbers)
+    _check_unlabelled_keys(method, given, estimator, keeps_shapes)
     return Recipe(
         name,
         method,
@@ -217,26 +217,29 @@ def _recipe(
         tune,
         given.decorrelate,
         given.calibrate,
-        given.negative_weights or settings.negative_weights,
         given,
         task_keys,
     )
 
 
 def _features_of(
-    given: MethodSettings, estimator: Trainable, settings: Analysis, defaults: tuple[str, ...]
+    given: MethodSettings,
+    estimator: Trainable,
+    defaults: tuple[str, ...],
+    parameters: tuple[str, ...],
+    inputs: Inputs,
 ) -> tuple[str, ...]:
     """A method's own list may name collections. If it names none, it gets all that it can take."""
     listed = defaults if given.features is None else given.features
-    named = [name for name in listed if name in settings.collections]
+    named = [name for name in listed if name in inputs.collections]
     if named and not estimator._takes_collections:
         raise Error(
             f"It cannot take the collection {named[0]!r}. Use deepsets, transformer or rnn."
         )
-    collections = settings.collections if estimator._takes_collections and not named else ()
+    collections = inputs.collections if estimator._takes_collections and not named else ()
     if not listed and not collections:
         raise Error("It has no features, and cannot take collections. Give it some, or remove it.")
-    return tuple(dict.fromkeys([*listed, *map(quote, settings.parameters), *collections]))
+    return tuple(dict.fromkeys([*listed, *map(quote, parameters), *collections]))
 
 
 def _options(learner: Any) -> Options:
@@ -255,3 +258,17 @@ def _blend(name: str, given: MethodSettings, recipes: list[Recipe]) -> Blend:
         for member in members:
             check_choice("A member", member, candidates)
     return Blend(name, tuple(dict.fromkeys(members)))
+
+
+def _check_unlabelled_keys(
+    method: str, given: MethodSettings, estimator: Trainable, keeps_shapes: bool
+) -> None:
+    if given.pretrain:
+        require("torch", "pretrain")
+        if keeps_shapes or method in _NEED_FEW_FEATURES:
+            raise Error(f"{method} cannot take the features that pretrain learns. Use mlp or bdt.")
+    if given.self_training:
+        if estimator._score_kind != "probability":
+            raise Error(f"self_training needs class probabilities, and {method} gives none here.")
+        if isinstance(estimator, Foreign) and not estimator._weight_keyword():
+            raise Error(f"self_training weights its events, but {method} takes no weights.")

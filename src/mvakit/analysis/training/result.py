@@ -2,12 +2,19 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.groups import grouped_scores
 from mvakit.analysis.training.recipes import Recipe
 from mvakit.arrays import Float64
 from mvakit.model.model import Model, ScoreKind
 from mvakit.records.method import MethodRecord
+from mvakit.runtime import memory
+from mvakit.runtime.steps import Steps
+from mvakit.stats.events import select
+
+_SCORED_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -38,10 +45,21 @@ class MethodResult:
         return self.recipe.decorrelate if self.recipe else None
 
 
-def scores_of(model: Model, events: Dataset) -> Float64:
-    """Each event's score from the model of its fold, with the same bits as `apply` gives."""
+def scores_of(model: Model, events: Dataset, steps: Steps | None = None) -> Float64:
+    """Each event's score from the model of its fold, with the same bits as `apply` gives.
+
+    With `steps` they are kept for `--resume`, unless the events are recorded ones.
+    """
     if (rows := events.grouped_rows) is not None:
-        return grouped_scores(rows, scores_of(model, rows))[events.event_number]
+        return grouped_scores(rows, scores_of(model, rows, steps))[events.event_number]
+    steps = steps if steps and not events.is_recorded else Steps()
     ids = events.event_id if len(model.predictors) > 1 else None
-    scores = model.score_matrix(events.matrix(model.inputs.features), ids)
+    x = events.matrix(model.inputs.features)
+    key = steps.key("scores", model.predictors, x, ids)
+    if (scores := steps.load(key)) is None:
+        scores = memory.empty_like(x, (len(x), model.n_outputs), np.float64)
+        for start in range(0, len(x), _SCORED_AT_ONCE):
+            some = slice(start, start + _SCORED_AT_ONCE)
+            scores[some] = model.score_matrix(x[some], select(ids, some))
+        steps.save(key, scores)
     return scores[:, 0] if model.n_outputs == 1 else scores

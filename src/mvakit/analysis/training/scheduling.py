@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from mvakit.analysis.data.dataset import Dataset
-from mvakit.analysis.memory import available_bytes
 from mvakit.analysis.training.recipes import Recipe
-from mvakit.executor import Executor
 from mvakit.methods.nets.base import Network
 from mvakit.methods.table import is_built_in
+from mvakit.runtime.executor import Executor
+from mvakit.runtime.memory import available_bytes
 
 R = TypeVar("R")
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Protocol, TypedDict, runtime_checkable
 
+from mvakit.analysis.data.columns import OBJECT_INDEX
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.training.pipeline import FittedPipeline
 from mvakit.arrays import Int64
@@ -20,7 +21,7 @@ class FindsSuspects(Protocol):
 
 
 class SuspectRows(TypedDict):
-    """Checkpoints hold rows of the dataset, which stay right when a file is renamed."""
+    """A kept fit holds rows of the dataset, which stay right when a file is renamed."""
 
     rows: list[int]
     influence: list[float]
@@ -54,7 +55,7 @@ def located_suspects(found: SuspectRows, events: Dataset) -> SuspiciousEvents:
         }
         if events.classes:
             event["label"] = events.classes[events.y[row]]
-        if events.object_index is not None:
-            event["object"] = int(events.object_index[row])
+        if OBJECT_INDEX in events.columns:
+            event["object"] = int(events.columns[OBJECT_INDEX][row])
         listed.append(event)
     return {"events": listed, "among": found["among"]}

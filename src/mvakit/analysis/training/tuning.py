@@ -5,9 +5,9 @@ from typing import Any
 
 from sklearn.base import clone
 
-from mvakit.analysis.config.settings import MethodSettings, TuneSettings
+from mvakit.analysis.config.methods import MethodSettings, TuneSettings
 from mvakit.analysis.config.values import Options
-from mvakit.analysis.training.protocol import Trainable
+from mvakit.analysis.training.estimators import Trainable
 from mvakit.errors import Error, check_choice, located
 from mvakit.extras import require
 from mvakit.records.training import TuningRecord, TuningTrial

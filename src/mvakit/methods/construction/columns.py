@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import rankdata
 
 from mvakit.arrays import Float32, Float64
 from mvakit.methods.data import TrainingSet
@@ -13,6 +12,7 @@ from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import Beside, chain
 from mvakit.predictors.transforms import Columns, Fill, Scale
 from mvakit.records.construction import ConstructedFeature
+from mvakit.stats.weighted import mid_ranks
 
 
 def computing(formulas: Sequence[str], width: int) -> Predictor:
@@ -40,7 +40,7 @@ def extended(data: TrainingSet, features: Sequence[ConstructedFeature] | None) -
 
 def likeness(columns: Float32) -> Float64:
     """The size of the rank correlation of each pair. Missing values take the middle rank."""
-    ranks = rankdata(columns, axis=0, nan_policy="omit")
-    centred = np.nan_to_num(ranks - (np.isfinite(ranks).sum(axis=0) + 1) / 2)
+    ranks = np.column_stack([mid_ranks(column) for column in columns.T])
+    centred = np.nan_to_num(ranks - np.isfinite(ranks).sum(axis=0) / 2)
     centred /= np.sqrt(np.sum(centred**2, axis=0)) + 1e-300
     return np.abs(np.einsum("ni,nj->ij", centred, centred))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mvakit.arrays import Float32, Float64, Int32
-from mvakit.jit import kernel
+from mvakit.runtime.jit import kernel
 from mvakit.stats.weighted import effective_size
 
 Fitness = Callable[[Float32], float]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64, Int32, Int64, UInt8
-from mvakit.jit import kernel, nonallocating_kernel
 from mvakit.methods.hoeffding.splitting import HoeffdingParams, allowed_split
 from mvakit.predictors.trees.vectors import make_count_below
+from mvakit.runtime.jit import kernel
 
 # The columns of `GrowingTree.nodes`. LEFT is the index of the left child, or 0 in a leaf, and the
 # right child is at LEFT + 1. SLOT is a leaf's index in the arrays that exist only for leaves.
@@ -41,7 +41,7 @@ class GrowingTree(NamedTuple):
     queued_weights: Float64  # (n_slots, QUEUE_LENGTH)
 
 
-@nonallocating_kernel
+@kernel
 def to_bins(x: Float32, edges: Float32, missing_bin: int, bins: UInt8) -> None:
     """Fill `bins` with the bin of each value, which is the number of edges below it.
 
@@ -134,7 +134,7 @@ def add_events(
     return len(bins)
 
 
-@nonallocating_kernel
+@kernel
 def _flush_queue(tree: GrowingTree, slot: int) -> None:
     """Move a leaf's queued events into its histograms. A weight of zero marks an empty place."""
     bins, labels = tree.queued_bins[slot], tree.queued_labels[slot]

@@ -8,12 +8,12 @@ the result is an ordinary forest, which every export knows.
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64, Int64
-from mvakit.jit import kernel
 from mvakit.methods.hoeffding import growth
 from mvakit.methods.hoeffding.growth import GrowingTree
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.links import with_probabilities
 from mvakit.predictors.trees.assemble import TreeArrays, assemble
+from mvakit.runtime.jit import kernel
 
 _N_CELLS = 8  # and one more for missing values
 _N_TERMS = 8  # each leaf uses this many features, those that separate best in it

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Float64
-from mvakit.jit import inline, kernel
+from mvakit.runtime.jit import inline, kernel
 
 _MIN_GAIN = 1e-8  # a smaller gain may be a rounding error
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD  # √½ as a float64

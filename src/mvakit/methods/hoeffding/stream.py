@@ -12,7 +12,7 @@ from mvakit.methods.hoeffding.growth import EDGE_BLOCK, QUEUE_LENGTH, GrowingTre
 from mvakit.methods.hoeffding.leaves import to_predictor
 from mvakit.methods.hoeffding.splitting import HoeffdingParams
 from mvakit.predictors.base import Predictor
-from mvakit.threads import over_rows, parallel
+from mvakit.runtime.threads import over_rows, parallel
 
 _BINNING_EVENTS = 10_000  # the first events are held back, to fix the bins from them
 _VALUES_PER_BLOCK = 1 << 20

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64, Int64
-from mvakit.jit import inline, kernel
 from mvakit.methods import moments
+from mvakit.runtime.jit import inline, kernel
 
 # The losses, as integers so that kernels can take them.
 SQUARED, HUBER, CROSS_ENTROPY, HINGE, ZERO_ONE = range(5)

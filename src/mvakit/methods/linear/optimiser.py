@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mvakit.arrays import Float32, Float64, Int64
 from mvakit.errors import Error
-from mvakit.jit import inline, kernel
 from mvakit.methods import moments
 from mvakit.methods.linear.objective import (
     CROSS_ENTROPY,
@@ -22,6 +21,7 @@ from mvakit.methods.linear.objective import (
     ObjectiveValue,
     loss_and_gradient,
 )
+from mvakit.runtime.jit import inline, kernel
 
 SOLVERS = ("newton", "batch", "minibatch", "sgd")
 _CONVERGENCE_WINDOW = 5  # steps or epochs

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from mvakit.arrays import Bool, Float32, Float64
+from mvakit.arrays import Float32, Float64
 from mvakit.errors import Error
 from mvakit.methods.anomaly import _AnomalyDetector
 from mvakit.methods.constraints import Constraints, StrOptions
@@ -136,12 +136,13 @@ class Autoencoder(_AnomalyDetector):
         most = min(max(data.x.shape[1] - 1, 1), _MAX_AUTO_COMPONENTS)
         free = round(np.clip(intrinsic_dimension(scaled.x), 1, most))
         sizes = options.layer_sizes(scaled.x.shape[1], free)
+        held_out = data.validation_rows(_VALIDATION_SHARE, rng, _MIN_VALIDATION_EVENTS)
         module, self._loss = options.train(
             lambda: EncoderDecoder(sizes),
             replace(scaled, y=scaled.x),
             "squared_error",
             rng,
-            _validation_mask(data, rng),
+            held_out if held_out.any() else None,
         )
         self.n_components_, self.loss_curve_ = sizes[-1], self._loss["training"]
         self.n_iter_ = len(self.loss_curve_)
@@ -163,12 +164,6 @@ def intrinsic_dimension(x: Float32) -> float:
     distances = np.sort(squareform(pdist(points)), axis=1)[:, 1 : _DIMENSION_NEIGHBOURS + 1]
     mean_log_ratio = np.log(distances[:, -1:] / distances[:, :-1]).mean()
     return float(1 / mean_log_ratio) if mean_log_ratio else np.inf
-
-
-def _validation_mask(data: TrainingSet, rng: np.random.Generator) -> Bool | None:
-    mask = data.validation_rows(_VALIDATION_SHARE, rng)
-    usable = mask.sum() >= _MIN_VALIDATION_EVENTS and min(data.w @ mask, data.w @ ~mask) > 0
-    return mask if usable else None
 
 
 def _mean_squared_error(network: Predictor) -> Predictor:

@@ -186,7 +186,7 @@ class Network(Estimator):
 
         rng, device = self._rng(), find_device(self.device)
         self._seed = int(rng.integers(2**63))
-        is_validation = self._validation_mask(data, rng)
+        is_validation = self._held_out(data, rng)
         self._scaling = self._fit_scaling(data)
         self._target_scale = _target_scale(data)
         scaled = self._scaled(data)
@@ -214,19 +214,17 @@ class Network(Estimator):
             self._before_validation = predictor
         return predictor
 
-    def _validation_mask(self, data: TrainingSet, rng: np.random.Generator) -> Bool:
+    def _held_out(self, data: TrainingSet, rng: np.random.Generator) -> Bool:
         """Which events are set aside for early stopping. There may be none."""
         if self.early_stopping:
-            is_validation = data.validation_rows(self.validation_fraction, rng)
-            minimum = _MIN_VALIDATION_EVENTS if self.early_stopping == "auto" else 1
-            if is_validation.sum() >= minimum and data.w[is_validation].sum() > 0:
-                return is_validation
-            if self.early_stopping != "auto":
-                raise Error(
-                    f"Early stopping has {is_validation.sum()} validation events, with no "
-                    "positive total weight. Raise validation_fraction, or set early_stopping "
-                    "to false."
-                )
+            fewest = _MIN_VALIDATION_EVENTS if self.early_stopping == "auto" else 1
+            held_out = data.validation_rows(self.validation_fraction, rng, fewest)
+            if held_out.any() or self.early_stopping == "auto":
+                return held_out
+            raise Error(
+                "Early stopping has no validation events of a positive total weight. Raise "
+                "validation_fraction, or set early_stopping to false."
+            )
         return np.zeros(len(data), bool)
 
     def _training_params(self, data: TrainingSet, n_events: int) -> "TrainingParams":

@@ -23,7 +23,7 @@ from mvakit.predictors.links import Link, with_probabilities
 from mvakit.predictors.transforms import Columns
 from mvakit.records.details import Details
 from mvakit.records.networks import BitFlipCurve
-from mvakit.threads import parallel
+from mvakit.runtime.threads import parallel
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -192,7 +192,11 @@ class PrototypeClassifier(MarginClassifier):
         data = replace(data, w=balanced(data.y, data.w)).normalised()
         self.space_ = self._chosen_space(data)
         rng = self._rng()
-        aside = _validation_mask(data, rng) if self.space_ == "classes" else None
+        aside = None
+        if self.space_ == "classes":
+            teaches = np.isin(data.y, _teaching_classes(data))
+            held_out = data.validation_rows(_VALIDATION_SHARE, rng, _MIN_VALIDATION_EVENTS, teaches)
+            aside = held_out if held_out.any() else None
         self._space = self._pretrained_space or self._learn_space(data, aside, rng)
         self.n_iter_ = len(self._loss["training"]) if self._loss else 1
         points = self._space.score(data.x).astype(float)
@@ -268,13 +272,6 @@ class PrototypeClassifier(MarginClassifier):
 
 def _teaching_classes(data: TrainingSet) -> Array:
     return np.flatnonzero(np.bincount(data.y) >= _TEACHING_EVENTS)
-
-
-def _validation_mask(data: TrainingSet, rng: np.random.Generator) -> Bool | None:
-    teaches = np.isin(data.y, _teaching_classes(data))
-    mask = data.validation_rows(_VALIDATION_SHARE, rng) & teaches
-    totals = data.w @ mask, data.w @ (teaches & ~mask)
-    return mask if mask.sum() >= _MIN_VALIDATION_EVENTS and min(totals) > 0 else None
 
 
 def _scatter_and_width(

@@ -7,8 +7,8 @@ from threading import RLock
 
 import torch
 
-from mvakit import threads
 from mvakit.errors import Error
+from mvakit.runtime import threads
 
 CPU = torch.device("cpu")
 _state_lock = RLock()  # the random state belongs to the process, not to a thread

@@ -13,8 +13,8 @@ from mvakit.arrays import Array, Bool, Float32, Float64, Int64
 from mvakit.methods.base import Learner, class_indices
 from mvakit.methods.constraints import POSITIVE_INTEGER, Constraints, Interval
 from mvakit.methods.data import TrainingSet, finite_means
+from mvakit.runtime.threads import parallel
 from mvakit.stats.information import discretise
-from mvakit.threads import parallel
 
 N_BINS = Interval(Integral, 2, 250, closed="both")
 _MAX_INTEGER_CLASSES = 20

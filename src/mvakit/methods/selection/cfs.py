@@ -10,8 +10,8 @@ from mvakit.arrays import Array, Float64
 from mvakit.methods.constraints import POSITIVE_INTEGER, Constraints
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.selection.base import N_BINS, Selector, discretise_events
+from mvakit.runtime.threads import parallel
 from mvakit.stats.information import symmetrical_uncertainty
-from mvakit.threads import parallel
 
 
 class CFSSelector(Selector):

@@ -10,9 +10,9 @@ from mvakit.methods.constraints import POSITIVE_INTEGER, Constraints, StrOptions
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.selection.base import N_BINS, Selector, discretise_events
 from mvakit.methods.selection.sums import BlockSums, SubsampleStatistics
+from mvakit.runtime.threads import parallel
 from mvakit.stats.information import mutual_information
 from mvakit.stats.stability import kuncheva_index
-from mvakit.threads import parallel
 
 _N_BLOCKS = 16
 _MIN_CORRELATION = 1e-3  # keeps the quotient finite

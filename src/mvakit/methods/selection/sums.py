@@ -9,11 +9,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64, Int64
-from mvakit.jit import kernel
 from mvakit.methods import moments
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.selection.base import fill_missing, top_indices
-from mvakit.threads import parallel
+from mvakit.runtime.jit import kernel
+from mvakit.runtime.threads import parallel
 
 _BATCH_VALUES = 1 << 24  # the most products that one pass over the events computes
 

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mvakit.arrays import Array, Float64
-from mvakit.jit import kernel
 from mvakit.methods.base import MarginClassifier
 from mvakit.methods.constraints import Constraints, SearchSpace, StrOptions
 from mvakit.methods.data import TrainingSet
@@ -22,6 +21,7 @@ from mvakit.methods.trees.cart import (
 from mvakit.methods.trees.nodes import BinnedTree
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.links import with_probabilities
+from mvakit.runtime.jit import kernel
 
 _MIN_FRACTION = 1e-3  # real AdaBoost takes the logarithm of class fractions
 _MIN_ERROR = 1e-10
@@ -145,7 +145,7 @@ class AdaBoostClassifier(TreeEnsemble, MarginClassifier):
         grower = CartGrower.from_data(
             data, events, params, limit_effective_size=bool(data.w.min() < 0)
         )
-        held_out = self._validation_mask_for_max_trees(data, rng)
+        held_out = self._held_out_for_max_trees(data, rng)
         trees, votes = self._boost(grower, data.w * ~held_out, rng)
         self.n_estimators_ = len(trees)
         self._set_importances(trees)

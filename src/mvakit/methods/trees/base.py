@@ -19,7 +19,7 @@ from mvakit.methods.constraints import (
     RealNotInt,
     StrOptions,
 )
-from mvakit.methods.data import TrainingSet, check_totals
+from mvakit.methods.data import TrainingSet
 from mvakit.methods.shrinking import shrink
 from mvakit.methods.trees.binning import MAX_BINS, BinnedFeatures
 from mvakit.methods.trees.nodes import BinnedEvents, GrowthParams
@@ -108,27 +108,18 @@ class TreeMethod(Estimator):
             size = np.ceil(size * n_events)
         return min(int(size), n_events)
 
-    def _validation_mask(
+    def _held_out(
         self, data: TrainingSet, rng: np.random.Generator, required_by: str | None = None
     ) -> Bool:
-        """Choose the validation events.
-
-        If there are too few, it chooses none, or raises an error if the option `required_by`
-        cannot work without them.
-        """
-        held_out = data.validation_rows(self.validation_fraction, rng)
-        try:
-            check_totals(data.y[~held_out], data.w[~held_out], data.classes)
-            enough = required_by or held_out.sum() >= _MIN_VALIDATION_EVENTS
-            usable = enough and data.w[held_out].sum() > 0
-        except Error:
-            usable = False
-        if required_by and not usable:
+        """The validation events. There may be none, unless an option cannot work without them."""
+        fewest = 1 if required_by else _MIN_VALIDATION_EVENTS
+        held_out = data.validation_rows(self.validation_fraction, rng, fewest)
+        if required_by and not held_out.any():
             raise Error(
                 f"{required_by} needs validation events, but {len(data)} events are too few to "
                 "divide into two parts of positive weight. Supply more, or do without that option."
             )
-        return held_out if usable else np.zeros(len(data), bool)
+        return held_out
 
     def _set_importances(self, trees: Sequence[Array]) -> None:
         """Set `feature_importances_` to each feature's fraction of the total gain."""
@@ -180,10 +171,10 @@ class TreeEnsemble(TreeMethod):
 
     max_trees: int | None = None
 
-    def _validation_mask_for_max_trees(self, data: TrainingSet, rng: np.random.Generator) -> Bool:
+    def _held_out_for_max_trees(self, data: TrainingSet, rng: np.random.Generator) -> Bool:
         if self.max_trees is None:
             return np.zeros(len(data), bool)
-        return self._validation_mask(data, rng, "max_trees")
+        return self._held_out(data, rng, "max_trees")
 
     def _shrink_to_max_trees(
         self, forest: Forest, data: TrainingSet, held_out: Bool, averaged: bool

@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvakit import threads
 from mvakit.arrays import Array, Bool, Float64, Int64, UInt8
-from mvakit.jit import kernel
 from mvakit.methods.trees.growing import MIN_EVENTS_PER_THREAD, grow, min_shard_size
 from mvakit.methods.trees.losses import Derivatives, Loss, Pinball
 from mvakit.methods.trees.nodes import BinnedEvents, GrowthParams, random_bits
@@ -19,6 +17,8 @@ from mvakit.methods.trees.quantiles import leaf_quantiles
 from mvakit.methods.trees.routing import find_leaves
 from mvakit.methods.trees.sampling import Sampler
 from mvakit.methods.trees.sums import StatUnits, units_for
+from mvakit.runtime import threads
+from mvakit.runtime.jit import kernel
 
 _BLOCK_SIZE = 1 << 16  # events whose derivatives fit into the cache together
 _ROUNDS_A_SAMPLER = 16  # gradients change slowly, and old ones bias nothing

@@ -136,9 +136,9 @@ class _GradientBoosting(TreeEnsemble):
 
     def _choose_validation(self, data: TrainingSet, rng: np.random.Generator) -> Bool:
         if self.max_trees is not None or not self.early_stopping:
-            return self._validation_mask_for_max_trees(data, rng)
+            return self._held_out_for_max_trees(data, rng)
         required_by = None if self.early_stopping == "auto" else "early_stopping"
-        return self._validation_mask(data, rng, required_by)
+        return self._held_out(data, rng, required_by)
 
     def _boosting_params(self, n_events: int) -> BoostingParams:
         rate, subsample = self.learning_rate, self.subsample

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mvakit import threads
 from mvakit.arrays import Array, Float64
 from mvakit.errors import Error
 from mvakit.methods.constraints import StrOptions
@@ -25,6 +24,7 @@ from mvakit.methods.trees.nodes import (
 )
 from mvakit.methods.trees.routing import find_leaves
 from mvakit.methods.trees.sums import event_statistics
+from mvakit.runtime import threads
 
 CRITERIA = {
     "gini": GINI,

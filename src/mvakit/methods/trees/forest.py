@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mvakit import threads
 from mvakit.arrays import Array, Bool, Float64
 from mvakit.errors import Error
 from mvakit.methods.base import Classifier, Regressor
@@ -34,6 +33,7 @@ from mvakit.methods.trees.pruning import prune
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
 from mvakit.predictors.links import Link
+from mvakit.runtime import threads
 
 _MAX_LEAVES = 4000  # with min_samples_leaf="auto", which bounds the size of the model
 
@@ -92,7 +92,7 @@ class _RandomForest(TreeEnsemble):
         grower = CartGrower.from_data(
             data, events, params, limit_effective_size=has_unequal_weights(data)
         )
-        held_out = self._validation_mask_for_max_trees(data, rng)
+        held_out = self._held_out_for_max_trees(data, rng)
         trees, values = self._grow_all(grower, data, held_out, rng.spawn(self.n_estimators))
         self._set_importances(trees)
         forest = to_forest(trees, values, bins, np.zeros(values[0].shape[1]))

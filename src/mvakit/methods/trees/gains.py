@@ -12,9 +12,9 @@ The loops run over unsigned ranges and avoid branches, so that LLVM vectorises t
 import numpy as np
 
 from mvakit.arrays import Float64, Int64
-from mvakit.jit import inline, nonallocating_kernel
 from mvakit.methods.trees.nodes import ENTROPY, GINI, SQUARED_ERROR, GrowthParams, NodeRecord
 from mvakit.methods.trees.sums import StatUnits
+from mvakit.runtime.jit import inline, kernel
 
 _INVALID = -1e300  # the gain of a split that is not allowed
 
@@ -52,7 +52,7 @@ def _class_term(class_weight: float, weight: float, criterion: int) -> float:
     return class_weight
 
 
-@nonallocating_kernel
+@kernel
 def weighted_impurity(
     left_sums: Int64, i: int, node_sums: Int64, side: int, units: StatUnits, criterion: int
 ) -> float:
@@ -72,7 +72,7 @@ def weighted_impurity(
     return sum_terms if criterion in (GINI, ENTROPY) else weight - max_term
 
 
-@nonallocating_kernel
+@kernel
 def fill_gains(
     gains: Float64,
     left_sums: Int64,

@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvakit import threads
 from mvakit.arrays import Array, Int64
-from mvakit.jit import awaits_caching, kernel
 from mvakit.methods.trees.histograms import fill_histograms, subtract_histograms
 from mvakit.methods.trees.intrinsics import STRIDE
 from mvakit.methods.trees.nodes import (
@@ -25,6 +23,8 @@ from mvakit.methods.trees.nodes import (
 from mvakit.methods.trees.routing import partition
 from mvakit.methods.trees.splitting import new_buffers, split_node
 from mvakit.methods.trees.sums import StatUnits, units_for
+from mvakit.runtime import threads
+from mvakit.runtime.jit import awaits_caching, kernel
 
 MIN_EVENTS_PER_THREAD = 16_384
 _MAX_HISTOGRAM_SIZE = 1 << 21  # a node's histograms are stored only up to this many integers

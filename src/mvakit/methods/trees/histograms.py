@@ -6,8 +6,6 @@
 import numpy as np
 
 from mvakit.arrays import Array, Int64, UInt8
-from mvakit.intrinsics import prefetch
-from mvakit.jit import inline, nonallocating_kernel
 from mvakit.methods.trees.intrinsics import (
     FEATURES_PER_TILE,
     STRIDE,
@@ -15,6 +13,8 @@ from mvakit.methods.trees.intrinsics import (
     add_to_one,
     add_to_tile,
 )
+from mvakit.runtime.intrinsics import prefetch
+from mvakit.runtime.jit import inline, kernel
 
 _BLOCK_SIZE = 2048  # events that stay in the second-level cache from one tile to the next
 _PREFETCH_DISTANCE = 20  # in events
@@ -27,7 +27,7 @@ def _clear(histograms: Int64) -> None:
         flat[i] = 0
 
 
-@nonallocating_kernel
+@kernel
 def fill_histogram(
     histogram: Int64, codes: UInt8, event_stats: Int64, sample_indices: Array
 ) -> None:
@@ -47,7 +47,7 @@ def fill_histogram(
                 add_to_one(histogram, start + k, codes, event, event_stats, n_stats * event + k)
 
 
-@nonallocating_kernel
+@kernel
 def fill_histograms(
     histograms: Int64, by_row: UInt8, by_column: UInt8, event_stats: Int64, sample_indices: Array
 ) -> None:
@@ -98,7 +98,7 @@ def _add_block(
             j += 1
 
 
-@nonallocating_kernel
+@kernel
 def subtract_histograms(parent: Int64, child: Int64) -> None:
     """Turn a parent's histograms, in place, into those of its other child."""
     parent_flat, child_flat = parent.flat, child.flat

@@ -5,8 +5,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from mvakit.intrinsics import element_pointer
-from mvakit.jit import intrinsic
+from mvakit.runtime.intrinsics import element_pointer
+from mvakit.runtime.jit import intrinsic
 
 # The histograms of this many features about fill the first-level cache.
 FEATURES_PER_TILE = 14

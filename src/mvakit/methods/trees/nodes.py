@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvakit.arrays import Array, Bool, Int8, Int64, UInt8
-from mvakit.jit import inline
 from mvakit.methods.trees.sums import StatUnits
+from mvakit.runtime.jit import inline
 
 SQUARED_ERROR, GINI, ENTROPY, MISCLASSIFICATION = range(4)
 

@@ -6,8 +6,8 @@ It keeps the subtree with the smallest sum of impurity and `cost_per_leaf` × th
 import numpy as np
 
 from mvakit.arrays import Array, Float64, Int64
-from mvakit.jit import kernel
 from mvakit.methods.trees.nodes import BinnedTree
+from mvakit.runtime.jit import kernel
 
 
 def prune(tree: BinnedTree, cost_per_leaf: float) -> BinnedTree:

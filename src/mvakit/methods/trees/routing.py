@@ -3,8 +3,8 @@
 import numpy as np
 
 from mvakit.arrays import Array, UInt8
-from mvakit.jit import inline, kernel
 from mvakit.methods.trees.nodes import NodeRecord, goes_left
+from mvakit.runtime.jit import inline, kernel
 
 _BLOCK_SIZE = 4096
 

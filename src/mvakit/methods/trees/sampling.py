@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Array, Bool, Float32, Float64, Int64, UInt8
-from mvakit.jit import kernel
 from mvakit.methods.trees.nodes import random_bits
+from mvakit.runtime.jit import kernel
 
 _SCALE_EVENTS = 50_000  # the probabilities are scaled on this many events
 _FLOOR = 0.2  # in units of the mean influence, so that no event is left out for long

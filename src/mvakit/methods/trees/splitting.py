@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Array, Float64, Int64, UInt8
-from mvakit.jit import inline, kernel, nonallocating_kernel
 from mvakit.methods.trees.gains import (
     best_value,
     count_of,
@@ -36,6 +35,7 @@ from mvakit.methods.trees.nodes import (
     random_index,
 )
 from mvakit.methods.trees.sums import StatUnits
+from mvakit.runtime.jit import inline, kernel
 
 # Each feature of a node reads the noise for its gains from this table, at a random offset.
 _N_OFFSETS = 4096
@@ -63,7 +63,7 @@ def new_buffers(n_features: int, n_stats: int) -> SplitBuffers:
     )
 
 
-@nonallocating_kernel
+@kernel
 def split_node(
     nodes: Array,
     sums: Int64,
@@ -196,7 +196,7 @@ def _candidate_range(
     return np.uint64(first), np.uint64(stop)
 
 
-@nonallocating_kernel
+@kernel
 def _sort_categories(
     bin_order: UInt8,
     n_bins: int,
@@ -224,7 +224,7 @@ def _sort_categories(
         keys[position], bin_order[position] = key, code
 
 
-@nonallocating_kernel
+@kernel
 def _best_candidate(
     gains: Float64, first: int, stop: int, min_gain: float, noise: float, noise_offset: int
 ) -> int:
@@ -245,7 +245,7 @@ def _best_candidate(
     return best_key
 
 
-@nonallocating_kernel
+@kernel
 def _set_categories(
     node: NodeRecord,
     sums: Int64,
@@ -274,7 +274,7 @@ def _set_categories(
             sums[node.left, stat] = node_sums[stat] - sums[node.left, stat]
 
 
-@nonallocating_kernel
+@kernel
 def _make_children(
     nodes: Array,
     sums: Int64,

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Array, Float64, Int64
-from mvakit.jit import kernel
+from mvakit.runtime.jit import kernel
 
 _MAX_SUM = 2.0**61  # no sum of absolute values may exceed this
 

@@ -51,7 +51,7 @@ class _DecisionTree(TreeMethod):
         )
         seed = int(rng.integers(1 << 63))
         self.ccp_alpha_ = 0.0 if self.ccp_alpha == "auto" else float(self.ccp_alpha)
-        if self.ccp_alpha == "auto" and (held_out := self._validation_mask(data, rng)).any():
+        if self.ccp_alpha == "auto" and (held_out := self._held_out(data, rng)).any():
             self.ccp_alpha_ = self._choose_ccp_alpha(grower, bins, data, held_out, seed)
         tree = grower.grow(data.w, np.ones(len(data)), seed)
         tree = prune(tree, self.ccp_alpha_ * data.w.sum() / grower.impurity_per_gain())

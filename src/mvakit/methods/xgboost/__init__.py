@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import is_classifier
 
-from mvakit import limits, threads
+from mvakit import limits
 from mvakit.errors import Error
 from mvakit.extras import require
 from mvakit.interop.xgboost import margins_of
@@ -32,6 +32,7 @@ from mvakit.predictors.forest import Forest
 from mvakit.predictors.links import with_probabilities
 from mvakit.predictors.trees.assemble import assemble, trees_of
 from mvakit.records.details import Details
+from mvakit.runtime import threads
 
 # XGBoost keeps its parameters in 32 bits, so these intervals have upper ends.
 _POSITIVE_INT32 = Interval(Integral, 1, 2**31 - 1, closed="both")

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from mvakit import threads
 from mvakit.errors import Error
-from mvakit.executor import open_executor
 from mvakit.extras import require
 from mvakit.methods.xgboost.training import TrainedBooster, XGBoostParams
+from mvakit.runtime import threads
+from mvakit.runtime.executor import open_executor
 
 R = TypeVar("R")
 TrainingFunction = Callable[[Any, XGBoostParams], TrainedBooster]

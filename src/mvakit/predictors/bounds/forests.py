@@ -5,11 +5,11 @@ import numpy as np
 from mvakit import limits
 from mvakit.arrays import Bool, Float64
 from mvakit.errors import Error
-from mvakit.jit import kernel
 from mvakit.predictors.bounds.box import Box
 from mvakit.predictors.forest import Forest
 from mvakit.predictors.trees.nodes import ForestArrays
-from mvakit.threads import over_rows
+from mvakit.runtime.jit import kernel
+from mvakit.runtime.threads import over_rows
 
 
 def forest_bounds(forest: Forest, box: Box) -> Box:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64, Int32, Int64
-from mvakit.intrinsics import prefetch_to_l2
-from mvakit.jit import kernel
 from mvakit.predictors.trees.nodes import ForestArrays, leaf_counts, splits_by_level
+from mvakit.runtime.intrinsics import prefetch_to_l2
+from mvakit.runtime.jit import kernel
 
 _VALUES_PER_BLOCK = 1 << 18
 _BATCH_EVENTS = 256  # events that go down together; their keys fit in the first-level cache

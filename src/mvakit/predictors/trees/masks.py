@@ -16,7 +16,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Int64, UInt8
-from mvakit.jit import inline
 from mvakit.predictors.trees.nodes import ForestArrays, at_most, below, left_ranges
 from mvakit.predictors.trees.vectors import (
     VECTOR_BYTES,
@@ -28,6 +27,7 @@ from mvakit.predictors.trees.vectors import (
     repeat_byte,
     store,
 )
+from mvakit.runtime.jit import inline
 
 BLOCK_EVENTS = 8 * VECTOR_BYTES
 _MIN_WINDOW = 8  # this many cuts are compared at once

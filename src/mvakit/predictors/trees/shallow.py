@@ -14,8 +14,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64, Int64, UInt8
-from mvakit.intrinsics import CACHE_LINE_BYTES, prefetch_to_l2
-from mvakit.jit import inline, nonallocating_kernel
 from mvakit.predictors.trees.masks import BLOCK_EVENTS, MaskTables, fill_masks, mask_tables
 from mvakit.predictors.trees.nodes import ForestArrays, leaf_counts, splits_by_level
 from mvakit.predictors.trees.vectors import (
@@ -27,6 +25,8 @@ from mvakit.predictors.trees.vectors import (
     store,
     transpose_bits,
 )
+from mvakit.runtime.intrinsics import CACHE_LINE_BYTES, prefetch_to_l2
+from mvakit.runtime.jit import inline, kernel
 
 _MAX_LEAVES = 256  # a leaf's number is one byte
 _MAX_MASKS = 1 << 19  # 32 MB per thread
@@ -109,7 +109,7 @@ def _group_trees(nodes: ForestArrays) -> tuple[Int64, Int64]:
     return groups, nodes.output[groups[:, 0]].astype(np.int64)
 
 
-@nonallocating_kernel
+@kernel
 def _add_trees(
     x: Float32, layout: ShallowLayout, scratch: tuple[Array, ...], totals: Float64
 ) -> None:

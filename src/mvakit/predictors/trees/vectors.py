@@ -12,8 +12,8 @@ from numba import types
 from numba.extending import models, register_model
 
 from mvakit.arrays import UInt8
-from mvakit.intrinsics import broadcast, element_pointer
-from mvakit.jit import intrinsic
+from mvakit.runtime.intrinsics import broadcast, element_pointer
+from mvakit.runtime.jit import intrinsic
 
 VECTOR_BYTES = 64
 _ONE_IN_EACH_BYTE = 0x0101010101010101

@@ -8,8 +8,8 @@ processor need not wait for memory or for a branch.
 import numpy as np
 
 from mvakit.arrays import Float32, Float64, Int32
-from mvakit.jit import kernel
 from mvakit.predictors.trees.nodes import ForestArrays
+from mvakit.runtime.jit import kernel
 
 _BATCH_WALKS = 256
 

@@ -9,7 +9,7 @@ from mvakit.records.run import RunRecord
 from mvakit.report import drawing
 from mvakit.report.drawing import BACKGROUND, GREY, SIGNAL, as_array, short_label
 from mvakit.report.parts import Item, Plot, Section, Table
-from mvakit.report.sentences.cut import has_expected_yields
+from mvakit.report.summary import has_expected_yields
 from mvakit.report.wording import measured, number, percent
 
 ORDER = 10

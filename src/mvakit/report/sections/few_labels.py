@@ -7,7 +7,7 @@ import numpy as np
 from mvakit.records.run import RunRecord
 from mvakit.records.unlabelled import PrototypeRecord, UnlabelledTrial
 from mvakit.report.parts import Section, Table
-from mvakit.report.sentences.unlabelled import STEP_NAMES
+from mvakit.report.summary import STEP_NAMES
 from mvakit.report.wording import measured, number
 
 ORDER = 52

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from mvakit.arrays import Float64
-from mvakit.records.fit import Channel, FitRecord, PointRecord
+from mvakit.records.fit import MEDIAN, Channel, FitRecord, PointRecord
 from mvakit.records.histograms import SampleHistogram
 from mvakit.records.run import RunRecord
 from mvakit.report import drawing
 from mvakit.report.drawing import BACKGROUND, GREY, SIGNAL, as_array, short_label
 from mvakit.report.limit_plot import limit_plot
 from mvakit.report.parts import Item, Plot, Section, Table
-from mvakit.report.sentences.fit import MEDIAN, fitted, point_title
 from mvakit.report.stacks import stacked_plot
+from mvakit.report.summary import fitted, point_title
 from mvakit.report.wording import measured, number
 
 ORDER = 11

@@ -9,7 +9,7 @@ from mvakit.records.run import RunRecord
 from mvakit.report import drawing
 from mvakit.report.drawing import BACKGROUND, SIGNAL, as_array
 from mvakit.report.parts import Plot, Section
-from mvakit.report.sentences.mismodelling import auc_sentence
+from mvakit.report.summary import auc_sentence
 from mvakit.report.wording import number
 
 ORDER = 46

@@ -1,0 +1,1 @@
+"""Checks that several tasks share. Each module holds one, with its sentences."""

@@ -1,0 +1,118 @@
+"""Whether one method is really better than another, from their errors on the same events."""
+
+from math import comb
+
+import numpy as np
+
+from mvakit.analysis.findings import Findings
+from mvakit.analysis.task import TrainedAnalysis
+from mvakit.model.model import Model
+from mvakit.predictors.base import Predictor
+from mvakit.predictors.compose import Switch
+from mvakit.predictors.forest import Forest
+from mvakit.predictors.objects import Objects
+from mvakit.records.comparison import ComparisonRecord, MetricGap
+from mvakit.report.wording import measured, number
+from mvakit.stats.comparison import gap_errors
+from mvakit.stats.weighted import error_of
+
+_PER_SPLIT = 4  # a step down a tree loads a feature and a threshold, compares them and jumps
+_LOOKUPS = ("interpolate", "grid", "flatten", "tmva_cumulative", "tmva_likelihood")
+_CHEAPER = 0.7  # of the best method's operations: their count is too rough for a smaller gain
+
+
+def compare_methods(run: TrainedAnalysis) -> Findings:
+    leading, methods = run.leading, run.methods
+    if len(methods) < 2 or not (run.task.supervised or run.has_signal):
+        return Findings()
+    behind = _gaps(run)
+    counts = {name: operations(m.model) for name, m in methods.items() if m.deployable}
+    as_good = [name for name, gap in behind.items() if not (gap["real"] and gap["value"] > 0)]
+    cost = {leading: counts.get(leading, np.inf) * _CHEAPER}
+    cost |= {name: counts[name] for name in as_good if name in counts}
+    record: ComparisonRecord = {
+        "metric": run.metric.name,
+        "reference": leading,
+        "behind": behind,
+        "cheapest": min(cost, key=cost.__getitem__),
+        "operations": counts,
+    }
+    # A blend may have put all its weight on the leading method.
+    rivals = [n for n in behind if not np.array_equal(methods[n].scores, methods[leading].scores)]
+    return Findings({"comparison": record}, sentences=[comparison_sentence(record, rivals)])
+
+
+def _gaps(run: TrainedAnalysis) -> dict[str, MetricGap]:
+    events, methods, metric = run.events, run.methods, run.metric
+    top, top_terms = metric.event_terms(events.y, methods[run.leading].scores, events.weight)
+    metric_error = error_of(top_terms, events.cluster)
+    if split := run.plan.split:
+        metric_error *= (split.test / split.train) ** 0.5
+    # The leading method was picked from among all, so any pair could have been the one compared.
+    n_pairs = comb(len(methods), 2)
+    behind: dict[str, MetricGap] = {}
+    for name in (name for name in methods if name != run.leading):
+        value, terms = metric.event_terms(events.y, methods[name].scores, events.weight)
+        errors = gap_errors(top_terms - terms, events.fold, events.cluster, metric_error, n_pairs)
+        behind[name] = {
+            "value": metric.gain(top, value),
+            "error": errors.error,
+            "test_error": errors.test_error,
+            "margin": errors.margin,
+            "real": abs(top - value) > max(errors.margin, 1e-12 * abs(top)),
+        }
+    return behind
+
+
+def operations(model: Model) -> float:
+    """For one event, as the mean over the folds' predictors."""
+    return float(np.mean([_operations(predictor) for predictor in model.predictors]))
+
+
+def _operations(predictor: Predictor) -> float:
+    if isinstance(predictor, Forest):
+        leaves = np.add.reduceat(predictor.feature < 0, predictor.starts[:-1], dtype=int)
+        return float(np.sum(_PER_SPLIT * np.log2(leaves) + 1))
+    fields = [
+        item
+        for value in predictor.stored().values()
+        for item in (value if isinstance(value, tuple) else (value,))
+    ]
+    inner = [_operations(item) for item in fields if isinstance(item, Predictor)]
+    if isinstance(predictor, Switch):
+        return inner[0] + float(np.mean(inner[1:]))
+    if isinstance(predictor, Objects):
+        return predictor.n_slots * inner[0]
+    # Most predictors use each of their numbers once. A table is searched instead.
+    numbers = sum(item.size for item in fields if isinstance(item, np.ndarray))
+    if predictor.kind in _LOOKUPS:
+        return sum(inner) + predictor.n_inputs * _PER_SPLIT * np.log2(
+            2 + numbers / predictor.n_inputs
+        )
+    return sum(inner) + numbers
+
+
+def comparison_sentence(record: ComparisonRecord, rivals: list[str]) -> str:
+    """`rivals` are the methods whose scores differ from those of the leading one."""
+    leading, cheapest, behind = record["reference"], record["cheapest"], record["behind"]
+    if not rivals:
+        return f"All methods give the same scores as {leading}."
+    rival = min(rivals, key=lambda name: behind[name]["value"])
+    gap = behind[rival]
+    size = f"{measured(abs(gap['value']), gap['error'])} in {record['metric']}"
+    reality = "real" if gap["real"] else "a tie"
+    if gap["value"] < 0:
+        words = f"{rival} is ahead of {leading} by {size}, which is {reality}."
+    else:
+        words = f"The lead of {leading} over {rival}, {size}, is {reality}."
+    if not gap["real"] and abs(gap["value"]) > 2 * gap["error"]:
+        words += f" A real gap would have to exceed {number(gap['margin'], 2)}."
+    if cheapest != leading:
+        cheaper, dearer = (number(record["operations"][name], 3) for name in (cheapest, leading))
+        return (
+            f"{words} The cheapest method that is as good within errors is {cheapest}: it "
+            f"scores an event in about {cheaper} operations, against {dearer}."
+        )
+    if not all(behind[name]["real"] for name in rivals):
+        return f"{words} No method that is as good is much cheaper to apply."
+    return words

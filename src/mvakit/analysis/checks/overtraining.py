@@ -1,0 +1,122 @@
+"""The first fold's model on its training events, against the same model on its held-out events.
+
+Only one fold is used, because pooling the folds would count each event on both sides.
+"""
+
+import numpy as np
+
+from mvakit.analysis.checks.bins import display_edges, normalised_histogram
+from mvakit.analysis.data.dataset import thinned
+from mvakit.analysis.findings import Findings
+from mvakit.analysis.task import TrainedAnalysis
+from mvakit.analysis.training.result import MethodResult
+from mvakit.arrays import Array, Float64, Int64
+from mvakit.records.first_fold import OvertrainingGroup, OvertrainingRecord
+from mvakit.report.wording import measured
+from mvakit.stats import ks_test
+from mvakit.stats.events import select
+from mvakit.stats.metrics import balanced
+
+_SIGNIFICANT_P, _SIGNIFICANT_GAP = 0.01, 3.0
+# Overtraining is strong if 1 − AUC, or the mean square error, is this much lower in training.
+_STRONG = 0.8
+_MOST_EVENTS = 100_000
+
+
+def check_overtraining(run: TrainedAnalysis) -> Findings:
+    findings = Findings()
+    found = {name: _overtraining(run, method) for name, method in run.methods.items()}
+    records = {name: record for name, record in found.items() if record}
+    for name, record in records.items():
+        findings.methods[name] = {"overtraining": record}
+    if strong := {name: record for name, record in records.items() if record["level"] == "strong"}:
+        findings.warn("overtraining", overtraining_warning(strong, run.metric.name))
+    if (name := run.leading) in records.keys() - strong:
+        findings.sentences.append(overtraining_sentence(name, records[name], run.metric.name))
+    return findings
+
+
+def _overtraining(run: TrainedAnalysis, method: MethodResult) -> OvertrainingRecord | None:
+    events, plan, metric = run.all_events, run.plan, run.metric
+    sides = []
+    for rows in (plan.training_rows(events, 0), plan.held_out_rows(events, 0)):
+        rows = thinned(rows, _MOST_EVENTS)
+        y, w = events.y[rows], events.weight[rows]
+        if not metric.is_defined(y, w):
+            return None
+        x = events.matrix(method.model.inputs.features, rows)
+        sides.append((y, method.model.predictors[0].score(x), w, select(events.cluster, rows)))
+    training, held_out = (metric.estimate(*side) for side in sides)
+    gap = metric.gain(training.value, held_out.value)
+    gap_error = float(np.hypot(training.error, held_out.error))
+    seen, unseen = (_compared(events.classes, *side) for side in sides)
+    edges = (
+        np.linspace(0, 1, 26)
+        if events.classes
+        else display_edges(*unseen["residual"][:2], 25, 0.02)
+    )
+    groups: dict[str, OvertrainingGroup] = {}
+    for name in seen:
+        (a, weight_a, ids_a), (b, weight_b, ids_b) = seen[name], unseen[name]
+        test = ks_test(a, b, weight_a, weight_b, event_id_a=ids_a, event_id_b=ids_b)
+        groups[name] = {
+            "statistic": test.statistic,
+            "pvalue": test.pvalue,
+            "training": normalised_histogram(a, weight_a, edges, ids_a),
+            "held_out": normalised_histogram(b, weight_b, edges, ids_b),
+        }
+    pvalue = min(min(group["pvalue"] for group in groups.values()) * len(groups), 1.0)
+    shortfalls = metric.shortfall(training.value), metric.shortfall(held_out.value)
+    level = "none"
+    if pvalue < _SIGNIFICANT_P or gap > _SIGNIFICANT_GAP * gap_error:
+        strong = (
+            gap > _SIGNIFICANT_GAP * gap_error and shortfalls[0] < (1 - _STRONG) * shortfalls[1]
+        )
+        level = "strong" if strong else "mild"
+    return {
+        "level": level,
+        "pvalue": pvalue,
+        "training": training.value,
+        "held_out": held_out.value,
+        "gap": gap,
+        "gap_error": gap_error,
+        "edges": edges,
+        "groups": groups,
+    }
+
+
+def _compared(
+    classes: tuple[str, ...], y: Array, scores: Float64, w: Float64, cluster: Int64 | None
+) -> dict[str, tuple[Float64, Float64, Int64 | None]]:
+    """The values whose distribution training should not have changed; their weights and events."""
+    if len(classes) == 2:
+        return {
+            name: (scores[y == k, 0], w[y == k], select(cluster, y == k))
+            for k, name in enumerate(classes)
+        }
+    if classes:
+        return {"all classes": (scores[np.arange(len(y)), y], balanced(y, w), cluster)}
+    return {"residual": (scores[:, 0] - y, w, cluster)}
+
+
+def overtraining_sentence(name: str, record: OvertrainingRecord, metric: str) -> str:
+    gap = _gap(record, metric)
+    if record["level"] == "none":
+        return f"{name} is not overtrained: it treats training and new events alike {gap}."
+    return (
+        f"{name} is mildly overtrained {gap}. That is usual, and biases nothing here, as no event "
+        "is scored by a model that trained on it."
+    )
+
+
+def overtraining_warning(methods: dict[str, OvertrainingRecord], metric: str) -> str:
+    named = ", ".join(f"{name} {_gap(record, metric)}" for name, record in methods.items())
+    return (
+        f"Strongly overtrained: {named}. The quoted results are out of fold and stay valid; a "
+        "simpler model or more events may do better."
+    )
+
+
+def _gap(record: OvertrainingRecord, metric: str) -> str:
+    chance = f"p = {record['pvalue']:.2g}" if record["pvalue"] >= 0.001 else "p < 0.001"
+    return f"(gap in {metric} {measured(record['gap'], record['gap_error'])}, KS {chance})"

@@ -1,0 +1,47 @@
+"""How well each method does, which is the best, and the first sentence of the verdict."""
+
+from mvakit.analysis.findings import Findings
+from mvakit.analysis.task import TrainedAnalysis
+from mvakit.records.method import MethodRecord
+from mvakit.report.wording import measured
+
+UNSEEN = "on events that it never trained on"
+
+
+def describe_performance(run: TrainedAnalysis) -> Findings:
+    findings = Findings({"best": run.best, "leading": run.leading})
+    for name, method in run.methods.items():
+        findings.methods[name] = {
+            **run.performance[name],
+            "score_kind": method.score_kind,
+            "features": list(method.features),
+            "deployable": method.deployable,
+            "scoring_microseconds": method.scoring_microseconds,
+            **method.training,
+        }
+        if run.rows:
+            findings.methods[name]["rows"] = run.rows.performance[name]
+    findings.sentences.append(run.task.headline(run.leading, findings.methods))
+    if run.rows:
+        rows = findings.methods[run.leading]["rows"]
+        findings.sentences.append(_rows_sentence(rows, len(run.rows.events), len(run.events)))
+    return findings
+
+
+def _rows_sentence(rows: MethodRecord, n_rows: int, n_events: int) -> str:
+    counted = f"Results count the {n_events:,} events, each with the mean score of its rows"
+    if "auc" in rows:
+        alone = f"an AUC of {measured(rows['auc'], rows['auc_error'])}"
+    elif "rmse" in rows:
+        alone = f"an RMSE of {measured(rows['rmse'], rows['rmse_error'])}"
+    else:
+        return f"{counted}."
+    return f"{counted}. One by one, the {n_rows:,} rows reach {alone}."
+
+
+def subject_for(name: str, methods: dict[str, MethodRecord]) -> str:
+    if len(methods) == 1 or not methods[name]["deployable"]:
+        return name
+    if all(record["deployable"] for record in methods.values()):
+        return f"The best method, {name},"
+    return f"The best deployable method, {name},"

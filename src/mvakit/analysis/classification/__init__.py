@@ -1,0 +1,1 @@
+"""Telling signal from background, or several classes from each other."""

@@ -1,0 +1,75 @@
+"""Telling signal from background, or several classes from each other."""
+
+from functools import partial
+
+from pydantic import Field
+
+from mvakit.analysis.checks.comparison import compare_methods
+from mvakit.analysis.checks.few_events import check_class_sizes
+from mvakit.analysis.checks.importance import measure_importance
+from mvakit.analysis.checks.inputs import describe_inputs
+from mvakit.analysis.checks.leakage import check_leakage
+from mvakit.analysis.checks.mismodelling import check_modelling
+from mvakit.analysis.checks.overtraining import check_overtraining
+from mvakit.analysis.checks.performance import describe_performance
+from mvakit.analysis.checks.reliability import check_reliability
+from mvakit.analysis.checks.sculpting import check_sculpting
+from mvakit.analysis.checks.unlabelled import describe_unlabelled
+from mvakit.analysis.classification.certainty import choose_cuts_with_certainty
+from mvakit.analysis.classification.separation import separation_headline
+from mvakit.analysis.classification.signal import SignalSearch, check_working_points
+from mvakit.analysis.config.combinations import JUDGED_STEPS, UNLABELLED_STEPS
+from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.fit.check import write_histograms
+from mvakit.analysis.studies.curves import run_studies
+from mvakit.analysis.studies.settings import StudySettings
+from mvakit.analysis.studies.what_to_simulate import advise_on_simulation
+from mvakit.analysis.task import Check, WithVariations
+from mvakit.records.method import MethodRecord
+
+
+class Classification(SignalSearch):
+    name = "classification"
+    estimator_type = "classifier"
+    default_methods = ("bdt", "fisher", "mlp", "blend")
+    supervised = True
+    needs_classes = True
+    works_with = SignalSearch.works_with | JUDGED_STEPS | UNLABELLED_STEPS | {"calibrate"}
+
+    studies: StudySettings = Field(default_factory=StudySettings)
+    """Further trainings that show what limits a method."""
+
+    def checks(self) -> list[Check]:
+        return [
+            describe_inputs,
+            describe_performance,
+            compare_methods,
+            describe_unlabelled,
+            check_leakage,
+            check_class_sizes,
+            partial(check_working_points, self.working_points),
+            partial(choose_cuts_with_certainty, self.cut),
+            check_sculpting,
+            check_modelling,
+            check_reliability,
+            WithVariations(partial(write_histograms, self.fit, self.cut)),
+            check_overtraining,
+            measure_importance,
+            partial(run_studies, self.studies),
+            partial(advise_on_simulation, self.studies),
+        ]
+
+    def needs_signal(self, n_labels: int) -> bool:
+        return n_labels == 2
+
+    def merit(self, performance: MethodRecord) -> float:
+        return performance["auc"]
+
+    def title(self, events: Dataset) -> str:
+        classes = events.classes
+        return (
+            f"{classes[1]} against {classes[0]}" if len(classes) == 2 else f"{len(classes)} classes"
+        )
+
+    def headline(self, leading: str, methods: dict[str, MethodRecord]) -> str:
+        return separation_headline(leading, methods)

@@ -1,0 +1,1 @@
+"""Finding groups of similar events."""

@@ -1,1 +1,0 @@
-"""The fourth stage: one module for each check of the trained methods."""

@@ -1,1 +1,0 @@
-"""From scores to a limit: histograms, the files that fitting tools read, and the fit itself."""

@@ -1,1 +1,0 @@
-"""Unfolding the data with each method. `check.unfold_spectra` is the check."""

@@ -1,0 +1,1 @@
+"""Estimating a quantity, such as an energy."""

@@ -1,0 +1,1 @@
+"""Correcting the weights of one sample, so that it looks like another."""

@@ -1,0 +1,1 @@
+"""The key `studies`: training again, to learn what limits a method."""

@@ -1,0 +1,1 @@
+"""Estimating the true spectrum of the data."""

@@ -1,0 +1,141 @@
+"""Refusing an unfolding that cannot work, and warning of one that deserves doubt."""
+
+import numpy as np
+
+from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.findings import Findings
+from mvakit.analysis.unfolding.binning import FEWEST_EVENTS, Counts, is_filled
+from mvakit.arrays import Bool, Float64
+from mvakit.errors import Error
+from mvakit.records.method import MethodRecord
+from mvakit.report.summary import regularisation, resolution
+from mvakit.report.wording import measured, number, percent
+from mvakit.stats.events import per_event, select
+
+_WELL_FILLED = 30  # with fewer events, a bin leans on its neighbours at any resolution
+_UNRESOLVED, _POORLY_RESOLVED = 0.4, 0.65  # shares of a change in a bin that the result follows
+_FALSE_ALARMS = 0.001
+_MOST_LISTED = 4
+
+
+def check_simulation(events: Dataset, edges: Float64, generated: list[float] | None) -> None:
+    """Before any training. `events.y` is the target as given."""
+    inside = (edges[0] <= events.y) & (events.y <= edges[-1])
+    index = np.searchsorted(edges[1:-1], events.y[inside], side="right")
+    counts = Counts.of(index, events.weight[inside], len(edges) - 1, select(events.cluster, inside))
+    if (sparse := ~is_filled(counts.sums, counts.variances)).any():
+        raise Error(
+            f"edges: the simulation has too few events for a response in {_bins(edges, sparse)}. "
+            f"Each bin needs {FEWEST_EVENTS} effective events, and the target runs from "
+            f"{number(events.y.min())} to {number(events.y.max())}. Merge or drop these bins, or "
+            "simulate more."
+        )
+    if generated and (excess := counts.sums > np.array(generated) * (1 + 1e-6)).any():
+        k = excess.argmax()
+        raise Error(
+            f"generated_counts: in {_bins(edges, excess)} more events are selected than were "
+            f"generated, first {number(counts.sums[k])} of {number(generated[k])}. Give the sums "
+            "of the weights, scaled as the simulation is, before any selection."
+        )
+
+
+def check_data(recorded: Dataset, background: Dataset) -> None:
+    observed, subtracted = (per_event(s.weight, s.cluster) for s in (recorded, background))
+    total, variance = observed.sum(), observed @ observed
+    if not is_filled(total, variance):
+        raise Error(
+            f"The data have too few events to unfold: {len(observed):,} are selected, and at "
+            f"least {FEWEST_EVENTS} effective ones are needed."
+        )
+    excess, variance = total - subtracted.sum(), variance + subtracted @ subtracted
+    if not is_filled(excess, variance):
+        raise Error(
+            f"The data ({number(total)}) exceed the background ({number(subtracted.sum())}) by "
+            f"{measured(excess, float(np.sqrt(variance)))}, too few events to unfold. "
+            "The background's weights must sum to its yield in the data: set its weight or total."
+        )
+
+
+def diagnose(name: str, record: MethodRecord, events: Float64) -> Findings:
+    """`events` is the effective number of observed events from each bin."""
+    findings, edges, resolved = Findings(), record["edges"], record["resolved"]
+    filled = events >= _WELL_FILLED
+    unresolved = filled & (resolved < _UNRESOLVED)
+    if unresolved.sum() > filled.sum() / 2 and not record["regularisation_given"]:
+        raise Error(
+            f"The edges are too narrow for a resolution of {resolution(record)}: the data cannot "
+            f"tell {_bins(edges, unresolved)} from the neighbours. Use wider bins, such as edges: "
+            f"{_coarser(edges, float(np.median(resolved[filled])))}, or better features. With "
+            "--resume, other edges need no new training."
+        )
+    if (leaning := filled & (resolved < _POORLY_RESOLVED)).any():
+        remedy = "regularise less" if record["regularisation_given"] else "supply more events"
+        findings.warn(
+            "resolution",
+            f"{name} follows as little as {percent(max(resolved[leaning].min(), 0))} of a change "
+            f"in {_bins(edges, leaning)}, and takes the rest from the regularisation. The errors "
+            f"leave out that bias. The resolution is {resolution(record)}: widen the edges, or "
+            f"{remedy}.",
+        )
+    if (sparse := events < FEWEST_EVENTS).any():
+        findings.warn(
+            "few_events",
+            f"{name} finds fewer than {FEWEST_EVENTS} observed events from {_bins(edges, sparse)}, "
+            "too few for a reliable value and error. Merge or drop such bins.",
+        )
+    if record["pvalue"] is not None and record["pvalue"] < _FALSE_ALARMS:
+        findings.warn(
+            "refolding",
+            f"Folded with the response, the result of {name} does not describe the data (χ² = "
+            f"{record['chi2']:.1f} for {record['degrees_of_freedom']:.1f} degrees of freedom). "
+            "The simulation or the background may be wrong, the regularisation too strong, or "
+            "the spectrum may have structure within a bin.",
+        )
+    if (pull := record["closure"]["largest_pull"]) > 1:
+        findings.warn(
+            "closure",
+            f"On a test spectrum with a bump, {name} is off by up to {pull:.1f} times its error, "
+            "so it may be as biased on the data. Use wider edges, or less regularisation.",
+        )
+    return findings
+
+
+def _bins(edges: Float64, chosen: Bool) -> str:
+    spans = [f"{edges[k]:.4g} to {edges[k + 1]:.4g}" for k in np.flatnonzero(chosen)]
+    if len(spans) > _MOST_LISTED:
+        last = edges[np.flatnonzero(chosen)[-1] + 1]
+        return f"{len(spans)} bins between {edges[chosen.argmax()]:.4g} and {last:.4g}"
+    return f"the bin {spans[0]}" if len(spans) == 1 else f"the bins {', '.join(spans)}"
+
+
+def _coarser(edges: Float64, resolved: float) -> str:
+    """About one bin for each degree of freedom that the data determine."""
+    n_bins = max(int((len(edges) - 1) * max(resolved, 0) * 0.8), 1)
+    kept = np.linspace(0, len(edges) - 1, n_bins + 1).round().astype(int)
+    return f"[{', '.join(f'{edge:.4g}' for edge in edges[kept])}]"
+
+
+def spectrum_sentences(name: str, record: MethodRecord) -> list[str]:
+    edges, kind = record["edges"], "generated" if "acceptance" in record else "selected"
+    total = measured(np.sum(record["spectrum"]), np.sqrt(np.sum(record["covariance"])))
+    chosen = "as given" if record["regularisation_given"] else "by the rule"
+    subtracted = np.sum(record["refolded"]["background"])
+    after = f", after {number(subtracted)} background events are subtracted" if subtracted else ""
+    closure = f"on a test spectrum its bias is at most {record['closure']['largest_pull']:.2f} σ."
+    fit = (
+        f"Refolded, it has χ² = {record['chi2']:.1f} for {record['degrees_of_freedom']:.1f} "
+        f"degrees of freedom against the data, and {closure}"
+    )
+    return [
+        f"{name} unfolds the data to {total} {kind} events between {number(edges[0])} and "
+        f"{number(edges[-1])}{after} ({regularisation(record)}, {chosen}).",
+        closure.replace("on", "On", 1) if record["pvalue"] is None else fit,
+    ]
+
+
+def regressor_sentence(record: MethodRecord, logarithmic: bool) -> str:
+    learns = "the target's logarithm" if logarithmic else "the target"
+    return (
+        f"Its regressor, {record['method']}, learns {learns} and reaches a resolution of "
+        f"{resolution(record)} out of fold. The model file gives that estimate for each event."
+    )

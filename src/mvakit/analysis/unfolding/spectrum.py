@@ -1,0 +1,192 @@
+"""Unfolding with a response that is reweighted to the result, and the errors of that.
+
+Within a bin, the response depends on the shape of the spectrum, which the simulation only guesses.
+So the simulation is reweighted to a smooth curve through the result, until the two agree.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from mvakit.analysis.unfolding import tikhonov
+from mvakit.analysis.unfolding.binning import FEWEST_EVENTS, Counts
+from mvakit.analysis.unfolding.problem import ErrorLimit, Problem, Solution, Solver
+from mvakit.analysis.unfolding.simulation import Shaped, Simulation
+from mvakit.arrays import Float64
+
+# An error may reach the larger of this share of its bin, and this multiple of its counting error.
+ERROR_SHARE, ERROR_MULTIPLE = 0.2, 3
+_FIRST_STRENGTH = 10.0
+_MOST_REWEIGHTINGS = 5
+_AGREEMENT = 0.05  # between the result and the shape that gave it, in counting errors
+_FEWEST_FOR_CHI2 = 5  # expected events in a cell
+
+
+@dataclass(frozen=True)
+class Unfolded:
+    """All but `factors` are in the user's bins."""
+
+    spectrum: Float64
+    data_covariance: Float64
+    simulation_covariance: Float64
+    background_covariance: Float64
+    events: Float64  # the effective number of observed events that came from each bin
+    resolved: Float64  # the share of a change in each true bin that the result follows
+    factors: Float64  # for each slice: they turn the simulation into the result
+    regularisation: float
+    chi2: float
+    degrees_of_freedom: float
+
+    @property
+    def covariance(self) -> Float64:
+        total = self.data_covariance + self.simulation_covariance + self.background_covariance
+        return (total + total.T) / 2
+
+    @property
+    def errors(self) -> Float64:
+        return np.sqrt(self.covariance.diagonal())
+
+
+def unfold(
+    simulation: Simulation, data: Counts, background: Counts | None, solver: Solver
+) -> Unfolded:
+    # In units of a typical weight, weighted data vary as counts do.
+    unit = data.variances.sum() / data.sums.sum()
+    background = background or Counts(0 * data.sums, 0 * data.covariance)
+    observed, subtracted = (np.maximum(c.sums, 0) / unit for c in (data, background))
+    excess_covariance = data.covariance / unit**2 - sparse.diags_array(observed)
+    other_variances = excess_covariance.diagonal() + background.variances / unit**2
+
+    def problem_of(shaped: Shaped) -> Problem:
+        shape = simulation.in_bins, simulation.curvature, simulation.straight
+        return Problem(shaped.response, observed, subtracted, *shape)
+
+    def cell_variances(shaped: Shaped, counts: Float64) -> Float64:
+        factors = shaped.shares * counts[simulation.bins.bin_of_slice]
+        of_simulation = simulation.counts.variances.reshape(len(observed), -1) @ factors**2
+        expected = problem_of(shaped).expected(counts)
+        return np.maximum(expected + other_variances, expected / 10) + of_simulation
+
+    shaped = simulation.shaped()
+    problem = problem_of(shaped)
+    solution = tikhonov.fit(problem, _FIRST_STRENGTH, problem.start)
+    limit = _error_limit(simulation, problem, solution, cell_variances(shaped, solution.counts))
+    before, to_users = solution.counts, simulation.bins.to_users
+    for _ in range(_MOST_REWEIGHTINGS):
+        shaped = simulation.shaped(before)
+        problem = problem_of(shaped)
+        solution = solver.solve(problem, limit)
+        counts = solution.counts
+        on_cells, on_spectrum = _effects_of_shape(simulation, before, shaped, counts)
+        feedback = np.eye(len(counts)) + solution.jacobian @ on_cells
+        if (np.abs(counts - before) < _AGREEMENT * limit.counting_errors).all():
+            break
+        # Taking the result as the next shape would overshoot, nearly by as much each time.
+        before = np.maximum(before + np.linalg.solve(feedback, counts - before), counts / 2)
+    # The data also act on the result through the shape that the simulation is given.
+    jacobian, expected = np.linalg.solve(feedback, solution.jacobian), problem.expected(counts)
+    by_cell = (shaped.to_spectrum + on_spectrum) @ jacobian
+    on_cells += shaped.response
+
+    # Expected counts give the variance: with the observed ones, a deficit would look precise.
+    floor = np.maximum(expected, expected / 10 - excess_covariance.diagonal())
+    of_data = _propagated(by_cell, excess_covariance + sparse.diags_array(floor))
+    # A bin that has come out as zero no longer responds to the data, but may hold an event.
+    of_data += np.diag(np.maximum(shaped.to_spectrum.max(axis=1) ** 2 - of_data.diagonal(), 0))
+    factors = unit * shaped.shares * counts[simulation.bins.bin_of_slice]
+    parts = to_users * np.maximum(counts, 1e-9)
+    tested = expected >= _FEWEST_FOR_CHI2
+    fitted = np.einsum("cb,bc->c", on_cells, jacobian)
+    return Unfolded(
+        unit * shaped.to_spectrum @ counts,
+        unit**2 * of_data,
+        _simulation_covariance(simulation, shaped, by_cell, factors),
+        _propagated(by_cell, background.covariance),
+        to_users @ counts,
+        (to_users @ jacobian @ on_cells @ (parts / parts.sum(axis=1)[:, None]).T).diagonal(),
+        factors,
+        solution.regularisation,
+        ((observed - expected) ** 2 / cell_variances(shaped, counts))[tested].sum(),
+        max((1 - fitted)[tested].sum(), 0.0),
+    )
+
+
+def _error_limit(
+    simulation: Simulation, problem: Problem, first: Solution, cell_variances: Float64
+) -> ErrorLimit:
+    counts, to_users = np.maximum(first.counts, 1e-3), simulation.bins.to_users
+    signal = np.maximum(problem.response @ counts, 1e-200)
+    # A nearly empty bin must not force its regularisation on all others.
+    sizes = np.maximum(counts, FEWEST_EVENTS)
+    counting_errors = np.sqrt(sizes * (cell_variances / signal @ problem.response))
+    limits = np.maximum(
+        ERROR_SHARE * to_users @ counts, ERROR_MULTIPLE * np.sqrt(to_users @ counting_errors**2)
+    )
+    return ErrorLimit(counts, cell_variances, counting_errors, to_users, limits)
+
+
+def _effects_of_shape(
+    simulation: Simulation, before: Float64, shaped: Shaped, counts: Float64
+) -> tuple[Float64, Float64]:
+    """Derivatives of the cells' expectations and of the spectrum, by the counts of the shape."""
+    steps = 1e-5 * np.maximum(before, 1)
+    varied = [simulation.shaped(before + step) for step in np.diag(steps)]
+    on_cells = [(other.response - shaped.response) @ counts for other in varied]
+    on_spectrum = [(other.to_spectrum - shaped.to_spectrum) @ counts for other in varied]
+    return np.transpose(on_cells) / steps, np.transpose(on_spectrum) / steps
+
+
+def _simulation_covariance(
+    simulation: Simulation, shaped: Shaped, by_cell: Float64, factors: Float64
+) -> Float64:
+    """From how much the spectrum moves with the weight of each simulated event."""
+    bins, counts = simulation.bins, simulation.counts
+    filled = np.flatnonzero(counts.variances)
+    cell, in_slice = np.divmod(filled, len(factors))
+    in_bin = bins.bin_of_slice[in_slice]
+    through_response = (by_cell @ shaped.response)[:, in_bin] - by_cell[:, cell]
+    through_acceptance = bins.slices_to_users[:, in_slice] - shaped.to_spectrum[:, in_bin]
+    influence = through_response + through_acceptance
+    covariance = _propagated(influence * factors[in_slice], counts.covariance[filled][:, filled])
+    # The lost events are taken to have the weights of their bin's observed ones.
+    typical_weight = np.bincount(in_bin, counts.variances[filled]) / simulation.in_bins
+    of_lost = typical_weight[bins.bin_of_slice] * simulation.lost * factors**2
+    return covariance + np.diag(bins.slices_to_users @ of_lost)
+
+
+def _propagated(jacobian: Float64, covariance: sparse.csr_array) -> Float64:
+    return jacobian @ (covariance @ jacobian.T)
+
+
+def closure_test(
+    simulation: Simulation,
+    result: Unfolded,
+    data: Counts,
+    background: Counts | None,
+    solver: Solver,
+) -> tuple[Float64, Unfolded]:
+    """Another spectrum, and what is unfolded from the data that it would give on average.
+
+    It is the result, tilted by a factor of 3 over the range and with a bump of 50%. Without
+    fluctuations, any difference between the two is the method's bias.
+    """
+    bins = simulation.bins
+    place = ((bins.positions - bins.edges[0]) / np.ptp(bins.edges)).clip(-1, 2)
+    middle = np.searchsorted(bins.edges, bins.edges[[0, -1]].mean())
+    width = max((bins.edges[middle] - bins.edges[middle - 1]) / np.ptp(bins.edges), 0.1)
+    change = 3**-place * (1 + 0.5 * np.exp(-0.5 * ((place - 0.5) / width) ** 2))
+    smooth = _without_noise(simulation, result.factors, place) * change
+    factors = smooth * (simulation.in_slices @ result.factors) / (simulation.in_slices @ smooth)
+    expected = np.maximum(simulation.table @ factors + (background.sums if background else 0), 0)
+    variances = expected * (data.variances.sum() / data.sums.sum())
+    pseudo_data = Counts(expected, sparse.diags_array(variances, format="csr"))
+    return simulation.spectrum(factors), unfold(simulation, pseudo_data, background, solver)
+
+
+def _without_noise(simulation: Simulation, factors: Float64, place: Float64) -> Float64:
+    """A parabola through the factors' logarithms."""
+    sizes = np.sqrt(np.abs(simulation.in_slices * factors))
+    powers = np.vander(place, 3)
+    logarithms = np.log(np.maximum(factors / factors.max(), 1e-30))
+    return np.exp(powers @ np.linalg.lstsq(powers * sizes[:, None], logarithms * sizes)[0])

@@ -1,1 +1,0 @@
-"""Estimating a true spectrum from binned events. `spectrum.unfold` is the way in."""

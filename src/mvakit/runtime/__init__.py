@@ -1,0 +1,1 @@
+"""What every layer runs on: threads, processes, the compiler, progress, and safe writing."""

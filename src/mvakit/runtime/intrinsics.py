@@ -1,0 +1,53 @@
+"""Processor instructions that Numba has no function for, and helpers for writing more of them.
+
+An intrinsic is called from a kernel like a function, but its body emits LLVM instructions.
+Nothing here checks that an index is within bounds.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from mvakit.runtime.jit import intrinsic
+
+CACHE_LINE_BYTES = 64
+_INT32 = ir.IntType(32)
+
+
+def element_pointer(
+    context: Any, builder: Any, array_type: Any, array: Any, flat_index: Any, pointee: Any
+) -> Any:
+    """Emit the address of `array.flat[flat_index]`, as a pointer to the LLVM type `pointee`."""
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [flat_index]), pointee.as_pointer())
+
+
+def broadcast(builder: Any, value: Any, vector_type: Any) -> Any:
+    """Emit a vector that holds `value` in every element."""
+    first = builder.insert_element(vector_type(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector_type.count)(None))
+
+
+def _make_prefetch(locality: int) -> Any:
+    @intrinsic
+    def prefetch(typing_context: Any, array: Any, flat_index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            pointer = element_pointer(context, builder, array, args[0], args[1], ir.IntType(8))
+            function_type = ir.FunctionType(ir.VoidType(), [pointer.type, _INT32, _INT32, _INT32])
+            function = builder.module.declare_intrinsic(
+                "llvm.prefetch", [pointer.type], function_type
+            )
+            for_reading, data_cache = _INT32(0), _INT32(1)
+            builder.call(function, [pointer, for_reading, _INT32(locality), data_cache])
+
+        return types.void(array, types.intp), emit
+
+    return prefetch
+
+
+# prefetch(array, flat_index) starts loading the cache line of `array.flat[flat_index]`, and does
+# not wait for it. An index past the end does no harm.
+prefetch = _make_prefetch(locality=3)
+# The same, but it leaves the first-level cache to the data in use. For data needed much later.
+prefetch_to_l2 = _make_prefetch(locality=2)

@@ -1,0 +1,89 @@
+"""How much memory is free, and arrays in temporary files for events that exceed it.
+
+The system pages such an array in and out. Its file has no name, so the space is freed when the
+array or the process is gone. `take` and `empty_like` keep on the disk what comes from there.
+"""
+
+import os
+import resource
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mvakit.arrays import Array
+from mvakit.errors import Error
+
+SMALLEST_ON_DISK = 1 << 24  # bytes: a smaller array is not worth a file
+
+
+def available_bytes() -> float:
+    """The least that the machine, `ulimit -v` and `ulimit -d` leave."""
+    import psutil
+
+    used = psutil.Process().memory_info()
+    left_of_data = _left_by(resource.RLIMIT_DATA, getattr(used, "data", 0))
+    left_of_addresses = _left_by(resource.RLIMIT_AS, used.vms)
+    return max(min(psutil.virtual_memory().available, left_of_data, left_of_addresses), 0)
+
+
+def disk_bytes() -> float:
+    """The room for temporary arrays. There is none in a folder that itself lies in memory."""
+    import psutil
+
+    folder = Path(tempfile.gettempdir()).resolve()
+    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
+    if mounts and max(mounts[::-1], key=lambda m: len(m.mountpoint)).fstype in ("tmpfs", "ramfs"):
+        return 0
+    addresses = _left_by(resource.RLIMIT_AS, psutil.Process().memory_info().vms)
+    return min(shutil.disk_usage(folder).free, addresses)
+
+
+def _left_by(limit: int, used: int) -> float:
+    most = resource.getrlimit(limit)[0]
+    return np.inf if most == resource.RLIM_INFINITY else most - used
+
+
+def empty(shape: tuple[int, ...], dtype: Any, on_disk: bool) -> Array:
+    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    if not on_disk or n_bytes < SMALLEST_ON_DISK:
+        return np.empty(shape, dtype)
+    try:
+        with tempfile.TemporaryFile(prefix="mvakit-") as file:
+            if hasattr(os, "posix_fallocate"):  # or a full disk would kill the process later
+                os.posix_fallocate(file.fileno(), 0, n_bytes)
+            return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+    except OSError as error:
+        raise Error(
+            f"Cannot keep the events in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR to "
+            "a disk with more room."
+        ) from None
+
+
+def is_on_disk(array: Any) -> bool:
+    while isinstance(array, np.ndarray) and not isinstance(array, np.memmap):
+        array = array.base
+    return isinstance(array, np.memmap)
+
+
+def empty_like(source: Array, shape: tuple[int, ...], dtype: Any = None) -> Array:
+    """A new array, which is on the disk if `source` is."""
+    return empty(shape, dtype or source.dtype, is_on_disk(source))
+
+
+def take(array: Array, index: Any, axis: int = 0) -> Array:
+    """`array[index]` along an axis, for a mask, a slice, or indices from 0 that are in range."""
+    if isinstance(index, slice):
+        return array[index]
+    index = np.asarray(index)
+    index = np.flatnonzero(index) if index.dtype == bool else index.astype(np.intp, copy=False)
+    shape = (*array.shape[:axis], len(index), *array.shape[axis + 1 :])
+    return array.take(index, axis, empty_like(array, shape), "clip")  # "raise" would buffer it
+
+
+def joined(arrays: list[Array], on_disk: bool) -> Array:
+    shape = sum(map(len, arrays)), *arrays[0].shape[1:]
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    return np.concatenate(arrays, out=empty(shape, dtype, on_disk))
