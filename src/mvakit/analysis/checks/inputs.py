@@ -12,7 +12,7 @@ from mvakit.arrays import Array, Bool, Float32, Float64
 from mvakit.methods.data import finite_means
 from mvakit.records.common import NormalisedHistogram
 from mvakit.records.inputs import EventCounts, FeatureRecord
-from mvakit.runtime import threads
+from mvakit.runtime import memory, threads
 from mvakit.stats import effective_size
 from mvakit.stats.events import select
 from mvakit.stats.metrics import balanced
@@ -59,7 +59,7 @@ def describe_inputs(run: TrainedAnalysis) -> Findings:
             "correlations": {
                 "features": shown,
                 "matrices": {
-                    name: correlation(x.compress(rows, axis=0), weight[rows])
+                    name: correlation(memory.take(x, rows), weight[rows])
                     for name, rows in correlated.items()
                     if x is not None and len(shown) > 1
                 },

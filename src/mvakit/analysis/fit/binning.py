@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from mvakit.arrays import Array, Bool, Float64, Int64
+from mvakit.runtime import memory
 from mvakit.stats import depletion
 from mvakit.stats.events import binned_variance, numbered, select
 from mvakit.stats.weighted import bin_index, inner_edges
@@ -37,8 +38,10 @@ class Entries:
     n_processes: int
 
     def take(self, rows: Array) -> "Entries":
-        cluster = select(self.cluster, rows)
-        value, weight, process = self.value[rows], self.weight[rows], self.process[rows]
+        if rows.dtype == bool and rows.all():
+            return self
+        cluster, process = select(self.cluster, rows), self.process[rows]
+        value, weight = memory.take(self.value, rows), memory.take(self.weight, rows)
         return replace(self, value=value, weight=weight, process=process, cluster=cluster)
 
     def sums(self, edges: Float64) -> Sums:
