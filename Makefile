@@ -3,20 +3,26 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 LOWEST ?= .venv-lowest
+TOOLS ?= $(CURDIR)/.tools
 
-.PHONY: demo test quick test-lowest lint docs constraints clean
+.PHONY: demo test quick test-external test-lowest lint docs keys constraints clean
 
 demo: $(VENV)/.core  ## simulate an analysis, train on it and write demo-run/report.html
 	$(BIN)/mvakit demo --force
 
 test: $(VENV)/.dev  ## run the tests, the docs' examples among them
-	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadscope -m "not external" $(ARGS)
 
 quick: $(VENV)/.dev  ## the tests that are not marked slow
-	$(BIN)/pytest -n 2 --dist loadscope -m "not slow" $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadscope -m "not slow and not external" $(ARGS)
+
+test-external: $(VENV)/.dev $(TOOLS)/.installed  ## the tests against ROOT, conifer and pyfact
+	PATH="$$PATH:$(TOOLS)/conda/bin" PYTHONPATH=$(TOOLS)/python CPATH=$(TOOLS)/include \
+		XILINX_AP_INCLUDE=$(TOOLS)/python/hls4ml/templates/vivado/ap_types \
+		$(BIN)/pytest -n 2 --dist loadscope -m external $(ARGS)
 
 test-lowest: $(LOWEST)/.installed  ## the tests, with dependencies at the lower bounds of pyproject.toml
-	$(LOWEST)/bin/pytest -n 2 --dist loadscope $(ARGS)
+	$(LOWEST)/bin/pytest -n 2 --dist loadscope -m "not external" $(ARGS)
 
 lint: $(VENV)/.dev  ## style, types and the layering of the packages
 	$(BIN)/ruff check .
@@ -27,11 +33,14 @@ lint: $(VENV)/.dev  ## style, types and the layering of the packages
 docs: $(VENV)/.dev  ## build the manual as a site, in site/
 	$(BIN)/mkdocs build --strict
 
+keys: $(VENV)/.dev  ## write the reference of keys from the source
+	$(BIN)/python docs/write_keys.py
+
 constraints: $(VENV)/.dev  ## pin the versions that the environment holds now
 	$(BIN)/python -m pip freeze --all --exclude pip --exclude-editable | sed 's/+.*//' > constraints.txt
 
 clean:
-	rm -rf $(VENV) $(LOWEST) build dist site src/*.egg-info
+	rm -rf $(VENV) $(LOWEST) $(TOOLS) build dist site src/*.egg-info
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
@@ -46,6 +55,13 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing mvakit, its extras and the test tools in $(VENV) ..."
 	$(INSTALL) -e ".[dev]"
 	@touch $@ $(VENV)/.core
+
+# Without their dependencies, some of which no longer build. The tests need none of those.
+$(TOOLS)/.installed: Makefile | $(BIN)/python
+	micromamba create --yes --quiet --prefix $(TOOLS)/conda --channel conda-forge root_base nlohmann_json
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(TOOLS)/python pyfact conifer hls4ml pybind11 'setuptools<81'
+	mkdir -p $(TOOLS)/include && ln -sfn $(TOOLS)/conda/include/nlohmann $(TOOLS)/include/nlohmann
+	@touch $@
 
 # Each "name>=version" becomes name==version, except for the build tool. What those packages need
 # in turn is left to pip, and so is the newest version that fits.

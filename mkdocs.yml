@@ -23,6 +23,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
+            extensions: ["docs/site_hooks.py:CompletedDocstrings"]
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

@@ -16,8 +16,7 @@ import mvakit
 from mvakit.analysis.unfolding import binning
 from mvakit.analysis.unfolding.binning import Counts, TrueBins, estimate_bin
 from mvakit.analysis.unfolding.iterative import IterativeBayes, iterates
-from mvakit.analysis.unfolding.problem import Problem
-from mvakit.analysis.unfolding.simulation import Simulation
+from mvakit.analysis.unfolding.simulation import Problem, Simulation
 from mvakit.analysis.unfolding.spectrum import unfold
 from mvakit.analysis.unfolding.tikhonov import Tikhonov
 

@@ -1,9 +1,12 @@
-"""MkDocs hooks that build the site from the repository as it is, with no list of pages to keep."""
+"""MkDocs hooks that build the site from the repository as it is."""
 
+import inspect
 import re
+from os.path import normpath
 from pathlib import Path
 from typing import get_type_hints
 
+from griffe import Extension
 from mkdocs.structure.files import File, Files
 
 import mvakit
@@ -15,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 LINKED = (
     *(f"examples/**/*.{suffix}" for suffix in ("yaml", "py", "sh")),
     "benchmarks/*.py",
+    "tests/analysis/toy/**/*.py",
 )
 
 
@@ -25,7 +29,7 @@ def returned_by(functions):
     return sorted(path.removeprefix("mvakit.") for path in paths if path.startswith("mvakit."))
 
 
-# Each comment in reference.md stands for the docstrings of these names.
+# Each comment in reference/python.md stands for the docstrings of these names.
 LISTS = {
     "<!-- estimators -->": [name for name in ESTIMATORS if not name.endswith("Selector")],
     "<!-- selectors -->": [name for name in ESTIMATORS if name.endswith("Selector")],
@@ -41,16 +45,11 @@ def find(*patterns):
 
 
 def on_config(config):
-    """List the pages as the README's table does, followed by any that it leaves out."""
-    table = (ROOT / "README.md").read_text().partition("## Manual")[2]
-    listed = re.findall(r"\]\(([^)#]+\.md)", table)
-    pages = dict.fromkeys([*listed, *find("docs/**/*.md")])
-    config.nav = [
-        {"Home": "README.md"},
-        {"Manual": [page for page in pages if Path(page).parent.name == "docs"]},
-        {"Benchmarks": [page for page in pages if Path(page).parent.name == "benchmarks"]},
-        {"Project": [page for page in pages if "/" not in page]},
-    ]
+    """List the pages as contents.md does."""
+    config.nav = [{"Home": "README.md"}, {"Contents": "docs/contents.md"}]
+    for part in (ROOT / "docs/contents.md").read_text().split("\n## ")[1:]:
+        pages = [normpath(f"docs/{page}") for page in re.findall(r"\]\((.+\.md)\)", part)]
+        config.nav.append({part.partition("\n")[0]: pages})
 
 
 def on_files(files, config):
@@ -62,7 +61,15 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, page, **_):
-    if page.file.name == "reference":
+    if page.file.name == "python":
         for comment, names in LISTS.items():
             markdown = markdown.replace(comment, "\n\n".join(f"::: mvakit.{n}" for n in names))
     return markdown
+
+
+class CompletedDocstrings(Extension):
+    """An estimator's docstring gains its twin's parameters only when Python runs it."""
+
+    def on_class_instance(self, *, cls, **_):
+        if cls.name in ESTIMATORS and cls.docstring:
+            cls.docstring.value = inspect.getdoc(getattr(mvakit, cls.name))

@@ -47,3 +47,9 @@ def here(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.markexpr != "external":
+        for item in (item for item in items if item.get_closest_marker("external")):
+            item.add_marker(pytest.mark.skip(reason="run by make test-external"))

@@ -1,6 +1,7 @@
 """The manual's examples run, page by page, in a folder that holds the demo's run."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -56,7 +57,7 @@ def test_links_lead_to_files(page):
 
 
 def test_one_page_states_every_limit():
-    page = (ROOT / "docs/limits.md").read_text()
+    page = (ROOT / "docs/reference/limits.md").read_text()
     sources = "".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
     found = re.findall(r'Limit\(\s*([\d_]+)(?: << (\d+))?,\s*"([^"]+)"', sources)
     assert len(found) > 15
@@ -66,8 +67,19 @@ def test_one_page_states_every_limit():
 
 
 def test_one_page_lists_every_warning():
-    page = (ROOT / "docs/results.md").read_text()
+    page = (ROOT / "docs/reference/results.md").read_text()
     sources = "".join(file.read_text() for file in (ROOT / "src/mvakit/analysis").rglob("*.py"))
     codes = set(re.findall(r'\.warn\(\s*"([a-z_]+)",', sources))
     assert len(codes) > 15
     assert {code for code in codes if f"`{code}`" not in page} == set()
+
+
+def test_the_reference_of_keys_is_that_of_the_source():
+    script = runpy.run_path(ROOT / "docs/write_keys.py")
+    assert script["PAGE"].read_text() == script["page"](), "Run: make keys"
+
+
+def test_the_contents_list_every_page():
+    contents = (ROOT / "docs/contents.md").read_text()
+    pages = [str(page.relative_to(ROOT / "docs")) for page in ROOT.glob("docs/*/*.md")]
+    assert [page for page in pages if f"]({page})" not in contents] == []

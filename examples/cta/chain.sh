@@ -1,6 +1,6 @@
 #!/bin/sh
 # From CTA's image parameters (DL1) to each event's gammaness and energy. Run it in this folder, with
-# the event files beside it. docs/telescope-tutorial.md explains each step.
+# the event files beside it. docs/analyses/telescope-tutorial.md explains each step.
 set -e
 mvakit train separation.yaml -o separation
 mvakit train energy.yaml -o energy

@@ -1,6 +1,6 @@
 #!/bin/sh
 # From FACT's image parameters to gammaness, energy and θ². Run it in this folder, with the event
-# files beside it. docs/telescope-tutorial.md explains each step.
+# files beside it. docs/analyses/telescope-tutorial.md explains each step.
 set -e
 mvakit train separation.yaml -o separation
 mvakit train energy.yaml -o energy

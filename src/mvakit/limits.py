@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. Each lies well above real use; docs/limits.md lists them."""
+"""Sizes past which input is refused. Each lies well above real use, and is in the manual."""
 
 from typing import NamedTuple
 

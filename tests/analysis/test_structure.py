@@ -21,7 +21,7 @@ from mvakit.predictors.linear import Linear
 from mvakit.report import sections
 
 SOURCE = Path(mvakit.__file__).parent
-MANUAL = Path(__file__).parents[2] / "docs/development/architecture.md"
+MANUAL = Path(__file__).parents[2] / "docs/architecture.md"
 TASKS = find_tasks()
 
 

@@ -1,5 +1,7 @@
 """`--copy` keeps all of its input, and the libraries that wrote the input read the copy."""
 
+from importlib import import_module
+
 import h5py
 import hdf5plugin  # noqa: F401  (for the Blosc filter)
 import numpy as np
@@ -120,7 +122,7 @@ def test_pytables_reads_its_table_with_the_new_columns(events):
 
 
 def test_astropy_reads_its_table_with_the_new_columns(events):
-    table_class = pytest.importorskip("astropy.table").Table
+    table_class = import_module("astropy.table").Table
     table = table_class.from_pandas(events.drop(columns="score"), units={"a": "m"})
     table.write("in.h5", path="images", serialize_meta=True)
     mvakit(COPY)
@@ -174,12 +176,15 @@ def test_a_dataframe_in_hdf5_is_refused(events):
 
 
 @pytest.mark.slow
-def test_a_fact_file_survives(shared):
+@pytest.mark.external
+def test_a_fact_file_survives(shared, monkeypatch):
     path = shared / "data/fact/gamma.hdf5"
     save_model("model.mva", ("size", "width"))
     mvakit(f"apply model.mva {path} --copy -o copies --average-folds")
     assert assert_survives(path, "copies/gamma.hdf5") == ["events/score"]
-    found = pytest.importorskip("fact.io").read_h5py("copies/gamma.hdf5", key="events")
+    # pyfact looks for this function where PyTables no longer has it.
+    monkeypatch.setattr("tables.filters.blosc_compressor_list", lambda: ["zstd"], raising=False)
+    found = import_module("fact.io").read_h5py("copies/gamma.hdf5", key="events")
     assert_allclose(found.score, 50 + found["size"] + 10 * found.width, 1e-6)
 
 

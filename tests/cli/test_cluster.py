@@ -77,6 +77,6 @@ def test_a_worker_that_cannot_see_the_output_folder_is_an_error(cluster, here, m
     save_events("in.parquet")
     # The workers are told a working folder that does not exist, so they stay in their own.
     client_only = SimpleNamespace(getcwd=lambda: str(here / "unmounted"), urandom=os.urandom)
-    monkeypatch.setattr("mvakit.executor.os", client_only)
+    monkeypatch.setattr("mvakit.runtime.executor.os", client_only)
     command = f"apply model.mva {here}/in.parquet --scheduler {cluster.scheduler.address}"
     assert "cannot see the folder of the output" in refused(f"{command} -o out/scores.csv")

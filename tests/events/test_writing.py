@@ -1,5 +1,4 @@
 import csv
-import shutil
 import subprocess
 import sys
 
@@ -103,7 +102,7 @@ def test_a_lists_counter_does_not_replace_a_column(tmp_path):
     assert read(write(tmp_path / "a.root", events), events) == events
 
 
-@pytest.mark.skipif(not shutil.which("root"), reason="needs ROOT")
+@pytest.mark.external
 def test_root_takes_the_output_as_a_friend_and_its_own_branches_are_read(tmp_path):
     write(tmp_path / "scores.root", {"score": [0.25]}, {"score": [0.75]})
     (tmp_path / "check.C").write_text("""void check() {

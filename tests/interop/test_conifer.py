@@ -1,10 +1,8 @@
-"""Where conifer and the headers that it needs are installed."""
+"""Against conifer."""
 
-import os
 import re
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +13,9 @@ import mvakit
 from mvakit.interop.exporting import export
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "fpga_conifer.py"
-READY = find_spec("conifer") and "XILINX_AP_INCLUDE" in os.environ
 
 
-@pytest.mark.skipif(not READY, reason="needs conifer and XILINX_AP_INCLUDE")
+@pytest.mark.external
 @pytest.mark.slow
 def test_conifers_fixed_point_emulation_follows_the_onnx_export(tmp_path):
     sample = collisions(5000, 16)

@@ -40,7 +40,9 @@ def trained(library, x, y):
 @pytest.mark.slow
 def test_values_on_a_cut_go_the_librarys_way(library, kind, request):
     if (library, kind) == ("sklearn", "rounded") and NumpyVersion(sklearn.__version__) < "1.9.0":
-        reason = "Its cuts lie within float32's precision of new values: see docs/importing.md."
+        reason = (
+            "Its cuts lie within float32's precision of new values: see docs/models/importing.md."
+        )
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     rng = np.random.default_rng(0)
     x = VALUES[kind](rng.normal(size=(2000, 2)))

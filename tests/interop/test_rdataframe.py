@@ -1,6 +1,5 @@
 """The one-line `define` in real ROOT, where `root` is on the PATH."""
 
-import shutil
 import subprocess
 import sys
 
@@ -17,7 +16,7 @@ from mvakit.model.inputs import Inputs
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(not shutil.which("root"), reason="ROOT is not on the PATH"),
+    pytest.mark.external,
 ]
 
 NAMED = {

@@ -1,7 +1,6 @@
 """Against real ROOT, where `root` is on the PATH."""
 
 import re
-import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -23,7 +22,7 @@ from mvakit.predictors.trees.assemble import TreeArrays, assemble
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(not shutil.which("root"), reason="ROOT is not on the PATH"),
+    pytest.mark.external,
 ]
 
 READ = """

@@ -9,8 +9,7 @@ from scipy.stats import norm
 from mvakit.analysis.unfolding import tikhonov
 from mvakit.analysis.unfolding.binning import Counts, TrueBins, estimate_bin, filled_edges
 from mvakit.analysis.unfolding.iterative import IterativeBayes, iterates
-from mvakit.analysis.unfolding.problem import Problem
-from mvakit.analysis.unfolding.simulation import Simulation
+from mvakit.analysis.unfolding.simulation import Problem, Simulation
 from mvakit.analysis.unfolding.spectrum import unfold
 from mvakit.analysis.unfolding.tikhonov import Tikhonov
 

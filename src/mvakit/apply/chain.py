@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from glob import has_magic
 
 from mvakit.apply.groups import CombineRows, PassEventCuts
 from mvakit.apply.request import ColumnOptions
 from mvakit.apply.steps import Compute, PassCuts, Score, Select, Step
 from mvakit.errors import Error, listing, suggest
+from mvakit.events import Source
 from mvakit.expressions import parse
 from mvakit.model.model import Model
 
@@ -125,3 +127,24 @@ def _is_optional(step: Step) -> bool:
     return isinstance(step, PassCuts | PassEventCuts) or (
         isinstance(step, CombineRows) and step.rows.folds != "rule"
     )
+
+
+def kept_columns(
+    patterns: Iterable[str], source: Source, defined: Iterable[str], exists: Callable[[str], bool]
+) -> list[str]:
+    """Replace each pattern by its columns, unless a column has that very name."""
+    readable = [
+        name
+        for name, column in source.schema.items()
+        if not column.refusal and column.type != "row index"
+    ]
+    kept: list[str] = []
+    for pattern in patterns:
+        if not has_magic(pattern) or (source.schema and exists(pattern)):
+            kept.append(pattern)
+        elif found := [name for name in [*readable, *defined] if fnmatchcase(name, pattern)]:
+            kept += found
+        elif source.schema:
+            advice = suggest(pattern, readable)
+            raise Error(f"No column of {source.name} matches --keep {pattern!r}. {advice}")
+    return list(dict.fromkeys(kept))

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mvakit.apply.chain import Chain, check_unique
+from mvakit.apply.chain import Chain, check_unique, kept_columns
 from mvakit.apply.counters import count_resized, list_origins, shared_counters
 from mvakit.apply.counts import ScoringCounts
 from mvakit.apply.groups import CombineRows, PassEventCuts, WeightedRows
-from mvakit.apply.kept import kept_columns
 from mvakit.apply.ordered_map import map_in_order
 from mvakit.apply.steps import Chunk, EventScores, PassCuts, Score, Select, Step, scores_objects
 from mvakit.errors import Error, listing

@@ -1,11 +1,13 @@
 """The base classes of all estimators: scikit-learn's conventions and our rules on weights."""
 
+import inspect
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -30,6 +32,9 @@ from mvakit.records.details import Details
 from mvakit.runtime import threads
 
 _ARRAY = {"dtype": np.float32, "order": "C", "ensure_all_finite": False}
+
+Documented = TypeVar("Documented", bound=type)
+_PARAMETERS = re.compile(r"Parameters\n-+\n((?:.+\n)+)\n")
 
 
 @contextmanager
@@ -256,3 +261,23 @@ class Regressor(RegressorMixin, Estimator):
 
     def predict(self, X: Any) -> Float64:
         return self._scores(X)[:, 0]
+
+
+def other_parameters_as_in(twin: type) -> Callable[[Documented], Documented]:
+    """Complete an estimator's docstring with those of its parameters that the twin's describes."""
+
+    def complete(estimator: Documented) -> Documented:
+        own, theirs = (inspect.cleandoc(kind.__doc__ or "") for kind in (estimator, twin))
+        entries = {
+            name: entry[0]
+            for section in _PARAMETERS.findall(theirs) + _PARAMETERS.findall(own)
+            for entry in re.finditer(r"^(\w[\w, ]*?) :.*\n(?:    .*\n)*", section, re.MULTILINE)
+            for name in entry[1].split(", ")
+        }
+        names = inspect.signature(estimator).parameters
+        described = "".join(dict.fromkeys(entries.get(name, "") for name in names))
+        before, title, after = _PARAMETERS.sub("", own).partition("Attributes\n---")
+        estimator.__doc__ = f"{before}Parameters\n----------\n{described}\n{title}{after}"
+        return estimator
+
+    return complete

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from mvakit.methods import moments
-from mvakit.methods.base import Classifier, Estimator, Regressor
+from mvakit.methods.base import Classifier, Estimator, Regressor, other_parameters_as_in
 from mvakit.methods.constraints import (
     POSITIVE_INTEGER,
     Constraints,
@@ -91,22 +91,12 @@ class KNeighborsClassifier(_KNeighbors, Classifier):
     """
 
 
+@other_parameters_as_in(KNeighborsClassifier)
 class KNeighborsRegressor(_KNeighbors, Regressor):
     """Regression by the k nearest neighbours.
 
     The prediction is the weighted mean target of the nearest training events. A saved model
     contains the training events, so take care before sharing one.
-
-    Parameters
-    ----------
-    n_neighbors : int, default=5
-        The number of neighbours. Events that tie for the last places share them, so the order of
-        the training events does not matter.
-    metric : {"euclidean", "mahalanobis"}, default="euclidean"
-        The Euclidean distance between the features as given, or the Mahalanobis distance for the
-        covariance of all training events.
-    n_jobs : int or None, default=None
-        The number of threads. None uses the cores that the job was given.
 
     Attributes
     ----------

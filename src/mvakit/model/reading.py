@@ -1,4 +1,4 @@
-"""Reads the `.mva` file, and refuses a damaged or oversized one. See docs/model-file.md."""
+"""Reads the `.mva` file, and refuses a damaged or oversized one."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Writes the `.mva` file: a zip of `model.json` and NumPy arrays. See docs/model-file.md."""
+"""Writes the `.mva` file, which docs/reference/model-file.md describes."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""How well a score tells classes apart."""
+"""How well a score tells classes apart, and how far it can be relied on."""
 
 from typing import TypedDict
 
@@ -48,3 +48,17 @@ class ClassificationMetrics(TypedDict, total=False):
     confusion_error: Numbers
     accuracy: float
     accuracy_error: float
+
+
+class CertaintyRecord(TypedDict):
+    sizes: Numbers  # of the shifts, in standard deviations of each feature
+    certain: Numbers  # the share of the events, at equal class totals
+    unmoved: Numbers  # the share that no random shift of that size took across: an upper limit
+
+
+class ReliabilityCurve(TypedDict):
+    claimed: Numbers  # the mean score in each bin
+    observed: Numbers  # the share of the bin's events that are of that class
+    errors: Numbers
+    deviation: float  # the root mean square difference, less what fluctuations explain
+    miscalibrated: bool

@@ -4,7 +4,7 @@ from typing import NotRequired, TypedDict
 
 from mvakit.records.common import Numbers
 from mvakit.records.networks import NetworkDetails
-from mvakit.records.unlabelled import PrototypeRecord
+from mvakit.records.training import PrototypeRecord
 
 
 class LossCurve(TypedDict):

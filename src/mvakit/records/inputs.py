@@ -1,4 +1,4 @@
-"""What went into a run: the samples, the features and their correlations."""
+"""What went into a run: the files, the samples, the features, and any leakage among them."""
 
 from typing import NotRequired, TypedDict
 
@@ -36,3 +36,27 @@ class InputsRecord(TypedDict, total=False):
     features: dict[str, FeatureRecord]  # the scalar features
     arrays: dict[str, Numbers]  # the shapes of the others
     correlations: Correlations
+
+
+class LeakageRecord(TypedDict):
+    single_feature: dict[str, float]  # how well each feature alone predicts the answer
+    repeated_share: float  # of the events that have an identical twin in another fold
+    # of the events that have a near-copy in another fold, if noticeable
+    near_copy_share: NotRequired[float]
+    # one that joins rows across the folds, though it is not the event_id
+    id_column: NotRequired[str | None]
+
+
+class FileRecord(TypedDict):
+    name: str
+    sample: str
+    entries: int
+    selected: int
+
+
+class ProvenanceRecord(TypedDict):
+    time: str
+    versions: dict[str, str]
+    threads: int
+    files: list[FileRecord]
+    analysis: str  # the text of analysis.yaml

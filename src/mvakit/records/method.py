@@ -1,19 +1,21 @@
 """What a run records about one method."""
 
-from mvakit.records.anomaly import AnomalyMetrics
-from mvakit.records.certainty import CertaintyRecord
-from mvakit.records.classification import ClassificationMetrics
-from mvakit.records.clustering import ClusteringMetrics
+from mvakit.records.classification import CertaintyRecord, ClassificationMetrics
 from mvakit.records.common import Numbers
-from mvakit.records.construction import ConstructionRecord
 from mvakit.records.cut import CutSummary
 from mvakit.records.details import Details
-from mvakit.records.first_fold import OvertrainingRecord, PermutationImportance
 from mvakit.records.regression import RegressionMetrics
 from mvakit.records.reweighting import ReweightingMetrics
-from mvakit.records.training import SelectionRecord, TuningRecord
+from mvakit.records.training import (
+    ConstructionRecord,
+    OvertrainingRecord,
+    PermutationImportance,
+    SelectionRecord,
+    TuningRecord,
+    UnlabelledTrial,
+)
 from mvakit.records.unfolding import UnfoldingMetrics
-from mvakit.records.unlabelled import UnlabelledTrial
+from mvakit.records.unsupervised import AnomalyMetrics, ClusteringMetrics
 
 
 class MethodRecord(

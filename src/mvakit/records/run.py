@@ -2,21 +2,18 @@
 
 from typing import TypedDict
 
-from mvakit.records.comparison import ComparisonRecord
+from mvakit.records.classification import ReliabilityCurve
 from mvakit.records.cut import CutRecord
 from mvakit.records.fit import FitRecord, PointRecord
 from mvakit.records.histograms import ScoreHistograms
-from mvakit.records.inputs import InputsRecord
-from mvakit.records.leakage import LeakageRecord
+from mvakit.records.inputs import InputsRecord, LeakageRecord, ProvenanceRecord
 from mvakit.records.method import MethodRecord
 from mvakit.records.mismodelling import MismodellingRecord
 from mvakit.records.plots import PlotsRecord
-from mvakit.records.provenance import ProvenanceRecord
-from mvakit.records.reliability import ReliabilityCurve
 from mvakit.records.reweighting import ReweightingRecord
 from mvakit.records.sculpting import SculptingRecord
-from mvakit.records.simulation import SimulationAdvice
-from mvakit.records.studies import StudiesRecord
+from mvakit.records.studies import SimulationAdvice, StudiesRecord
+from mvakit.records.training import ComparisonRecord
 
 FORMAT = 1  # of the run folder
 

@@ -1,5 +1,7 @@
 """The table that compares the methods, in the report and at the end of a run."""
 
+from html import escape
+
 from mvakit.errors import counted
 from mvakit.records.cut import CutRecord
 from mvakit.records.fit import FitRecord, PointRecord
@@ -99,3 +101,23 @@ def fitted(fit: FitRecord) -> str:
     bins = sum(len(channel["edges"]) - 1 for channel in channels)
     words += f" in {counted(bins, 'bin')}"
     return f"{words} of {len(channels)} categories" if len(channels) > 1 else words
+
+
+def summary_html(results: RunRecord) -> str:
+    header, rows = method_table(results)
+    table = [_row("th", header), *(_row("td", row) for row in rows)]
+    parts = [
+        f"<p><b>{escape(results['title'])}</b> · {escape(results['subtitle'])}</p>",
+        f"<table>{''.join(table)}</table>",
+        *(f"<p>{escape(sentence)}</p>" for sentence in results["verdict"]),
+        *(
+            f"<p><b>{escape(w['code'])}:</b> {escape(w['message'])}</p>"
+            for w in results["warnings"]
+        ),
+    ]
+    # The classes keep MathJax from reading `Sum$(a) + Sum$(b)` as TeX.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _row(tag: str, cells: list[str]) -> str:
+    return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"

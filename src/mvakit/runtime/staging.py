@@ -15,6 +15,7 @@ _DEMO_DATA = "data"
 _METADATA = ".mvakit"  # a hidden folder inside the run
 _MANIFEST = f"{_METADATA}/files"  # lists the files that mvakit wrote; the others are the user's
 CHECKPOINTS = f"{_METADATA}/checkpoints"
+DISPENSABLE = ".extra"  # the ending of a checkpoint that alone is not worth keeping after a failure
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ def staged_run(
         finally:
             _recover(work / "old", target)
             _remove(stage.folder)
-            if not any(stage.checkpoints.glob("*")) and not any(earlier.glob("*")):
+            kept = [*stage.checkpoints.glob("*"), *earlier.glob("*")]
+            if all(file.suffix == DISPENSABLE for file in kept):
                 _remove(work)
 
 

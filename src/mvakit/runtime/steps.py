@@ -23,6 +23,7 @@ import numpy as np
 
 from mvakit.arrays import Array
 from mvakit.runtime.outputs import writing
+from mvakit.runtime.staging import DISPENSABLE
 
 R = TypeVar("R")
 
@@ -40,7 +41,7 @@ class Steps:
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder, self._room = folder, MOST_BYTES
-        self._used: dict[str, bool] = {}  # each key, and whether its result is precious
+        self._used: set[Path] = set()
         self._hashes: dict[int, bytes] = {}  # of the arrays that are alive
 
     def key(self, *inputs: object) -> str | None:
@@ -68,13 +69,15 @@ class Steps:
         """The result that is kept under this key, or None."""
         if self._folder is None or key is None:
             return None
+        path = self._folder / key
+        path = path if path.exists() else path.with_suffix(DISPENSABLE)
         try:
-            with np.load(self._folder / key) as file:
+            with np.load(path) as file:
                 result = _decoded(json.loads(file["result"].tobytes()), file)
-                self._room -= (self._folder / key).stat().st_size
+                self._room -= path.stat().st_size
         except Exception:  # it is absent, or damaged in any way, so the step is done again
             return None
-        self._used.setdefault(key, True)
+        self._used.add(path)
         return result
 
     def save(self, key: str | None, result: object, precious: bool = False) -> None:
@@ -87,21 +90,23 @@ class Steps:
         if size > self._room and not precious:
             return
         partial_file = self._folder / f".{key}"
+        path = (self._folder / key).with_suffix("" if precious else DISPENSABLE)
         with writing(self._folder) if precious else suppress(OSError):
             try:
                 with partial_file.open("wb") as file:
                     np.savez(file, **arrays)
-                partial_file.replace(self._folder / key)
+                partial_file.replace(path)
             except OSError:  # leave what room there is to the run itself
                 self._room = 0
-                for name in [partial_file.name, *(k for k, kept in self._used.items() if not kept)]:
-                    (self._folder / name).unlink(missing_ok=True)
+                for other in [partial_file, *self._folder.glob(f"*{DISPENSABLE}")]:
+                    other.unlink(missing_ok=True)
                 raise
-            self._used[key], self._room = precious, self._room - size
+            self._used.add(path)
+            self._room -= size
 
     def remove_unused(self) -> None:
         for file in self._folder.iterdir() if self._folder else ():
-            if file.name not in self._used:
+            if file not in self._used:
                 file.unlink()
 
     def _add(self, value: Any, digest: Any) -> None:

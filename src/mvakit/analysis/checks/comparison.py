@@ -11,7 +11,7 @@ from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import Switch
 from mvakit.predictors.forest import Forest
 from mvakit.predictors.objects import Objects
-from mvakit.records.comparison import ComparisonRecord, MetricGap
+from mvakit.records.training import ComparisonRecord, MetricGap
 from mvakit.report.wording import measured, number
 from mvakit.stats.comparison import gap_errors
 from mvakit.stats.weighted import error_of

@@ -6,7 +6,7 @@ from mvakit.analysis.data.dataset import thinned
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.arrays import Array
-from mvakit.records.first_fold import PermutationImportance
+from mvakit.records.training import PermutationImportance
 
 _MOST_EVENTS, _MOST_FEATURES, _MOST_SCORINGS = 20_000, 100, 600_000
 _REPEATS = 3

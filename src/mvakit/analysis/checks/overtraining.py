@@ -11,7 +11,7 @@ from mvakit.analysis.findings import Findings
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.analysis.training.result import MethodResult
 from mvakit.arrays import Array, Float64, Int64
-from mvakit.records.first_fold import OvertrainingGroup, OvertrainingRecord
+from mvakit.records.training import OvertrainingGroup, OvertrainingRecord
 from mvakit.report.wording import measured
 from mvakit.stats import ks_test
 from mvakit.stats.events import select

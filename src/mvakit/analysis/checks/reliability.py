@@ -5,7 +5,7 @@ import numpy as np
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.arrays import Bool, Float64, Int64
-from mvakit.records.reliability import ReliabilityCurve
+from mvakit.records.classification import ReliabilityCurve
 from mvakit.stats.events import select
 from mvakit.stats.metrics import balanced
 from mvakit.stats.weighted import bin_index, effective_size, mean_with_error

@@ -12,7 +12,7 @@ from mvakit.analysis.task import TrainedAnalysis
 from mvakit.analysis.training.result import MethodResult
 from mvakit.errors import Error
 from mvakit.model.bounds import model_bounds
-from mvakit.records.certainty import CertaintyRecord
+from mvakit.records.classification import CertaintyRecord
 from mvakit.stats.metrics import balanced, has_all_classes
 
 _SIZES = (0.001, 0.01, 0.03, 0.1)

@@ -11,10 +11,9 @@ from mvakit.analysis.checks.inputs import describe_inputs
 from mvakit.analysis.checks.leakage import check_leakage
 from mvakit.analysis.checks.mismodelling import check_modelling
 from mvakit.analysis.checks.overtraining import check_overtraining
-from mvakit.analysis.checks.performance import describe_performance
+from mvakit.analysis.checks.performance import describe_performance, describe_unlabelled
 from mvakit.analysis.checks.reliability import check_reliability
 from mvakit.analysis.checks.sculpting import check_sculpting
-from mvakit.analysis.checks.unlabelled import describe_unlabelled
 from mvakit.analysis.classification.certainty import choose_cuts_with_certainty
 from mvakit.analysis.classification.separation import separation_headline
 from mvakit.analysis.classification.signal import SignalSearch, check_working_points

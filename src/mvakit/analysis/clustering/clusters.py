@@ -7,8 +7,8 @@ from mvakit.analysis.checks.inputs import standardised
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.training.result import MethodResult
 from mvakit.arrays import Array, Float32, Float64
-from mvakit.records.clustering import ClusterRecord, PrincipalPlane
 from mvakit.records.method import MethodRecord
+from mvakit.records.unsupervised import ClusterRecord, PrincipalPlane
 from mvakit.stats.events import select
 from mvakit.stats.weighted import mean_with_error
 

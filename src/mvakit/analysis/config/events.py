@@ -192,8 +192,8 @@ class EventSettings(Settings):
     systematics: Systematics = {}
     """[Systematic uncertainties](../concepts/systematics.md), by name."""
     blind: bool | str = True
-    """Which recorded events [stay hidden](../concepts/statistics.md#blinding): an `EXPR`, `false`
-    for none, or `true` for those that score like the top half of the signal."""
+    """Which recorded events [stay hidden](../concepts/statistics.md#data-and-blinding): an
+    `EXPR`, `false` for none, or `true` for those that score like the top half of the signal."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

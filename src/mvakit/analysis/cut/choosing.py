@@ -9,8 +9,13 @@ import numpy as np
 
 from mvakit.analysis.checks.blinding import visible
 from mvakit.analysis.checks.few_events import shortage, too_few_past_cut
-from mvakit.analysis.cut.on_off import check_regions, theta2_histogram
-from mvakit.analysis.cut.regions import Regions, find_regions, training_regions
+from mvakit.analysis.cut.regions import (
+    Regions,
+    check_regions,
+    find_regions,
+    theta2_histogram,
+    training_regions,
+)
 from mvakit.analysis.cut.samples import more_events_needed, sample_yields
 from mvakit.analysis.cut.sentences import (
     binned_cut_sentence,

@@ -1,4 +1,4 @@
-"""Which recorded events lie in the on region, around the source, and which in the off regions."""
+"""The on and off regions: their events, their θ² distribution, and leaks."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,19 @@ import numpy as np
 
 from mvakit.analysis.cut.settings import CutSettings
 from mvakit.analysis.data.dataset import Dataset
-from mvakit.arrays import Bool, Float64, Int64
-from mvakit.errors import Error
+from mvakit.analysis.findings import Findings
+from mvakit.analysis.task import TrainedAnalysis
+from mvakit.arrays import Array, Bool, Float64, Int64
+from mvakit.errors import Error, listing
+from mvakit.records.cut import Theta2Histogram
+from mvakit.stats.events import binned_variance, select
 from mvakit.stats.merit import li_ma_significance
-from mvakit.stats.on_off import rounded_up, theta2_candidates
+from mvakit.stats.on_off import best_of_several, rounded_up, theta2_candidates
+from mvakit.stats.weighted import inner_edges
 
+_BINS_IN_CUT, _BINS = 5, 30
+_FEATURE_BINS = 12
+_DEFICIT = 3.5  # σ, after allowing for the number of ranges that are tried
 _MOST_OVERLAP = 1 / 3  # of the events in any region may lie in several, at the widest θ² cut
 _FEWEST_TO_LEARN, _LEAST_SHARE_TO_LEARN = 500, 0.02  # of the rows within the widest cut
 
@@ -80,3 +88,79 @@ def training_regions(events: Dataset, settings: CutSettings) -> tuple[Bool, Bool
         for part in (rows.on, ~rows.on)
     )
     return on & ~off, off & ~on
+
+
+def theta2_histogram(
+    settings: CutSettings, run: TrainedAnalysis, passing: Bool, theta2_cut: float
+) -> Theta2Histogram:
+    """Of the recorded events that pass the cut on the score. The θ² cut is an edge."""
+    assert run.recorded is not None
+    table = theta2_table(run.recorded, settings)[passing]
+    weights = np.broadcast_to(run.recorded.weight[passing, None], table.shape)
+    edges = theta2_cut * (np.arange(_BINS + 1) / _BINS_IN_CUT)
+    on, off = (
+        np.histogram(table[:, part], edges, weights=weights[:, part])[0]
+        for part in (slice(1), slice(1, None))
+    )
+    return {"edges": edges, "on": on, "off": off}
+
+
+def check_regions(settings: CutSettings, run: TrainedAnalysis, rows: Regions) -> Findings:
+    """A source only adds events to the on region. Wherever it has too few, something else acts."""
+    findings, recorded = Findings(), run.recorded
+    assert recorded is not None
+    if not len(rows.event):
+        return findings
+    trained = {name for method in run.methods.values() for name in method.features}
+    features = {name: x for name, x in recorded.scalars().items() if name in trained}
+    scores = run.methods[run.leading].recorded_scores
+    assert scores is not None
+    weight, cluster = recorded.weight[rows.event], select(recorded.cluster, rows.event)
+    alpha, n_tries = settings.exposure_ratio, (len(features) + 1) * _FEATURE_BINS**2 // 2
+
+    def has_deficit(values: Array) -> bool:
+        deficit = _largest_deficit(values[rows.event], rows.on, weight, cluster, alpha)
+        return best_of_several(deficit, n_tries) > _DEFICIT
+
+    of_regions = set(recorded.inputs.columns_for(settings.regions))
+    shared = [name for name in features if of_regions >= set(recorded.inputs.columns_for([name]))]
+    excess = li_ma_significance(weight[rows.on].sum(), weight[~rows.on].sum(), alpha)
+    if excess < -_DEFICIT:
+        findings.warn(
+            "regions",
+            f"Before any cut, the on region has {-excess:.1f}σ fewer events than the off region "
+            f"predicts. Check the regions, and alpha, which is {alpha:.4g}.",
+        )
+    names = [name for name, values in features.items() if has_deficit(values)]
+    if not run.simulated:
+        names = list(dict.fromkeys([*shared, *names]))
+    if names or has_deficit(scores):
+        findings.warn(
+            "leakage",
+            f"{listing(names) if names else 'A combination of features'} can give the region "
+            "away: it tells on from off events even without a source, so the significance cannot "
+            "be trusted. Train only on features that do not depend on the position of the source, "
+            "nor on that of the event in the camera.",
+        )
+    return findings
+
+
+def _largest_deficit(
+    values: Array, on: Bool, weight: Float64, cluster: Int64 | None, alpha: float
+) -> float:
+    """In σ, over the ranges of these values. Missing values have the last bin."""
+    inner = inner_edges(values, np.ones(len(values)), _FEATURE_BINS)
+    inner = np.append(inner[~np.isnan(inner)], np.nan)
+    # A value that many events share gets a bin of its own.
+    index = np.searchsorted(inner, values, "left") + np.searchsorted(inner, values, "right")
+    n_bins = 2 * len(inner) + 1
+    sums: list[Array] = [np.bincount(index, weight * region, n_bins) for region in (on, ~on)]
+    sums.append(binned_variance(index, weight, n_bins, cluster))
+    running = np.pad(np.cumsum(sums, axis=1), ((0, 0), (1, 0)))
+    low, high = np.triu_indices(n_bins + 1, 1)
+    n_on, n_off, variance = running[:, high] - running[:, low]
+    # If the whole on region falls short, no feature is to blame.
+    alpha = min(alpha, max(running[0, -1], 1e-9) / max(running[1, -1], 1e-9))
+    scale = np.divide(n_on + n_off, variance, out=np.zeros(len(low)), where=variance > 0)
+    z = li_ma_significance((n_on * scale).clip(0), (n_off * scale).clip(0), alpha)
+    return float(-np.nan_to_num(z).min())

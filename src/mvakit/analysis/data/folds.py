@@ -10,11 +10,11 @@ from mvakit.analysis.data.copies import (
     has_fine_feature,
     identical_rows,
     most_copies,
+    numbered_by_file,
     shuffled_features,
 )
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.learning import Learning
-from mvakit.analysis.data.repeated_ids import numbered_by_file
 from mvakit.arrays import Array, Bool, Float64, Int64
 from mvakit.errors import Error, listing, located
 from mvakit.folds import FoldRule, combined_id, fold_of, uniform

@@ -10,6 +10,7 @@ import numpy as np
 from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.config.methods import MethodSettings
 from mvakit.analysis.data.columns import X_AT_POINTS, sample_expressions, spectators
+from mvakit.analysis.data.copies import remark_on_ids
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.analysis.data.features import (
     default_features,
@@ -26,14 +27,13 @@ from mvakit.analysis.data.losses import Losses, report_losses
 from mvakit.analysis.data.points import Points, find_points
 from mvakit.analysis.data.reading import file_records, read_samples
 from mvakit.analysis.data.remarks import check_magnitudes, remark_on_events, remark_on_systematics
-from mvakit.analysis.data.repeated_ids import remark_on_ids
 from mvakit.analysis.data.sources import OpenSample, open_files, open_samples
 from mvakit.analysis.data.store import EventStore
 from mvakit.analysis.data.variations import VariationPlan, plan_variations
 from mvakit.analysis.findings import Findings, Workplace
 from mvakit.errors import Error, located
 from mvakit.model.inputs import Inputs
-from mvakit.records.provenance import FileRecord
+from mvakit.records.inputs import FileRecord
 
 
 @dataclass(frozen=True)

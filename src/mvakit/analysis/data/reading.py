@@ -11,7 +11,7 @@ from mvakit.analysis.data.yields import SampleParts, normalisation
 from mvakit.analysis.findings import Findings, Workplace
 from mvakit.errors import Error, located
 from mvakit.events import Damaged
-from mvakit.records.provenance import FileRecord
+from mvakit.records.inputs import FileRecord
 from mvakit.runtime.steps import Steps
 
 

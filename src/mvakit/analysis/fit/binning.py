@@ -1,6 +1,6 @@
 """Bins for a fit, and contents that are neither negative nor falsely certain.
 
-The rules are ours. docs/fit.md states them, and tests/fit/test_bins.py checks them.
+The rules are ours. docs/tasks/fit.md states them, and tests/fit/test_bins.py checks them.
 """
 
 from collections.abc import Callable

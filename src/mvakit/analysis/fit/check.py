@@ -14,7 +14,6 @@ from mvakit.analysis.cut.choosing import choose_cuts
 from mvakit.analysis.cut.settings import CutSettings
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.fit import root_file, sentences
-from mvakit.analysis.fit.datacard import ASIMOV_FOLDER, asimov_path, datacard
 from mvakit.analysis.fit.diagnosis import diagnose
 from mvakit.analysis.fit.inference import fit_workspace
 from mvakit.analysis.fit.likelihood import FitFailed
@@ -28,7 +27,7 @@ from mvakit.analysis.fit.templates import (
     observed,
     total_background,
 )
-from mvakit.analysis.fit.workspace import workspace
+from mvakit.analysis.fit.workspace import ASIMOV_FOLDER, asimov_path, datacard, workspace
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.analysis.training.result import MethodResult
 from mvakit.extras import installed

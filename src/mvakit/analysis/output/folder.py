@@ -27,7 +27,7 @@ from mvakit.model.definitions import trace
 from mvakit.model.model import Model
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
-from mvakit.records.provenance import FileRecord, ProvenanceRecord
+from mvakit.records.inputs import FileRecord, ProvenanceRecord
 from mvakit.records.run import FORMAT, RunRecord
 from mvakit.runtime import threads
 from mvakit.runtime.steps import Steps

@@ -15,8 +15,7 @@ from mvakit.model.model import Model
 from mvakit.model.reading import read_model
 from mvakit.records.method import MethodRecord
 from mvakit.records.run import FORMAT, RunRecord, WarningRecord
-from mvakit.report.notebook import summary_html
-from mvakit.report.summary import method_table
+from mvakit.report.summary import method_table, summary_html
 
 _REQUIRED_KEYS = {"format", "best", "leading", "methods", "verdict", "warnings", "classes"}
 if TYPE_CHECKING:

@@ -14,8 +14,12 @@ from mvakit.analysis.checks.inputs import describe_inputs
 from mvakit.analysis.checks.leakage import check_leakage
 from mvakit.analysis.checks.mismodelling import check_modelling
 from mvakit.analysis.checks.overtraining import check_overtraining
-from mvakit.analysis.checks.performance import UNSEEN, describe_performance, subject_for
-from mvakit.analysis.checks.unlabelled import describe_unlabelled
+from mvakit.analysis.checks.performance import (
+    UNSEEN,
+    describe_performance,
+    describe_unlabelled,
+    subject_for,
+)
 from mvakit.analysis.config.combinations import JUDGED_STEPS, UNLABELLED_STEPS
 from mvakit.analysis.config.events import EventSettings
 from mvakit.analysis.config.methods import TrainingSettings

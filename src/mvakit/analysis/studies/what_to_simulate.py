@@ -27,7 +27,7 @@ from mvakit.analysis.training.scheduling import run_fits
 from mvakit.arrays import Bool, Float64
 from mvakit.errors import Error
 from mvakit.folds import uniform
-from mvakit.records.simulation import ShareCertificate, SimulationAdvice, SimulationGain
+from mvakit.records.studies import ShareCertificate, SimulationAdvice, SimulationGain
 from mvakit.report.wording import measured, percent
 from mvakit.stats.events import select
 from mvakit.stats.weighted import effective_size

@@ -12,7 +12,7 @@ from mvakit.methods.construction.columns import computing, likeness
 from mvakit.methods.construction.search import construct_features
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.linear.base import LinearModel
-from mvakit.records.construction import ConstructedFeature, ConstructionGain, ConstructionRecord
+from mvakit.records.training import ConstructedFeature, ConstructionGain, ConstructionRecord
 from mvakit.stats.metrics import Metric
 from mvakit.stats.weighted import error_of
 

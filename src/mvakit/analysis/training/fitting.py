@@ -15,9 +15,13 @@ from mvakit.analysis.training.calibration import calibrated
 from mvakit.analysis.training.construction import construct_for, held_out_gain
 from mvakit.analysis.training.decorrelation import check_background, decorrelated
 from mvakit.analysis.training.intervals import with_intervals
-from mvakit.analysis.training.pipeline import FittedPipeline, fit_pipeline
+from mvakit.analysis.training.pipeline import (
+    FittedPipeline,
+    SuspectRows,
+    find_suspects,
+    fit_pipeline,
+)
 from mvakit.analysis.training.recipes import Recipe
-from mvakit.analysis.training.suspects import SuspectRows, find_suspects
 from mvakit.analysis.training.tuning import search
 from mvakit.analysis.training.unlabelled import TriedPipeline, fit_method, usable_rows
 from mvakit.arrays import Bool, Float64, Int64
@@ -27,10 +31,14 @@ from mvakit.methods.data import TrainingSet, check_totals
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
 from mvakit.predictors.transforms import Columns
-from mvakit.records.construction import ConstructedFeature, ConstructionGain
 from mvakit.records.details import Details
-from mvakit.records.training import SelectionCurve, TuningRecord
-from mvakit.records.unlabelled import UnlabelledTrial
+from mvakit.records.training import (
+    ConstructedFeature,
+    ConstructionGain,
+    SelectionCurve,
+    TuningRecord,
+    UnlabelledTrial,
+)
 from mvakit.stats.events import select
 from mvakit.stats.metrics import Metric
 

@@ -14,10 +14,10 @@ from mvakit.analysis.findings import Workplace, as_json
 from mvakit.analysis.training.blend import blend_weights
 from mvakit.analysis.training.construction import construction_record
 from mvakit.analysis.training.fitting import FoldFit, fit_fold
+from mvakit.analysis.training.pipeline import located_suspects
 from mvakit.analysis.training.recipes import Blend, Recipe
 from mvakit.analysis.training.result import MethodResult, scores_of
 from mvakit.analysis.training.scheduling import run_fits
-from mvakit.analysis.training.suspects import located_suspects
 from mvakit.arrays import Float32, Float64
 from mvakit.errors import Error
 from mvakit.model.inputs import Inputs

@@ -1,14 +1,18 @@
 """Construction, selection, one-hot encoding, transformations and the estimator, fitted in turn."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol, TypedDict, runtime_checkable
 
 import numpy as np
 from sklearn.base import clone
 
 from mvakit import limits
+from mvakit.analysis.data.columns import OBJECT_INDEX
+from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.training.construction import construct_for
 from mvakit.analysis.training.estimators import Trainable
 from mvakit.analysis.training.recipes import Recipe
+from mvakit.arrays import Int64
 from mvakit.methods.construction.columns import appending, extended
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.nmf import components_of
@@ -20,6 +24,7 @@ from mvakit.predictors.compose import chain
 from mvakit.predictors.dense import Dense
 from mvakit.predictors.transforms import Columns, Indicators
 from mvakit.records.details import Details
+from mvakit.records.networks import SuspiciousEvent, SuspiciousEvents
 
 
 @dataclass(frozen=True)
@@ -98,3 +103,52 @@ def _one_hot(data: TrainingSet) -> tuple[Indicators, TrainingSet]:
     names += [f"({name_at[column]} == {value:.9g})" for column, value in pairs]
     coded = replace(data, x=indicators.score(data.x), features=tuple(names), categorical=())
     return indicators, coded
+
+
+@runtime_checkable
+class FindsSuspects(Protocol):
+    """What an estimator may offer beyond `Trainable`."""
+
+    def _suspects(self, data: TrainingSet) -> dict[int, float]:
+        """Rows of its training events, most suspicious first, with their relative influence."""
+
+
+class SuspectRows(TypedDict):
+    """A kept fit holds rows of the dataset, which stay right when a file is renamed."""
+
+    rows: list[int]
+    influence: list[float]
+    among: int
+
+
+def find_suspects(pipeline: FittedPipeline, data: TrainingSet, rows: Int64) -> SuspectRows | None:
+    """`data` holds these `rows` of the dataset, as the pipeline was given them."""
+    estimator = pipeline.estimator
+    if not isinstance(estimator, FindsSuspects):
+        return None
+    x = chain(*pipeline.preprocessing).score(data.x) if pipeline.preprocessing else data.x
+    with estimator._threads():
+        found = estimator._suspects(replace(pipeline.estimator_inputs, x=x, y=data.y, w=data.w))
+    return {
+        "rows": rows[list(found)].tolist(),
+        "influence": list(found.values()),
+        "among": int((data.w != 0).sum()),
+    }
+
+
+def located_suspects(found: SuspectRows, events: Dataset) -> SuspiciousEvents:
+    listed = []
+    for row, influence in zip(found["rows"], found["influence"], strict=True):
+        event: SuspiciousEvent = {
+            "file": events.files[events.file[row]],
+            "entry": int(events.entry[row]),
+            "sample": events.samples[events.sample[row]],
+            "weight": float(events.weight[row]),
+            "influence": influence,
+        }
+        if events.classes:
+            event["label"] = events.classes[events.y[row]]
+        if OBJECT_INDEX in events.columns:
+            event["object"] = int(events.columns[OBJECT_INDEX][row])
+        listed.append(event)
+    return {"events": listed, "among": found["among"]}

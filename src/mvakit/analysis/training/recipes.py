@@ -21,7 +21,7 @@ from mvakit.methods.foreign import Foreign
 from mvakit.methods.transformations import check_transformations
 from mvakit.model.inputs import Inputs
 from mvakit.model.model import ScoreKind
-from mvakit.records.construction import ConstructedFeature
+from mvakit.records.training import ConstructedFeature
 
 _NEED_FEW_FEATURES = ("cuts", "histogram")
 SCORE_COLUMNS = ("sample", "file", "entry", "event_id", "label", "class", "weight", "fold")

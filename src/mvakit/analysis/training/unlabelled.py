@@ -19,7 +19,7 @@ from mvakit.methods.nets.representation import learn_by_masking, rank_scaling
 from mvakit.methods.pretrained import fit_pretrained
 from mvakit.methods.self_training import Fit, SelfTraining
 from mvakit.predictors.compose import chain
-from mvakit.records.unlabelled import UnlabelledStep, UnlabelledTrial
+from mvakit.records.training import UnlabelledStep, UnlabelledTrial
 from mvakit.stats.metrics import metric_for
 from mvakit.stats.weighted import error_of
 

@@ -1,6 +1,10 @@
 """From the out-of-fold estimates to each method's spectrum, and its record."""
 
+import csv
+import io
+import tempfile
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +28,6 @@ from mvakit.analysis.unfolding.binning import (
 )
 from mvakit.analysis.unfolding.diagnosis import check_data, diagnose, spectrum_sentences
 from mvakit.analysis.unfolding.iterative import IterativeBayes
-from mvakit.analysis.unfolding.problem import Solver
 from mvakit.analysis.unfolding.settings import (
     UNFOLDING_METHODS,
     DseaSettings,
@@ -32,7 +35,7 @@ from mvakit.analysis.unfolding.settings import (
     TikhonovSettings,
     UnfoldingMethod,
 )
-from mvakit.analysis.unfolding.simulation import Simulation
+from mvakit.analysis.unfolding.simulation import Simulation, Solver
 from mvakit.analysis.unfolding.spectrum import Unfolded, closure_test, unfold
 from mvakit.analysis.unfolding.tikhonov import Tikhonov
 from mvakit.arrays import Float64, Int64
@@ -207,3 +210,40 @@ def _closure(true: Float64, result: Unfolded) -> Closure:
         "errors": result.errors,
         "largest_pull": float(np.max(np.abs(result.spectrum - true) / result.errors)),
     }
+
+
+def spectrum_files(methods: dict[str, MethodRecord], title: str) -> dict[str, bytes]:
+    return {"spectrum.csv": _table(methods), "histograms.root": _histograms(methods, title)}
+
+
+def _table(methods: dict[str, MethodRecord]) -> bytes:
+    edges = next(iter(methods.values()))["edges"]
+    columns = [("low", edges[:-1]), ("high", edges[1:])]
+    for name, record in methods.items():
+        errors = np.sqrt(record["covariance"].diagonal())
+        columns += [(name, record["spectrum"]), (f"{name}_error", errors)]
+    text = io.StringIO()
+    rows = zip(*([name, *values.tolist()] for name, values in columns), strict=True)
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
+
+
+def _histograms(methods: dict[str, MethodRecord], title: str) -> bytes:
+    import hist  # both are slow to import
+    import uproot
+
+    histograms = {}
+    for name, record in methods.items():
+        true, other, estimated = (
+            hist.axis.Variable(record["edges"], name=axis, label=label)
+            for axis, label in (("x", title), ("y", title), ("y", f"Estimated {title}"))
+        )
+        spectrum = hist.Hist(true, storage=hist.storage.Weight())
+        spectrum[...] = np.column_stack([record["spectrum"], record["covariance"].diagonal()])
+        histograms[f"{name}/spectrum"] = spectrum
+        histograms[f"{name}/covariance"] = hist.Hist(true, other, data=record["covariance"])
+        histograms[f"{name}/response"] = hist.Hist(true, estimated, data=record["response"].T)
+    with tempfile.TemporaryDirectory() as folder:
+        with uproot.recreate(path := Path(folder, "histograms.root")) as file:
+            file.update(histograms)
+        return path.read_bytes()

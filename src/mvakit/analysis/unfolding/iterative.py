@@ -10,7 +10,7 @@ from itertools import count, islice
 
 import numpy as np
 
-from mvakit.analysis.unfolding.problem import ErrorLimit, Problem, Solution
+from mvakit.analysis.unfolding.simulation import ErrorLimit, Problem, Solution
 from mvakit.arrays import Float64
 
 MOST_ITERATIONS = 2000

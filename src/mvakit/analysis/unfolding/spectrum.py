@@ -11,8 +11,14 @@ from scipy import sparse
 
 from mvakit.analysis.unfolding import tikhonov
 from mvakit.analysis.unfolding.binning import FEWEST_EVENTS, Counts
-from mvakit.analysis.unfolding.problem import ErrorLimit, Problem, Solution, Solver
-from mvakit.analysis.unfolding.simulation import Shaped, Simulation
+from mvakit.analysis.unfolding.simulation import (
+    ErrorLimit,
+    Problem,
+    Shaped,
+    Simulation,
+    Solution,
+    Solver,
+)
 from mvakit.arrays import Float64
 
 # An error may reach the larger of this share of its bin, and this multiple of its counting error.

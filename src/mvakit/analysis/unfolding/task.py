@@ -27,9 +27,8 @@ from mvakit.analysis.studies.curves import run_studies
 from mvakit.analysis.task import Check, TrainedAnalysis
 from mvakit.analysis.training.recipes import Recipe
 from mvakit.analysis.unfolding.bin_classifier import classifier_like
-from mvakit.analysis.unfolding.check import unfold_spectra
+from mvakit.analysis.unfolding.check import spectrum_files, unfold_spectra
 from mvakit.analysis.unfolding.diagnosis import check_simulation, regressor_sentence
-from mvakit.analysis.unfolding.files import spectrum_files
 from mvakit.analysis.unfolding.settings import UNFOLDING_METHODS, DseaSettings, UnfoldingMethod
 from mvakit.errors import Error, check_choice, listing, located
 from mvakit.methods.table import methods_for

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 from scipy.special import kl_div
 
-from mvakit.analysis.unfolding.problem import ErrorLimit, Problem, Solution
+from mvakit.analysis.unfolding.simulation import ErrorLimit, Problem, Solution
 from mvakit.arrays import Float64
 from mvakit.methods.linear.objective import ObjectiveValue
 from mvakit.methods.linear.optimiser import newton_iterates

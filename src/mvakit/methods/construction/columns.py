@@ -11,7 +11,7 @@ from mvakit.model.formula import Formula
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import Beside, chain
 from mvakit.predictors.transforms import Columns, Fill, Scale
-from mvakit.records.construction import ConstructedFeature
+from mvakit.records.training import ConstructedFeature
 from mvakit.stats.weighted import mid_ranks
 
 

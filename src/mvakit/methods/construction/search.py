@@ -13,7 +13,7 @@ from mvakit.methods.construction.judging import Judge, Trial, quick_learner, unn
 from mvakit.methods.construction.terms import Term
 from mvakit.methods.data import TrainingSet
 from mvakit.model.inputs import Inputs
-from mvakit.records.construction import ConstructedFeature
+from mvakit.records.training import ConstructedFeature
 
 _VALIDATION_SHARE = 1 / 3
 _MOST_TRAINING, _MOST_VALIDATION, _FEWEST_EVENTS = 10_000, 30_000, 20

@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mvakit.arrays import Float64
-from mvakit.methods.base import Regressor
+from mvakit.methods.base import Regressor, other_parameters_as_in
 from mvakit.methods.constraints import (
     Constraints,
     Interval,
     StrOptions,
 )
 from mvakit.methods.data import TrainingSet
+from mvakit.methods.linear.logistic import LogisticRegression
 from mvakit.methods.linear.objective import HUBER, SQUARED, Objective
 from mvakit.methods.linear.penalised import PenalisedLinearModel
 from mvakit.predictors.base import Predictor
@@ -22,6 +23,7 @@ from mvakit.predictors.linear import affine_map
 _MAX_HUBER_ROUNDS = 20
 
 
+@other_parameters_as_in(LogisticRegression)
 class LinearRegression(PenalisedLinearModel, Regressor):
     """Linear regression by least squares or with Huber's loss, with an optional penalty.
 
@@ -31,30 +33,6 @@ class LinearRegression(PenalisedLinearModel, Regressor):
         Huber's loss grows only linearly for large residuals, so outliers pull less on the fit.
     epsilon : float, default=1.35
         Huber's loss is linear beyond this multiple of the fitted scale of the residuals.
-    alpha : float, default=0.0
-        The strength of the penalty.
-    penalty : {"l2", "l1"} or None, default="l2"
-        What is added to the mean loss: `alpha` times the sum of the squared coefficients
-        (ridge), `alpha` times the sum of their absolute values (lasso), or nothing.
-    solver : {"newton", "batch", "minibatch", "sgd"}, default="newton"
-        Damped Newton-Raphson, or gradient descent with all events, `batch_size` events or one
-        event in each step.
-    max_iter : int, default=200
-        The largest number of Newton steps or epochs.
-    tol : float, default=1e-8
-        Training stops when the loss changes by less than this fraction of its initial value.
-    learning_rate : float or "auto", default="auto"
-        The step size of gradient descent, for standardised features. "auto" derives a stable one
-        from the curvature of the loss.
-    momentum : float, default=0.9
-        The fraction of the previous step that gradient descent adds to the next.
-    decay : float or "auto", default="auto"
-        The learning rate is divided by 1 + `decay` × epoch. "auto" is 0.2, or 0 where each step
-        uses all events.
-    batch_size : int, default=64
-        The number of events in a step of the "minibatch" solver.
-    random_state : int, RandomState or None, default=0
-        The seed for the order of the events in gradient descent.
 
     Attributes
     ----------

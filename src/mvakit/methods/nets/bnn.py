@@ -11,9 +11,11 @@ from scipy.optimize import minimize_scalar
 from mvakit.arrays import Array, Bool, Float32
 from mvakit.errors import Error
 from mvakit.methods import moments
+from mvakit.methods.base import other_parameters_as_in
 from mvakit.methods.constraints import Constraints, Interval, SearchSpace, StrOptions
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.nets.base import AUTO, Network, NetworkClassifier, checked_count
+from mvakit.methods.nets.cnn import CNNClassifier
 from mvakit.methods.nets.images import TakesImages
 from mvakit.methods.nets.summaries import auc_or_rmse
 from mvakit.predictors.base import Predictor
@@ -34,6 +36,7 @@ _AUTO_TOTAL_BITS, _AUTO_MAX_BITS = 1024, 32  # input_bits="auto": in total, and 
 _SUBSAMPLE_SIZE = 20_000  # enough events to fit the cuts and the temperature
 
 
+@other_parameters_as_in(CNNClassifier)
 class BinarizedClassifier(TakesImages, NetworkClassifier):
     """A dense network whose weights and activations are ±1, scored with XOR and popcount.
 
@@ -56,29 +59,12 @@ class BinarizedClassifier(TakesImages, NetworkClassifier):
         training event meets flips at a random rate between 0 and twice this.
     loss : {"auto", "hinge", "brier"}, default="auto"
         "auto" is "hinge", or "brier" if any event has a negative weight.
-    learning_rate : {"constant", "cosine", "adaptive"}, default="cosine"
-        The schedule of the learning rate. "adaptive" halves it while the loss stalls.
     learning_rate_init : float, default=0.01
         The learning rate, reached after a warm-up of at most 50 steps.
     batch_size : int or "auto", default="auto"
         Events in a batch. "auto" is 2√n for n training events, kept between 16 and 256.
     max_iter : int, default=20
         The largest number of epochs.
-    early_stopping : bool or "auto", default="auto"
-        Keep the epoch of least validation loss. "auto" does so given 20 validation events or more.
-    validation_fraction : float, default=0.1
-        The fraction of events set aside for early stopping. An analysis supplies its own instead.
-    n_iter_no_change : int or None, default=None
-        Stop after this many epochs without improvement. None means 3 to 30, fewer for more events,
-        and lets a cosine schedule run to its end.
-    tol : float, default=1e-3
-        The relative fall of the validation loss that counts as an improvement.
-    device : str, default="auto"
-        "cpu", "cuda" or "cuda:N", which must exist. "auto" is the first CUDA GPU, or else the CPU.
-    random_state : int, RandomState or None, default=0
-        The seed. On a CPU, the same seed and number of threads give the same bits.
-    n_jobs : int or None, default=None
-        The largest number of threads. None allows all cores given to the job.
 
     Attributes
     ----------

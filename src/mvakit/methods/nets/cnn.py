@@ -13,6 +13,7 @@ from mvakit import limits
 from mvakit.arrays import Array, Bool, Float32
 from mvakit.errors import Error
 from mvakit.extras import require
+from mvakit.methods.base import other_parameters_as_in
 from mvakit.methods.constraints import (
     POSITIVE_INTEGER,
     Constraints,
@@ -26,6 +27,7 @@ from mvakit.methods.data import TrainingSet
 from mvakit.methods.nets.base import AUTO, Network, NetworkClassifier, NetworkRegressor
 from mvakit.methods.nets.images import TakesImages
 from mvakit.methods.nets.inspection import InspectableNetwork
+from mvakit.methods.nets.mlp import MLPClassifier
 from mvakit.methods.transformations import fit_transformations
 from mvakit.model.inputs import Inputs
 from mvakit.predictors.base import Predictor
@@ -239,6 +241,7 @@ def _pixel_scale(x: Float32, columns: Array) -> tuple[float, float]:
     return centre, 1 / (float(np.sqrt(np.mean(np.square(values - centre)))) or 1.0)
 
 
+@other_parameters_as_in(MLPClassifier)
 class CNNClassifier(_BaseCNN, NetworkClassifier):
     """A convolutional network that classifies waveforms or images.
 
@@ -272,20 +275,8 @@ class CNNClassifier(_BaseCNN, NetworkClassifier):
         with one axis in each event, and otherwise 2.
     channels_last : bool, default=False
         Whether the channels are the last axis of an image, and not the first.
-    loss : {"auto", "log_loss", "brier"}, default="auto"
-        "auto" is "log_loss" (cross entropy), or "brier" if any event has a negative weight.
-    alpha : float, default=0.0
-        The strength of a penalty on the network's weights β, which is added to the mean loss.
-    l1_ratio : float, default=0.0
-        The penalty is Σβ² at 0, Σ|β| at 1, and a mixture in between.
-    weight_decay : float, default=0.1
-        Each step shrinks the network's weights by this times the learning rate.
-    adversarial : float, default=0.0
-        Also train on inputs that an FGSM attack has shifted by this many standard deviations.
     solver : {"adam", "sgd"}, default="adam"
         The optimiser.
-    momentum : float, default=0.9
-        The momentum of "sgd".
     learning_rate : {"constant", "cosine", "adaptive"}, default="cosine"
         The schedule of the learning rate. "adaptive" halves it while the loss stalls.
     learning_rate_init : float, default=0.003
@@ -296,21 +287,6 @@ class CNNClassifier(_BaseCNN, NetworkClassifier):
         Events in a batch. "auto" is 2√n for n training events, kept between 16 and 128.
     max_iter : int, default=10
         The largest number of epochs.
-    early_stopping : bool or "auto", default="auto"
-        Keep the epoch of least validation loss. "auto" does so given 20 validation events or more.
-    validation_fraction : float, default=0.1
-        The fraction of events set aside for early stopping. An analysis supplies its own instead.
-    n_iter_no_change : int or None, default=None
-        Stop after this many epochs without improvement. None means 3 to 30, fewer for more events,
-        and lets a cosine schedule run to its end.
-    tol : float, default=1e-3
-        The relative fall of the validation loss that counts as an improvement.
-    device : str, default="auto"
-        "cpu", "cuda" or "cuda:N", which must exist. "auto" is the first CUDA GPU, or else the CPU.
-    random_state : int, RandomState or None, default=0
-        The seed. On a CPU, the same seed and number of threads give the same bits.
-    n_jobs : int or None, default=None
-        The largest number of threads. None allows all cores given to the job.
 
     Attributes
     ----------
@@ -351,6 +327,7 @@ class CNNClassifier(_BaseCNN, NetworkClassifier):
     }
 
 
+@other_parameters_as_in(CNNClassifier)
 class CNNRegressor(_BaseCNN, NetworkRegressor):
     """A convolutional network that estimates a quantity, such as an energy, from images.
 
@@ -363,66 +340,8 @@ class CNNRegressor(_BaseCNN, NetworkRegressor):
 
     Parameters
     ----------
-    module : torch.nn.Module or None, default=None
-        Your own network, of which a copy is trained in place of the built-in one. It receives each
-        scaled image as `(n_events, n_channels, *sides)`, then any scalars as one tensor. It returns
-        raw outputs, without a sigmoid or softmax, and must be exportable to ONNX.
-    width : int, default=16
-        The channels of the first stage. Each stage doubles them, up to eight times this.
-    depth : int or "auto", default="auto"
-        The number of stages. "auto" halves the image until no side is longer than 4.
-    residual_blocks : int, default=1
-        The number of residual blocks in each stage.
-    pooling : {"max", "average"}, default="max"
-        How each stage halves the image.
-    hidden_layer_sizes : int or sequence of int, default=(64,)
-        The number of units in each hidden dense layer.
-    dropout : float, default=0.1
-        The fraction of dense units that are dropped in training.
-    dimensions : {"auto", 1, 2, 3}, default="auto"
-        The number of sides of an image; one further axis holds channels. "auto" is 1 for an array
-        with one axis in each event, and otherwise 2.
-    channels_last : bool, default=False
-        Whether the channels are the last axis of an image, and not the first.
     loss : {"auto", "squared_error", "huber"}, default="auto"
         "auto" is "squared_error". "huber" is less sensitive to outliers.
-    alpha : float, default=0.0
-        The strength of a penalty on the network's weights β, which is added to the mean loss.
-    l1_ratio : float, default=0.0
-        The penalty is Σβ² at 0, Σ|β| at 1, and a mixture in between.
-    weight_decay : float, default=0.1
-        Each step shrinks the network's weights by this times the learning rate.
-    adversarial : float, default=0.0
-        Also train on inputs that an FGSM attack has shifted by this many standard deviations.
-    solver : {"adam", "sgd"}, default="adam"
-        The optimiser.
-    momentum : float, default=0.9
-        The momentum of "sgd".
-    learning_rate : {"constant", "cosine", "adaptive"}, default="cosine"
-        The schedule of the learning rate. "adaptive" halves it while the loss stalls.
-    learning_rate_init : float, default=0.003
-        The learning rate, reached after a warm-up of at most 50 steps.
-    averaging : float, default=0.0
-        Keep a running mean of the network's weights over about this many epochs. 0 turns it off.
-    batch_size : int or "auto", default="auto"
-        Events in a batch. "auto" is 2√n for n training events, kept between 16 and 128.
-    max_iter : int, default=10
-        The largest number of epochs.
-    early_stopping : bool or "auto", default="auto"
-        Keep the epoch of least validation loss. "auto" does so given 20 validation events or more.
-    validation_fraction : float, default=0.1
-        The fraction of events set aside for early stopping. An analysis supplies its own instead.
-    n_iter_no_change : int or None, default=None
-        Stop after this many epochs without improvement. None means 3 to 30, fewer for more events,
-        and lets a cosine schedule run to its end.
-    tol : float, default=1e-3
-        The relative fall of the validation loss that counts as an improvement.
-    device : str, default="auto"
-        "cpu", "cuda" or "cuda:N", which must exist. "auto" is the first CUDA GPU, or else the CPU.
-    random_state : int, RandomState or None, default=0
-        The seed. On a CPU, the same seed and number of threads give the same bits.
-    n_jobs : int or None, default=None
-        The largest number of threads. None allows all cores given to the job.
 
     Attributes
     ----------

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from mvakit import limits
 from mvakit.arrays import Bool
+from mvakit.methods.base import other_parameters_as_in
 from mvakit.methods.constraints import Constraints, SearchSpace, StrOptions
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.nets.base import NetworkClassifier, NetworkRegressor
+from mvakit.methods.nets.mlp import MLPClassifier
 from mvakit.methods.nets.object_network import ObjectNetwork
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import Beside, chain, steps_of
@@ -94,6 +96,7 @@ class _BaseDeepSets(ObjectNetwork):
         return chain(Beside(tuple(parts)), as_dense(module.head, "relu"))
 
 
+@other_parameters_as_in(MLPClassifier)
 class DeepSetsClassifier(_BaseDeepSets, NetworkClassifier):
     """Deep Sets for classification: a network over lists of objects, such as jets or particles.
 
@@ -124,10 +127,6 @@ class DeepSetsClassifier(_BaseDeepSets, NetworkClassifier):
         The fraction of those units that are dropped in training.
     scaling : {"gaussianise", "standardise"}, default="gaussianise"
         How features are scaled. A missing value becomes the mean, and sets an indicator input.
-    loss : {"auto", "log_loss", "brier"}, default="auto"
-        "auto" is "log_loss" (cross entropy), or "brier" if any event has a negative weight.
-    weight_decay : float, default=0.1
-        Each step shrinks the network's weights by this times the learning rate.
     learning_rate : {"constant", "cosine", "adaptive"}, default="cosine"
         The schedule of the learning rate. "adaptive" halves it while the loss stalls.
     learning_rate_init : float, default=0.005
@@ -138,19 +137,6 @@ class DeepSetsClassifier(_BaseDeepSets, NetworkClassifier):
         Events in a batch. "auto" is 2√n for n training events, kept between 16 and 128.
     max_iter : int or "auto", default="auto"
         The largest number of epochs. "auto" is 450,000/n, kept between 8 and 30.
-    early_stopping : bool or "auto", default="auto"
-        Keep the epoch of least validation loss. "auto" does so given 20 validation events or more.
-    validation_fraction : float, default=0.1
-        The fraction of events set aside for early stopping. An analysis supplies its own instead.
-    n_iter_no_change : int or None, default=None
-        Stop after this many epochs without improvement. None means 3 to 30, fewer for more events,
-        and lets a cosine schedule run to its end.
-    device : str, default="auto"
-        "cpu", "cuda" or "cuda:N", which must exist. "auto" is the first CUDA GPU, or else the CPU.
-    random_state : int, RandomState or None, default=0
-        The seed. On a CPU, the same seed and number of threads give the same bits.
-    n_jobs : int or None, default=None
-        The largest number of threads. None allows all cores given to the job.
 
     Attributes
     ----------
@@ -189,6 +175,7 @@ class DeepSetsClassifier(_BaseDeepSets, NetworkClassifier):
     }
 
 
+@other_parameters_as_in(DeepSetsClassifier)
 class DeepSetsRegressor(_BaseDeepSets, NetworkRegressor):
     """Deep Sets for regression: a network over lists of objects, such as jets or particles.
 
@@ -204,48 +191,8 @@ class DeepSetsRegressor(_BaseDeepSets, NetworkRegressor):
 
     Parameters
     ----------
-    collections : dict or None, default=None
-        For each collection's name, its `features` and optionally `sort`, `max` and `pairs`, as in
-        an analysis file. `X` is then a table: an awkward array of records, a dict or a DataFrame.
-    event_features : list of str or None, default=None
-        With `collections`, the expressions that give one number for each event.
-    width : int, default=64
-        The number of units in each layer of the network that reads an object.
-    depth : int, default=3
-        The number of those layers.
-    hidden_layer_sizes : int or sequence of int, default=(128, 64)
-        The number of units in each dense layer that joins the collections and event features.
-    dropout : float, default=0.0
-        The fraction of those units that are dropped in training.
-    scaling : {"gaussianise", "standardise"}, default="gaussianise"
-        How features are scaled. A missing value becomes the mean, and sets an indicator input.
     loss : {"auto", "squared_error", "huber"}, default="auto"
         "auto" is "squared_error". "huber" is less sensitive to outliers.
-    weight_decay : float, default=0.1
-        Each step shrinks the network's weights by this times the learning rate.
-    learning_rate : {"constant", "cosine", "adaptive"}, default="cosine"
-        The schedule of the learning rate. "adaptive" halves it while the loss stalls.
-    learning_rate_init : float, default=0.005
-        The learning rate, reached after a warm-up of at most 50 steps.
-    averaging : float, default=0.5
-        Keep a running mean of the network's weights over about this many epochs. 0 turns it off.
-    batch_size : int or "auto", default="auto"
-        Events in a batch. "auto" is 2√n for n training events, kept between 16 and 128.
-    max_iter : int or "auto", default="auto"
-        The largest number of epochs. "auto" is 450,000/n, kept between 8 and 30.
-    early_stopping : bool or "auto", default="auto"
-        Keep the epoch of least validation loss. "auto" does so given 20 validation events or more.
-    validation_fraction : float, default=0.1
-        The fraction of events set aside for early stopping. An analysis supplies its own instead.
-    n_iter_no_change : int or None, default=None
-        Stop after this many epochs without improvement. None means 3 to 30, fewer for more events,
-        and lets a cosine schedule run to its end.
-    device : str, default="auto"
-        "cpu", "cuda" or "cuda:N", which must exist. "auto" is the first CUDA GPU, or else the CPU.
-    random_state : int, RandomState or None, default=0
-        The seed. On a CPU, the same seed and number of threads give the same bits.
-    n_jobs : int or None, default=None
-        The largest number of threads. None allows all cores given to the job.
 
     Attributes
     ----------

@@ -9,6 +9,7 @@ import numpy as np
 
 from mvakit.arrays import Bool, Float32, Float64
 from mvakit.errors import Error
+from mvakit.methods.base import other_parameters_as_in
 from mvakit.methods.constraints import (
     POSITIVE_INTEGER,
     Constraints,
@@ -364,6 +365,7 @@ class MLPClassifier(_BaseMLP, NetworkClassifier):
     }
 
 
+@other_parameters_as_in(MLPClassifier)
 class MLPRegressor(_BaseMLP, NetworkRegressor):
     """A multilayer perceptron (a dense neural network) for regression.
 
@@ -371,68 +373,13 @@ class MLPRegressor(_BaseMLP, NetworkRegressor):
 
     Parameters
     ----------
-    hidden_layer_sizes : int, sequence of int or "auto", default="auto"
-        The number of units in each hidden dense layer. "auto" is three layers of 64, of 96 from
-        50,000 events on, and of 128 for more than 64 features.
-    activation : str, default="elu"
-        One of "elu", "relu", "leaky_relu", "tanh", "sigmoid" (or "logistic"), "maxout" and
-        "identity". Each comes with a suitable initialisation of the weights.
     dropout : float or "auto", default="auto"
         The fraction of dense units that are dropped in training. "auto" is only 0.01, because the
         noise of dropout limits the resolution.
-    batch_norm : bool, default=False
-        Use batch normalisation. It is folded into the saved weights.
-    scaling : {"whiten", "gaussianise", "standardise"}, default="whiten"
-        How inputs are scaled. A missing value becomes the mean, and sets an indicator input.
-        "whiten" gaussianises them and then, if there are at most 128, removes their correlations
-        by a linear map that is trained with the network.
-    output : {"linear", "gaussian_process"}, default="linear"
-        The last layer. With "gaussian_process", `uncertainty` grows with the distance from the
-        training events, and far from them the score returns to that of an average event.
     loss : {"auto", "squared_error", "huber"}, default="auto"
         "auto" is "squared_error". "huber" is less sensitive to outliers.
-    alpha : float, default=0.0
-        The strength of a penalty on the network's weights β, which is added to the mean loss.
-    l1_ratio : float, default=0.0
-        The penalty is Σβ² at 0, Σ|β| at 1, and a mixture in between.
-    weight_decay : float, default=0.1
-        Each step shrinks the network's weights by this times the learning rate.
-    adversarial : float, default=0.0
-        Also train on inputs that an FGSM attack has shifted by this many standard deviations.
-    solver : {"muon", "adam", "sgd"}, default="muon"
-        The optimiser. "muon" trains the inner layers with orthogonalised steps, and the rest with
-        Adam. It needs fewer epochs.
-    momentum : float, default=0.9
-        The momentum of "sgd".
-    learning_rate : {"auto", "constant", "cosine", "adaptive"}, default="auto"
-        The schedule of the learning rate. "adaptive" halves it while the loss stalls. "auto" is
-        "cosine", or "constant" if you give `max_iter`.
-    learning_rate_init : float or "auto", default="auto"
-        The learning rate, reached after a warm-up of at most 50 steps. "auto" is 0.02 for "muon"
-        with a cosine schedule, and otherwise 0.005.
-    averaging : float, default=3.0
-        Keep a running mean of the network's weights over about this many epochs. 0 turns it off.
-    batch_size : int or "auto", default="auto"
-        Events in a batch. "auto" is 2√n for n training events, kept between 16 and 1,024.
     max_iter : int or "auto", default="auto"
         The largest number of epochs. "auto" is 20 + 3,000/√n for n training events, up to 100.
-    early_stopping : bool or "auto", default="auto"
-        Keep the epoch of least validation loss. "auto" does so given 20 validation events or more.
-    validation_fraction : float, default=0.1
-        The fraction of events set aside for early stopping. An analysis supplies its own instead.
-    n_iter_no_change : int or None, default=None
-        Stop after this many epochs without improvement. None means 3 to 30, fewer for more events,
-        and lets a cosine schedule run to its end.
-    tol : float, default=1e-3
-        The relative fall of the validation loss that counts as an improvement.
-    bits : {32, 8}, default=32
-        8 quantises weights and activations to 8-bit integers.
-    device : str, default="auto"
-        "cpu", "cuda" or "cuda:N", which must exist. "auto" is the first CUDA GPU, or else the CPU.
-    random_state : int, RandomState or None, default=0
-        The seed. On a CPU, the same seed and number of threads give the same bits.
-    n_jobs : int or None, default=None
-        The largest number of threads. None allows all cores given to the job.
 
     Attributes
     ----------

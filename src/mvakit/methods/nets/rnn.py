@@ -7,9 +7,11 @@ import numpy as np
 from mvakit import limits
 from mvakit.arrays import Int64
 from mvakit.extras import require
+from mvakit.methods.base import other_parameters_as_in
 from mvakit.methods.constraints import POSITIVE_INTEGER, Constraints, SearchSpace, StrOptions
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.nets.base import NetworkClassifier, NetworkRegressor
+from mvakit.methods.nets.deepsets import DeepSetsClassifier
 from mvakit.methods.nets.object_network import ObjectList, ObjectNetwork
 
 if TYPE_CHECKING:
@@ -112,6 +114,7 @@ class _BaseRNN(ObjectNetwork):
         return [Recurrent(slots, *options) for slots in self._slots], n_summaries
 
 
+@other_parameters_as_in(DeepSetsClassifier)
 class RNNClassifier(_BaseRNN, NetworkClassifier):
     """A recurrent network (GRU or LSTM) that classifies ordered lists of objects, or waveforms.
 
@@ -127,11 +130,6 @@ class RNNClassifier(_BaseRNN, NetworkClassifier):
 
     Parameters
     ----------
-    collections : dict or None, default=None
-        For each collection's name, its `features` and optionally `sort`, `max` and `pairs`, as in
-        an analysis file. `X` is then a table: an awkward array of records, a dict or a DataFrame.
-    event_features : list of str or None, default=None
-        With `collections`, the expressions that give one number for each event.
     cell : {"gru", "lstm"}, default="gru"
         The kind of recurrent layer.
     width : int, default=48
@@ -143,39 +141,8 @@ class RNNClassifier(_BaseRNN, NetworkClassifier):
     channels_first : bool, default=False
         Whether an array with two axes in each event is a waveform of channels by samples, and not
         a list of objects by features.
-    hidden_layer_sizes : int or sequence of int, default=(128, 64)
-        The number of units in each dense layer that joins the collections and event features.
-    dropout : float, default=0.0
-        The fraction of those units that are dropped in training.
-    scaling : {"gaussianise", "standardise"}, default="gaussianise"
-        How features are scaled. A missing value becomes the mean, and sets an indicator input.
-    loss : {"auto", "log_loss", "brier"}, default="auto"
-        "auto" is "log_loss" (cross entropy), or "brier" if any event has a negative weight.
-    weight_decay : float, default=0.1
-        Each step shrinks the network's weights by this times the learning rate.
-    learning_rate : {"constant", "cosine", "adaptive"}, default="cosine"
-        The schedule of the learning rate. "adaptive" halves it while the loss stalls.
-    learning_rate_init : float, default=0.005
-        The learning rate, reached after a warm-up of at most 50 steps.
-    averaging : float, default=0.5
-        Keep a running mean of the network's weights over about this many epochs. 0 turns it off.
-    batch_size : int or "auto", default="auto"
-        Events in a batch. "auto" is 2√n for n training events, kept between 16 and 128.
     max_iter : int or "auto", default="auto"
         The largest number of epochs. "auto" is 250,000/n, kept between 8 and 30.
-    early_stopping : bool or "auto", default="auto"
-        Keep the epoch of least validation loss. "auto" does so given 20 validation events or more.
-    validation_fraction : float, default=0.1
-        The fraction of events set aside for early stopping. An analysis supplies its own instead.
-    n_iter_no_change : int or None, default=None
-        Stop after this many epochs without improvement. None means 3 to 30, fewer for more events,
-        and lets a cosine schedule run to its end.
-    device : str, default="auto"
-        "cpu", "cuda" or "cuda:N", which must exist. "auto" is the first CUDA GPU, or else the CPU.
-    random_state : int, RandomState or None, default=0
-        The seed. On a CPU, the same seed and number of threads give the same bits.
-    n_jobs : int or None, default=None
-        The largest number of threads. None allows all cores given to the job.
 
     Attributes
     ----------
@@ -214,6 +181,7 @@ class RNNClassifier(_BaseRNN, NetworkClassifier):
     }
 
 
+@other_parameters_as_in(RNNClassifier)
 class RNNRegressor(_BaseRNN, NetworkRegressor):
     """A recurrent network (GRU or LSTM) for regression on ordered lists of objects, or waveforms.
 
@@ -229,55 +197,8 @@ class RNNRegressor(_BaseRNN, NetworkRegressor):
 
     Parameters
     ----------
-    collections : dict or None, default=None
-        For each collection's name, its `features` and optionally `sort`, `max` and `pairs`, as in
-        an analysis file. `X` is then a table: an awkward array of records, a dict or a DataFrame.
-    event_features : list of str or None, default=None
-        With `collections`, the expressions that give one number for each event.
-    cell : {"gru", "lstm"}, default="gru"
-        The kind of recurrent layer.
-    width : int, default=48
-        The number of units in each recurrent layer.
-    depth : int, default=1
-        The number of recurrent layers.
-    max_steps : int, default=32
-        A waveform with more samples than this is read several samples at a time.
-    channels_first : bool, default=False
-        Whether an array with two axes in each event is a waveform of channels by samples, and not
-        a list of objects by features.
-    hidden_layer_sizes : int or sequence of int, default=(128, 64)
-        The number of units in each dense layer that joins the collections and event features.
-    dropout : float, default=0.0
-        The fraction of those units that are dropped in training.
-    scaling : {"gaussianise", "standardise"}, default="gaussianise"
-        How features are scaled. A missing value becomes the mean, and sets an indicator input.
     loss : {"auto", "squared_error", "huber"}, default="auto"
         "auto" is "squared_error". "huber" is less sensitive to outliers.
-    weight_decay : float, default=0.1
-        Each step shrinks the network's weights by this times the learning rate.
-    learning_rate : {"constant", "cosine", "adaptive"}, default="cosine"
-        The schedule of the learning rate. "adaptive" halves it while the loss stalls.
-    learning_rate_init : float, default=0.005
-        The learning rate, reached after a warm-up of at most 50 steps.
-    averaging : float, default=0.5
-        Keep a running mean of the network's weights over about this many epochs. 0 turns it off.
-    batch_size : int or "auto", default="auto"
-        Events in a batch. "auto" is 2√n for n training events, kept between 16 and 128.
-    max_iter : int or "auto", default="auto"
-        The largest number of epochs. "auto" is 250,000/n, kept between 8 and 30.
-    early_stopping : bool or "auto", default="auto"
-        Keep the epoch of least validation loss. "auto" does so given 20 validation events or more.
-    validation_fraction : float, default=0.1
-        The fraction of events set aside for early stopping. An analysis supplies its own instead.
-    n_iter_no_change : int or None, default=None
-        Stop after this many epochs without improvement. None means 3 to 30, fewer for more events,
-        and lets a cosine schedule run to its end.
-    device : str, default="auto"
-        "cpu", "cuda" or "cuda:N", which must exist. "auto" is the first CUDA GPU, or else the CPU.
-    random_state : int, RandomState or None, default=0
-        The seed. On a CPU, the same seed and number of threads give the same bits.
-    n_jobs : int or None, default=None
-        The largest number of threads. None allows all cores given to the job.
 
     Attributes
     ----------

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mvakit.arrays import Array, Float64
-from mvakit.methods.base import MarginClassifier
+from mvakit.methods.base import MarginClassifier, other_parameters_as_in
 from mvakit.methods.constraints import Constraints, SearchSpace, StrOptions
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.trees.assembly import to_forest
@@ -19,6 +19,7 @@ from mvakit.methods.trees.cart import (
     with_all_classes,
 )
 from mvakit.methods.trees.nodes import BinnedTree
+from mvakit.methods.trees.tree import DecisionTreeClassifier
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.links import with_probabilities
 from mvakit.runtime.jit import kernel
@@ -27,6 +28,7 @@ _MIN_FRACTION = 1e-3  # real AdaBoost takes the logarithm of class fractions
 _MIN_ERROR = 1e-10
 
 
+@other_parameters_as_in(DecisionTreeClassifier)
 @dataclass(kw_only=True, eq=False, repr=False)
 class AdaBoostClassifier(TreeEnsemble, MarginClassifier):
     """Shallow decision trees boosted with AdaBoost: the method `adaboost`.
@@ -48,37 +50,17 @@ class AdaBoostClassifier(TreeEnsemble, MarginClassifier):
     algorithm : {"discrete", "real"}, default="discrete"
         With "discrete", a tree votes ±ln((1 − ε)/ε). With "real", it votes the log-odds of the
         leaf that the event reaches.
-    criterion : {"gini", "entropy", "log_loss", "misclassification"}, default="gini"
-        The impurity that each cut minimises. "log_loss" is another name for "entropy".
     max_depth : int or None, default=4
         The largest number of cuts on the way to a leaf. None allows up to 499.
     min_samples_leaf : int or float, default=0.01
         The fewest events in a leaf. A float is a fraction of all events.
         With negative weights, it also applies to the effective number of events, (Σw)²/Σw².
-    max_features : int, float, {"sqrt", "log2"} or None, default=None
-        How many features are drawn at random for each node: a number, a fraction, the square
-        root or binary logarithm of the number of features, or None for all.
-    max_bins : int, default=255
-        The number of bins for each feature, from 2 to 255. Cuts lie on their edges, which are
-        quantiles of up to 100,000 events.
-    categorical_features : list of str, int or bool, default=None
-        The features whose values are unordered categories, as names, indices or a mask. In an
-        analysis, they are added to those in `categorical`.
-    monotonic_cst : list or dict, default=None
-        1 if the prediction must rise with a feature, -1 if it must fall, and 0 if it is free.
-        Give one entry for each feature, or a dict whose keys are names or indices.
-        It needs two classes and `criterion="gini"`.
     max_trees : int or None, default=None
         After training, reduce the model to this many trees, chosen on validation events. The
         report of an analysis states how much performance that costs.
     validation_fraction : float, default=0.15
         The fraction of events held out for `max_trees`. An analysis passes
         its own validation events instead.
-    random_state : int, RandomState or None, default=0
-        The seed of all random draws.
-    n_jobs : int or None, default=None
-        The number of threads, which does not change the result. None uses every core given to
-        the job.
 
     Attributes
     ----------

@@ -9,7 +9,7 @@ import numpy as np
 
 from mvakit.arrays import Array, Bool
 from mvakit.errors import Error
-from mvakit.methods.base import MarginClassifier, Regressor
+from mvakit.methods.base import MarginClassifier, Regressor, other_parameters_as_in
 from mvakit.methods.constraints import (
     NOT_NEGATIVE,
     POSITIVE_INTEGER,
@@ -268,6 +268,7 @@ class GradientBoostingClassifier(_GradientBoosting, MarginClassifier):
         return with_probabilities(forest)
 
 
+@other_parameters_as_in(GradientBoostingClassifier)
 @dataclass(kw_only=True, eq=False, repr=False)
 class GradientBoostingRegressor(_GradientBoosting, Regressor):
     """Boosted regression trees that estimate a mean or a quantile: the method `bdt`.
@@ -285,57 +286,9 @@ class GradientBoostingRegressor(_GradientBoosting, Regressor):
     quantile : float, default=0.9
         For "quantile", the quantile to estimate. For "huber", the fraction of the residuals for
         which the loss is quadratic; it is linear for the larger ones.
-    n_estimators : int or None, default=None
-        The largest number of rounds. None means 1,000 with early stopping and 200 without.
-    learning_rate : float or "auto", default="auto"
-        The factor on each tree's values, at most 2. "auto" is 0.1·√(n_events / 25,000), kept
-        between 0.05 and 0.15.
-    max_depth : int or None, default=6
-        The largest number of cuts on the way to a leaf. None allows up to 499.
-    min_samples_leaf : int or float, default=5
-        The fewest events in a leaf. A float is a fraction of all events.
-        With negative weights, it is multiplied by (Σ|w|/Σw)².
-    l2_regularization : float, default=3.0
-        The λ in a leaf's value, −learning_rate·Σg / (Σh + λ), where g and h are the gradients and
-        hessians of the loss. Its unit is the weight of a typical event. With negative weights,
-        it is multiplied by (Σ|w|/Σw)².
-    random_strength : float, default=1.5
-        The size of the noise added to the square root of each cut's gain, in units of that root
-        for a useless cut. It reduces overtraining on small samples, and fades on large ones.
-    subsample : float or "auto", default="auto"
-        The fraction of events drawn for each tree, with equal chances. "auto" draws 200,000
-        events, but at least a quarter of them, and favours those of large weight and gradient.
-    max_features : int, float, {"sqrt", "log2"} or None, default=None
-        How many features are drawn at random for each node: a number, a fraction, the square
-        root or binary logarithm of the number of features, or None for all.
-    early_stopping : bool or "auto", default="auto"
-        Whether to keep only the rounds up to the lowest validation loss. "auto" does so if
-        there are at least 30 validation events. False trains on all events.
-    n_iter_no_change : int, default=40
-        Early stopping ends the training after this many rounds without a lower validation loss.
-    refit : bool or "auto", default="auto"
-        Whether to train again on all events after early stopping, with the number of rounds
-        raised in proportion. "auto" does so below 100,000 events, unless `max_trees` is set.
-    max_bins : int, default=255
-        The number of bins for each feature, from 2 to 255. Cuts lie on their edges, which are
-        quantiles of up to 100,000 events.
-    categorical_features : list of str, int or bool, default=None
-        The features whose values are unordered categories, as names, indices or a mask. In an
-        analysis, they are added to those in `categorical`.
     monotonic_cst : list or dict, default=None
         1 if the prediction must rise with a feature, -1 if it must fall, and 0 if it is free.
         Give one entry for each feature, or a dict whose keys are names or indices.
-    max_trees : int or None, default=None
-        After training, reduce the model to this many trees, chosen on validation events. The
-        report of an analysis states how much performance that costs.
-    validation_fraction : float, default=0.15
-        The fraction of events held out for early stopping and `max_trees`. An analysis passes
-        its own validation events instead.
-    random_state : int, RandomState or None, default=0
-        The seed of all random draws.
-    n_jobs : int or None, default=None
-        The number of threads, which does not change the result. None uses every core given to
-        the job.
 
     Attributes
     ----------

@@ -10,7 +10,7 @@ import numpy as np
 
 from mvakit.arrays import Array, Bool, Float64
 from mvakit.errors import Error
-from mvakit.methods.base import Classifier, Regressor
+from mvakit.methods.base import Classifier, Regressor, other_parameters_as_in
 from mvakit.methods.constraints import (
     NOT_NEGATIVE,
     POSITIVE_INTEGER,
@@ -30,6 +30,7 @@ from mvakit.methods.trees.cart import (
     with_all_classes,
 )
 from mvakit.methods.trees.pruning import prune
+from mvakit.methods.trees.tree import DecisionTreeClassifier
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
 from mvakit.predictors.links import Link
@@ -172,6 +173,7 @@ class _RandomForest(TreeEnsemble):
         return n_events * (2 * n_features + 100 * threads.count()) + 250 * n_nodes
 
 
+@other_parameters_as_in(DecisionTreeClassifier)
 @dataclass(kw_only=True, eq=False, repr=False)
 class RandomForestClassifier(_RandomForest, Classifier):
     """The average of many deep decision trees: the method `forest`.
@@ -183,10 +185,6 @@ class RandomForestClassifier(_RandomForest, Classifier):
     ----------
     n_estimators : int, default=100
         The number of trees.
-    criterion : {"gini", "entropy", "log_loss", "misclassification"}, default="gini"
-        The impurity that each cut minimises. "log_loss" is another name for "entropy".
-    max_depth : int or None, default=None
-        The largest number of cuts on the way to a leaf. None allows up to 499.
     min_samples_leaf : int, float or "auto", default="auto"
         The fewest events in a leaf. A float is a fraction of all events.
         "auto" is one event in 4,000, which bounds the size of the model, although smaller leaves
@@ -206,27 +204,12 @@ class RandomForestClassifier(_RandomForest, Classifier):
         Prune the branches that lower the mean impurity by no more than this for each leaf added.
     voting : {"soft", "hard"}, default="soft"
         "soft" averages the class fractions of the leaves. "hard" gives each tree one vote.
-    max_bins : int, default=255
-        The number of bins for each feature, from 2 to 255. Cuts lie on their edges, which are
-        quantiles of up to 100,000 events.
-    categorical_features : list of str, int or bool, default=None
-        The features whose values are unordered categories, as names, indices or a mask. In an
-        analysis, they are added to those in `categorical`.
-    monotonic_cst : list or dict, default=None
-        1 if the prediction must rise with a feature, -1 if it must fall, and 0 if it is free.
-        Give one entry for each feature, or a dict whose keys are names or indices.
-        It needs two classes and `criterion="gini"`.
     max_trees : int or None, default=None
         After training, reduce the model to this many trees, chosen on validation events. The
         report of an analysis states how much performance that costs.
     validation_fraction : float, default=0.15
         The fraction of events held out for `max_trees`. An analysis passes
         its own validation events instead.
-    random_state : int, RandomState or None, default=0
-        The seed of all random draws.
-    n_jobs : int or None, default=None
-        The number of threads, which does not change the result. None uses every core given to
-        the job.
 
     Attributes
     ----------
@@ -282,6 +265,7 @@ class RandomForestClassifier(_RandomForest, Classifier):
         return self.oob_decision_function_.argmax(axis=1)
 
 
+@other_parameters_as_in(RandomForestClassifier)
 @dataclass(kw_only=True, eq=False, repr=False)
 class RandomForestRegressor(_RandomForest, Regressor):
     """The average of many deep regression trees: the method `forest`.
@@ -291,48 +275,14 @@ class RandomForestRegressor(_RandomForest, Regressor):
 
     Parameters
     ----------
-    n_estimators : int, default=100
-        The number of trees.
     criterion : {"squared_error"}, default="squared_error"
         The impurity that each cut minimises.
-    max_depth : int or None, default=None
-        The largest number of cuts on the way to a leaf. None allows up to 499.
-    min_samples_leaf : int, float or "auto", default="auto"
-        The fewest events in a leaf. A float is a fraction of all events.
-        "auto" is one event in 4,000, which bounds the size of the model, although smaller leaves
-        perform better on large samples.
-        With unequal weights, it also applies to the effective number of events, (Σw)²/Σw².
     max_features : int, float, {"sqrt", "log2"} or None, default=0.5
         How many features are drawn at random for each node: a number, a fraction, the square
         root or binary logarithm of the number of features, or None for all.
-    bootstrap : bool, default=True
-        Whether each tree's events are drawn with replacement. Otherwise every tree gets them all.
-    max_samples : int, float or None, default=None
-        The size of each bootstrap sample, as a number or a fraction. None is the number of events.
-    oob_score : bool, default=False
-        Whether to score each training event with the trees that did not draw it ("out of bag").
-    ccp_alpha : float, default=0.0
-        Prune the branches that lower the mean impurity by no more than this for each leaf added.
-    max_bins : int, default=255
-        The number of bins for each feature, from 2 to 255. Cuts lie on their edges, which are
-        quantiles of up to 100,000 events.
-    categorical_features : list of str, int or bool, default=None
-        The features whose values are unordered categories, as names, indices or a mask. In an
-        analysis, they are added to those in `categorical`.
     monotonic_cst : list or dict, default=None
         1 if the prediction must rise with a feature, -1 if it must fall, and 0 if it is free.
         Give one entry for each feature, or a dict whose keys are names or indices.
-    max_trees : int or None, default=None
-        After training, reduce the model to this many trees, chosen on validation events. The
-        report of an analysis states how much performance that costs.
-    validation_fraction : float, default=0.15
-        The fraction of events held out for `max_trees`. An analysis passes
-        its own validation events instead.
-    random_state : int, RandomState or None, default=0
-        The seed of all random draws.
-    n_jobs : int or None, default=None
-        The number of threads, which does not change the result. None uses every core given to
-        the job.
 
     Attributes
     ----------

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mvakit.arrays import Bool, Float64
-from mvakit.methods.base import Classifier, Regressor
+from mvakit.methods.base import Classifier, Regressor, other_parameters_as_in
 from mvakit.methods.constraints import NOT_NEGATIVE, Constraints, SearchSpace
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.trees.assembly import to_forest
@@ -164,6 +164,7 @@ class DecisionTreeClassifier(_DecisionTree, Classifier):
     criterion: str = "gini"
 
 
+@other_parameters_as_in(DecisionTreeClassifier)
 @dataclass(kw_only=True, eq=False, repr=False)
 class DecisionTreeRegressor(_DecisionTree, Regressor):
     """A single pruned regression tree: the method `tree`.
@@ -175,36 +176,9 @@ class DecisionTreeRegressor(_DecisionTree, Regressor):
     ----------
     criterion : {"squared_error"}, default="squared_error"
         The impurity that each cut minimises.
-    ccp_alpha : float or "auto", default="auto"
-        Prune the branches that lower the mean impurity by no more than this for each leaf added,
-        as in scikit-learn. "auto" finds the value with the smallest squared error on validation
-        events, and then grows the tree again on all events. With fewer than 30 validation
-        events, "auto" does not prune.
-    max_depth : int or None, default=None
-        The largest number of cuts on the way to a leaf. None allows up to 499.
-    min_samples_leaf : int or float, default=1
-        The fewest events in a leaf. A float is a fraction of all events.
-        With unequal weights, it also applies to the effective number of events, (Σw)²/Σw².
-    max_features : int, float, {"sqrt", "log2"} or None, default=None
-        How many features are drawn at random for each node: a number, a fraction, the square
-        root or binary logarithm of the number of features, or None for all.
-    max_bins : int, default=255
-        The number of bins for each feature, from 2 to 255. Cuts lie on their edges, which are
-        quantiles of up to 100,000 events.
-    categorical_features : list of str, int or bool, default=None
-        The features whose values are unordered categories, as names, indices or a mask. In an
-        analysis, they are added to those in `categorical`.
     monotonic_cst : list or dict, default=None
         1 if the prediction must rise with a feature, -1 if it must fall, and 0 if it is free.
         Give one entry for each feature, or a dict whose keys are names or indices.
-    validation_fraction : float, default=0.25
-        The fraction of events held out for `ccp_alpha="auto"`. An analysis passes
-        its own validation events instead.
-    random_state : int, RandomState or None, default=0
-        The seed of all random draws.
-    n_jobs : int or None, default=None
-        The number of threads, which does not change the result. None uses every core given to
-        the job.
 
     Attributes
     ----------

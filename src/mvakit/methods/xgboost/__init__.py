@@ -13,7 +13,7 @@ from mvakit import limits
 from mvakit.errors import Error
 from mvakit.extras import require
 from mvakit.interop.xgboost import margins_of
-from mvakit.methods.base import Estimator, MarginClassifier, Regressor
+from mvakit.methods.base import Estimator, MarginClassifier, Regressor, other_parameters_as_in
 from mvakit.methods.constraints import Constraints, HasMethods, Interval, SearchSpace
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.xgboost.batches import (
@@ -301,47 +301,12 @@ class XGBoostClassifier(_BaseXGBoost, MarginClassifier):
     """
 
 
+@other_parameters_as_in(XGBoostClassifier)
 class XGBoostRegressor(_BaseXGBoost, Regressor):
     """Gradient-boosted trees that minimise the squared error, trained by XGBoost.
 
     Event weights may have any sign and scale, and values may be missing. The trained trees are
     scored without XGBoost. `fit_files` reads the events one file at a time.
-
-    Parameters
-    ----------
-    n_estimators : int, default=500
-        The largest number of boosting rounds.
-    learning_rate : float, default=0.1
-        The factor by which each tree's output is shrunk.
-    max_depth : int, default=6
-        The largest depth of a tree.
-    min_child_weight : float, default=1.0
-        The least sum of hessians in a leaf, in units of a typical event weight.
-    l2_regularization : float, default=1.0
-        The L2 penalty on leaf values, in units of a typical event weight.
-    subsample : float, default=1.0
-        The fraction of events used for each tree.
-    max_features : float, default=1.0
-        The fraction of features tried at each node.
-    max_bins : int, default=256
-        The largest number of bins for each feature.
-    early_stopping : bool, default=True
-        Let validation events choose the number of trees, if there are 30 or more of them.
-    n_iter_no_change : int, default=30
-        Stop after this many rounds without a lower validation loss.
-    validation_fraction : float, default=0.1
-        The fraction of events set aside for early stopping.
-    device : str, default="cpu"
-        "cpu", or "cuda" or "cuda:N" for a GPU.
-    external_memory : bool, default=False
-        Keep the binned events in temporary files. This does not work with a GPU.
-    scheduler : str, distributed.Client or None, default=None
-        A Dask cluster whose workers train one model together. They then listen on all their network
-        interfaces.
-    random_state : int, RandomState or None, default=0
-        The seed for subsampling and for the choice of validation events.
-    n_jobs : int or None, default=None
-        The largest number of threads. None allows all cores given to the job.
 
     Attributes
     ----------

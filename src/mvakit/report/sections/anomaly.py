@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from mvakit.records.anomaly import ScoreDistribution, UnusualEvent
 from mvakit.records.method import MethodRecord
 from mvakit.records.run import RunRecord
+from mvakit.records.unsupervised import ScoreDistribution, UnusualEvent
 from mvakit.report import drawing
 from mvakit.report.drawing import short_label
 from mvakit.report.parts import Plot, Section, Table

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mvakit.records.clustering import ClusterRecord
 from mvakit.records.method import MethodRecord
 from mvakit.records.run import RunRecord
+from mvakit.records.unsupervised import ClusterRecord
 from mvakit.report import drawing
 from mvakit.report.parts import Plot, Section, Table
 from mvakit.report.wording import percent

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from mvakit.records.comparison import MetricGap
 from mvakit.records.run import RunRecord
+from mvakit.records.training import MetricGap
 from mvakit.report.parts import Section, Table
 from mvakit.report.wording import measured, number
 

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from mvakit.records.construction import ConstructionRecord
 from mvakit.records.run import RunRecord
+from mvakit.records.training import ConstructionRecord
 from mvakit.report.parts import Code, Item, Section, Table
 from mvakit.report.wording import measured, number, percent
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mvakit.records.run import RunRecord
-from mvakit.records.unlabelled import PrototypeRecord, UnlabelledTrial
+from mvakit.records.training import PrototypeRecord, UnlabelledTrial
 from mvakit.report.parts import Section, Table
 from mvakit.report.summary import STEP_NAMES
 from mvakit.report.wording import measured, number

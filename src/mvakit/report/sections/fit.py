@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from mvakit.arrays import Float64
 from mvakit.records.fit import MEDIAN, Channel, FitRecord, PointRecord
@@ -10,12 +11,13 @@ from mvakit.records.histograms import SampleHistogram
 from mvakit.records.run import RunRecord
 from mvakit.report import drawing
 from mvakit.report.drawing import BACKGROUND, GREY, SIGNAL, as_array, short_label
-from mvakit.report.limit_plot import limit_plot
 from mvakit.report.parts import Item, Plot, Section, Table
 from mvakit.report.stacks import stacked_plot
 from mvakit.report.summary import fitted, point_title
 from mvakit.report.wording import measured, number
 
+_INNER_BAND, _OUTER_BAND = "#607641", "#f5bb54"
+_MOST_CURVES = 10
 ORDER = 11
 _DRAWN_POINTS = 6
 _DRAWN_CHANNELS = 12
@@ -259,3 +261,53 @@ def _effect_plot(plot_name: str, channel: Channel, names: list[str], place: str)
         "background's error from the size of the simulation."
     )
     return Plot(plot_name, figure, caption)
+
+
+def limit_plot(points: list[PointRecord]) -> Plot:
+    """Against the parameter with the most values. Any others get a curve for each of theirs."""
+    names = list(points[0]["parameters"])
+    along = max(names, key=lambda name: len({point["parameters"][name] for point in points}))
+    curves: dict[str, list[PointRecord]] = {}
+    for point in sorted(points, key=lambda point: point["parameters"][along]):
+        others = (f"{short_label(n)} = {point['parameters'][n]:g}" for n in names if n != along)
+        curves.setdefault(", ".join(others), []).append(point)
+
+    figure, axes = drawing.new_figure(height=4.1)
+    for index, (label, curve) in enumerate(list(curves.items())[:_MOST_CURVES]):
+        x = as_array([point["parameters"][along] for point in curve])
+        expected = as_array([point["fit"]["expected_limit"] for point in curve]).T
+        observed = as_array([point["fit"].get("observed_limit") for point in curve])
+        colour = drawing.colour(index) if len(curves) > 1 else "black"
+        if np.isfinite(observed).any():
+            axes.plot(x, observed, "o-", color=colour, label=f"Observed {label}".strip())
+        axes.plot(x, expected[MEDIAN], ".--", color=colour, label=f"Expected {label}".strip())
+        if len(curves) == 1:
+            _draw_bands(axes, x, expected)
+
+    low = min(
+        min(p["fit"]["expected_limit"][0], p["fit"].get("observed_limit", np.inf)) for p in points
+    )
+    high = max(
+        max(p["fit"]["expected_limit"][-1], p["fit"].get("observed_limit", 0)) for p in points
+    )
+    axes.axhline(1, color=drawing.BACKGROUND, linewidth=1)
+    axes.set(yscale="log", ylim=(low / 1.3, high * (high / low) ** 0.35))
+    axes.set(xlabel=drawing.axis_title(along), ylabel="95% CL upper limit on μ")
+    axes.margins(x=0.03)
+    axes.legend(loc="upper right", ncols=1 if len(curves) == 1 else 2, borderaxespad=0.8)
+    caption = (
+        "The upper limit on the signal strength μ, which multiplies each signal's own yield. "
+        "Where it is below 1, the signal is excluded. Lines only join the simulated points."
+    )
+    return Plot("limit", figure, caption)
+
+
+def _draw_bands(axes: Axes, x: Float64, expected: Float64) -> None:
+    if len(x) == 1:  # a band needs a width
+        x, expected = x + np.array([-0.02, 0.02]) * (abs(x) or 1), np.repeat(expected, 2, axis=1)
+    for sigmas, colour, label in (
+        (1, _INNER_BAND, "68% expected"),
+        (2, _OUTER_BAND, "95% expected"),
+    ):
+        low, high = expected[MEDIAN - sigmas], expected[MEDIAN + sigmas]
+        axes.fill_between(x, low, high, color=colour, linewidth=0, zorder=1 / sigmas, label=label)

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from mvakit.records.details import Importance, LossCurve
-from mvakit.records.first_fold import PermutationImportance
 from mvakit.records.run import RunRecord
+from mvakit.records.training import PermutationImportance
 from mvakit.report import drawing
 from mvakit.report.parts import Plot, Section
 from mvakit.stats.metrics import Metric, metric_for

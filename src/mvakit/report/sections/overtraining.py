@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from mvakit.records.first_fold import OvertrainingRecord
 from mvakit.records.run import RunRecord
+from mvakit.records.training import OvertrainingRecord
 from mvakit.report import drawing
 from mvakit.report.parts import Plot, Section, Table
 from mvakit.report.wording import measured, number

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mvakit.records.reliability import ReliabilityCurve
+from mvakit.records.classification import ReliabilityCurve
 from mvakit.records.run import RunRecord
 from mvakit.report import drawing
 from mvakit.report.drawing import GREY, as_array, short_label

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mvakit.records.run import RunRecord
-from mvakit.records.simulation import SimulationGain
+from mvakit.records.studies import SimulationGain
 from mvakit.report.parts import Item, Section, Table
 from mvakit.report.sections import studies
 from mvakit.report.wording import measured, number, percent

@@ -1,1 +1,1 @@
-"""A task as small as can be. docs/development/architecture.md explains it."""
+"""A task as small as can be. docs/architecture.md explains it."""
