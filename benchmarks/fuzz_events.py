@@ -18,7 +18,7 @@ import numpy as np
 
 from mvakit import Error
 from mvakit.events import describe, open_events, open_writer
-from mvakit.expressions import Table, parse
+from mvakit.expressions import Dialect, Table, parse
 from mvakit.expressions.evaluator import ARITY
 
 _COLUMNS = {
@@ -76,7 +76,9 @@ def expressions(cases: int, seed: int) -> Counter[str]:
         text = _mutated(rng, _formula(rng, rng.randint(1, 3)), [*"()[]`$.@"], rng.random() < 0.1)
         form = rng.choice(["numbers"] * 4 + ["integers", "passes", "labels", "arrays", "values"])
         with _tallied(outcomes, (text, form)):
-            evaluate = getattr(parse(text, root_guards=rng.random() < 0.3), form)
+            evaluate = getattr(
+                parse(text, Dialect.TMVA if rng.random() < 0.3 else Dialect.V3), form
+            )
             whole = evaluate(table)
             assert len(whole) == len(table) and len(evaluate(table.take(slice(0)))) == 0
             if form == "numbers":

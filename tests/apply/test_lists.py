@@ -32,7 +32,7 @@ def files(here, monkeypatch):
 
 def save_tagger(path, feature):
     folds = tuple(Linear([[1], [1]], [100 * k]) for k in range(2))
-    inputs = Inputs((feature, "met"), boolean_masks=True, rows="Jet")
+    inputs = Inputs((feature, "met"), rows="Jet")
     Model(inputs, folds, "value", fold_rule=FoldRule("expression", "event", (0, 1))).save(path)
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from mvakit import Error
 from mvakit.expressions import (
+    Dialect,
     Table,
     define,
     guarded_index_warning,
@@ -50,7 +51,7 @@ def test_a_mask_with_missing_elements_stays_a_mask_through_a_definition():
 
 def test_without_boolean_masks_a_condition_gives_the_indices_0_and_1():
     table = Table.of({"pt": [[10.0, 20.0, 40.0]]})
-    assert parse("Sum$(pt[pt > 15])", boolean_masks=False).numbers(table) == [50]
+    assert parse("Sum$(pt[pt > 15])", Dialect.V1).numbers(table) == [50]
     assert parse("Sum$(pt[pt > 15])").numbers(table) == [60]
 
 

@@ -9,13 +9,13 @@ import pytest
 
 from mvakit import Error
 from mvakit.events import open_events
-from mvakit.expressions import Table, define, parse, quote
+from mvakit.expressions import Dialect, Table, define, parse, quote
 
 nan = np.nan
 
 
 def numbers(text, guards=False, **columns):
-    return parse(text, guards).numbers(Table.of(columns)).tolist()
+    return parse(text, Dialect.TMVA if guards else Dialect.V3).numbers(Table.of(columns)).tolist()
 
 
 def assert_numbers(text, expected, guards=False, **columns):

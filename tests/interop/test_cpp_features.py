@@ -12,7 +12,7 @@ import pytest
 from interop.weight_files import max_difference
 
 from mvakit import Error
-from mvakit.expressions import Table, parse
+from mvakit.expressions import Dialect, Table, parse
 from mvakit.expressions.evaluator import ARITIES
 from mvakit.folds import FoldRule, combined_id
 from mvakit.interop.column_probes import probe_columns
@@ -109,16 +109,18 @@ WRITTEN = """
 
 @compiles
 @pytest.mark.slow
-@pytest.mark.parametrize(("guards", "masks"), [(False, True), (True, False)])
-def test_every_operator_and_function_gives_mvakits_values(guards, masks, seed=0, n_random=100):
+@pytest.mark.parametrize("dialect", [Dialect.V3, Dialect.TMVA])
+def test_every_operator_and_function_gives_mvakits_values(dialect, seed=0, n_random=100):
     rng, table = random.Random(seed), edge_table()
     definitions = (("good", "v > 0"), ("second", "v[1]"), ("b", "b * 2"))
-    inputs = Inputs((), (-999.0,), root_guards=guards, boolean_masks=masks, definitions=definitions)
+    inputs = Inputs((), (-999.0,), dialect=dialect, definitions=definitions)
     defined = inputs.define(table, ["good + second + b"])
     written = [text.strip() for text in WRITTEN.strip().replace("\n", ";").split(";")]
     texts = [*written, *(random_expression(rng, 2) for _ in range(n_random))]
     features = [shown for text in texts for shown in as_features(text, defined, inputs.parse)]
-    assert not masks or all(as_features(text, defined, inputs.parse) for text in written)
+    assert not dialect.has_masks or all(
+        as_features(text, defined, inputs.parse) for text in written
+    )
     for name, (arity, *_) in ARITIES.items():
         if name[0].islower() or "::" in name:
             features += [f"{name}({', '.join(pair[:arity])})" for pair in (["a", "b"], ["i", "2"])]
@@ -135,11 +137,10 @@ EVENT_INPUTS = Inputs(
     missing=(-999.0,),
     shapes={"image": (2, 2), "jets": JETS.shape},
     categories={"class": ("g", "h"), "met > 50": ("false", "true"), "charge": ("-1", "0.1")},
-    boolean_masks=True,
     definitions=(("pt", "pt * 1.1"), ("good", "pt > 30 && abs(eta) < 2.4")),
     collections={"jets": JETS},
 )
-JET_INPUTS = Inputs(("log(pt)", "eta", "met", "pt / Max(pt)"), rows="Jet", boolean_masks=True)
+JET_INPUTS = Inputs(("log(pt)", "eta", "met", "pt / Max(pt)"), rows="Jet")
 PROGRAM = r"""
 #include "event.hpp"
 #include "jet.hpp"
@@ -232,6 +233,6 @@ def test_wrong_code_for_a_feature_fails_the_check(tmp_path, monkeypatch):
     ],
 )
 def test_made_up_columns_give_a_feature_several_values(text):
-    table = probe_columns(model_of(Inputs((text,), boolean_masks=True)))
+    table = probe_columns(model_of(Inputs((text,))))
     values = parse(text).numbers(table)
     assert len(np.unique(values[np.isfinite(values)])) > 1

@@ -282,7 +282,7 @@ def test_onnx_takes_batches_without_any_object(tmp_path, rng, count):
 
 def with_named_columns(rng, features, **definitions):
     model = model_of(boosted(rng), features=features, missing=())
-    inputs = replace(model.inputs, definitions=tuple(definitions.items()), boolean_masks=True)
+    inputs = replace(model.inputs, definitions=tuple(definitions.items()))
     return replace(model, inputs=inputs)
 
 

@@ -92,7 +92,7 @@ def test_define_gives_the_scores_of_apply_on_nanoaod(shared, tmp_path):
 
 def test_define_takes_any_type_of_column_and_follows_variations(tmp_path):
     features = ("kind", "hits[1][0]", "big % 7", "x[flags][0]", "`p.T`", "size")
-    model = model_of(Inputs(features, categories={"kind": ("g", "é")}, boolean_masks=True))
+    model = model_of(Inputs(features, categories={"kind": ("g", "é")}))
     mvakit.export(model, tmp_path / "model.hpp", namespace="m")
     run_root(
         tmp_path,

@@ -16,7 +16,7 @@ from mvakit.folds import FoldRule
 from mvakit.model.formula import Formula
 from mvakit.model.inputs import Inputs
 from mvakit.model.model import Model
-from mvakit.model.summary import provenance, typical_inputs
+from mvakit.model.summary import column_ranges, provenance
 from mvakit.predictors import tmva
 from mvakit.predictors.binarised import Binarised, pack
 from mvakit.predictors.boxes import Boxes
@@ -107,9 +107,9 @@ def main(path):
     inputs = Inputs(
         ("pt", "-eta", "channel"), (-999.0,), categories={"channel": ("ee", "em", "mm")}
     )
-    ranges, probes = typical_inputs(np.float32(normal(4, 3)))
+    ranges = column_ranges(np.float32(normal(4, 3)))
     rule = FoldRule("expression", "event", (0, 1, 2), 7)
-    model = Model(inputs, parts, "value", (), rule, ranges, probes, provenance(method="every kind"))
+    model = Model(inputs, parts, "value", (), rule, ranges, provenance(method="every kind"))
     model.save(path)
     expected = {
         "events": {name: column.tolist() for name, column in events.items()},

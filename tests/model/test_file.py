@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from mvakit import Error, limits, predictors
-from mvakit.expressions import Table
+from mvakit import Error, FisherDiscriminant, limits, predictors
+from mvakit.expressions import Dialect, Table
 from mvakit.model.inputs import Inputs
 from mvakit.model.model import Model
 from mvakit.model.reading import read_model
@@ -80,6 +80,20 @@ def test_saved_models_keep_their_scores(fixture, tmp_path):
     assert (tmp_path / "third.mva").read_bytes() == (tmp_path / "again.mva").read_bytes()
 
 
+def test_older_files_get_the_dialect_that_they_were_trained_with(tmp_path):
+    assert [read_model(path).inputs.dialect for path in FIXTURES] == list(Dialect)[1:]
+    header, members = unpacked(FIXTURES[0])
+    header["inputs"]["root_guards"] = True
+    assert read_model(packed(tmp_path / "m.mva", header, members)).inputs.dialect == Dialect.TMVA
+
+
+def test_a_saved_model_holds_none_of_its_training_events(tmp_path):
+    x = np.random.default_rng(0).normal(size=(50, 3)).astype("f4")
+    FisherDiscriminant().fit(x, x[:, 0] > 0).to_model().save(tmp_path / "m.mva")
+    content = b"".join(unpacked(tmp_path / "m.mva")[1].values())
+    assert content and not any(event.tobytes() in content for event in x)
+
+
 def test_the_fixtures_hold_every_kind_of_part():
     for module in pkgutil.iter_modules(predictors.__path__):
         import_module(f"mvakit.predictors.{module.name}")
@@ -113,7 +127,8 @@ def test_what_cannot_be_opened_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("keys", "value", "words"),
     [
-        (["format"], 3, "Upgrade"),
+        (["format"], 4, "Upgrade"),
+        (["inputs", "dialect"], "welsh", "'dialect'"),
         (["predictors", 0, "kind"], "transformer", "newer mvakit"),
         (["predictors", 0, "fields", "bias"], {"array": "0.npy"}, "used twice"),
         (["predictors", 0, "fields", "bias"], {"array": "../1.npy"}, "absent"),

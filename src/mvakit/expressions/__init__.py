@@ -1,12 +1,14 @@
 """Formulas in the language of `TTree::Draw` and RDataFrame, evaluated on columns without `eval`."""
 
 from mvakit.expressions.advice import guarded_index_warning, integer_mask_warning
+from mvakit.expressions.dialects import Dialect
 from mvakit.expressions.expression import Expression, define, parse, quote
 from mvakit.expressions.substitution import substitute
 from mvakit.expressions.table import ColumnValues, Table, is_table
 
 __all__ = [
     "ColumnValues",
+    "Dialect",
     "Expression",
     "Table",
     "define",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from mvakit.errors import Error
+from mvakit.expressions.dialects import CURRENT
 from mvakit.expressions.evaluator import Evaluator
 from mvakit.expressions.expression import parse, quote
 from mvakit.expressions.nodes import Call, Name, Node, OperatorChain, walk
@@ -48,7 +49,7 @@ def integer_mask_warning(text: str, some_events: Callable[[], Table]) -> str | N
         match node:
             case Call("[]", (indexed, Name(name) as index)):
                 try:
-                    evaluator = Evaluator(some_events(), root_guards=False, boolean_masks=True)
+                    evaluator = Evaluator(some_events(), CURRENT)
                     with np.errstate(all="ignore"):
                         values, flags = evaluator.value(indexed), evaluator.value(index)
                 except Error:

@@ -9,6 +9,7 @@ import numpy as np
 from mvakit.errors import Error
 from mvakit.expressions import lists, rvec
 from mvakit.expressions.arithmetic import FUNCTIONS, NEGATIVE, OPERATORS, integer_operation
+from mvakit.expressions.dialects import Dialect
 from mvakit.expressions.nodes import Call, Name, Node, Number, OperatorChain, Text
 from mvakit.expressions.table import Table, UnparsedText
 from mvakit.expressions.values import (
@@ -46,10 +47,10 @@ _COMPARISONS = {
 class Evaluator:
     """Evaluates the nodes of one expression, and caches its columns and reductions."""
 
-    def __init__(self, table: Table, root_guards: bool, boolean_masks: bool) -> None:
+    def __init__(self, table: Table, dialect: Dialect) -> None:
         self._table = table
-        self._guards = root_guards
-        self._masks = boolean_masks
+        self._guards = dialect.has_root_guards
+        self._masks = dialect.has_masks
         self._columns: dict[str, Value] = {}
         self._reductions: dict[int, Value] = {}
         self._iteration: Value | None = None

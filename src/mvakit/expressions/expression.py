@@ -12,6 +12,7 @@ import numpy as np
 from mvakit import limits
 from mvakit.arrays import Array, Bool
 from mvakit.errors import Error, located
+from mvakit.expressions.dialects import CURRENT, Dialect
 from mvakit.expressions.evaluator import Evaluator
 from mvakit.expressions.nodes import Name, Node, walk
 from mvakit.expressions.table import Table
@@ -31,22 +32,19 @@ def quote(column: object) -> str:
 
 
 @lru_cache(maxsize=4096)
-def parse(text: str, root_guards: bool = False, boolean_masks: bool = True) -> "Expression":
+def parse(text: str, dialect: Dialect = CURRENT) -> "Expression":
     """Parse a formula in the language of ROOT's `TTree::Draw`.
-
-    With `root_guards`, invalid arithmetic gives ROOT's answers instead of a missing value. Without
-    `boolean_masks`, a list of booleans as an index stands for the indices 0 and 1, as in TMVA.
 
     >>> parse("Sum$(pt > 40)").numbers(Table.of({"pt": [[], [50.0], [80.0, 30.0, 45.0]]}))
     array([0., 1., 2.])
     """
     limits.EXPRESSION_LENGTH.check(len(text), f"The expression {_abbreviate(text)}")
     if _PLAIN_NAME.fullmatch(text):
-        return Expression(text, Name(text), root_guards, boolean_masks)
+        return Expression(text, Name(text), dialect)
     from mvakit.expressions.parser import parse_tree
 
     with located(f"Cannot read the expression {_abbreviate(text)}"):
-        return Expression(text, parse_tree(text), root_guards, boolean_masks)
+        return Expression(text, parse_tree(text), dialect)
 
 
 def define(table: Table, definitions: Mapping[str, "Expression"]) -> Table:
@@ -62,8 +60,7 @@ class Expression:
 
     text: str
     tree: Node
-    root_guards: bool = False
-    boolean_masks: bool = True
+    dialect: Dialect = CURRENT
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -140,7 +137,7 @@ class Expression:
         return column if usable and column.dtype.kind in kinds else None
 
     def _evaluate(self, table: Table, text: bool = False) -> Value:
-        evaluator = Evaluator(table, self.root_guards, self.boolean_masks)
+        evaluator = Evaluator(table, self.dialect)
         value = evaluator.value(self.tree)
         value = broadcast(value if text else evaluator.number(value), len(table))
         if (invalid := value.state & INVALID != 0).any():

@@ -17,6 +17,8 @@ from mvakit.predictors.transforms import Columns, Fill, Indicators, Interpolate
 # Limits for each group of probe events.
 _MAX_EVENTS = 1024
 _MAX_VALUES = 1 << 18
+_TYPICAL_EVENTS = 64
+_HUGE = 1e20
 # Column indices, and for each a value at which the score may jump or bend.
 CutPoints = tuple[Array, Array]
 
@@ -30,7 +32,7 @@ def probe_events(model: Model) -> Float32:
     rng, width = np.random.default_rng(0), model.inputs.width
     count = min(_MAX_EVENTS, max(_MAX_VALUES // width, 16))
     columns, values = _model_cuts(model)
-    typical = _typical_events(model, rng, columns, values)
+    typical = _typical_events(model, rng, columns, values, min(count, _TYPICAL_EVENTS))
     one_special, one_cut, filler = typical[rng.integers(len(typical), size=(3, count))]
     rows = np.arange(count)
 
@@ -57,12 +59,26 @@ def probe_ids(count: int) -> Int64:
 
 
 def _typical_events(
-    model: Model, rng: np.random.Generator, columns: Array, values: Float32
+    model: Model, rng: np.random.Generator, columns: Array, values: Float32, count: int
 ) -> Float32:
-    if model.probes is not None and len(model.probes):
-        return np.asarray(model.probes, np.float32)
-    spread = rng.normal(size=(16, model.inputs.width)).astype(np.float32)
-    return _move_onto_cuts(rng, columns, values, spread) if len(columns) else spread
+    """Made-up events within the training ranges. In half of them the values lie on cuts."""
+    shape = count, model.inputs.width
+    events = rng.normal(size=shape).astype(np.float32)
+    if model.ranges is not None:
+        low, high = np.clip(model.ranges.astype(np.float64), -_HUGE, _HUGE)
+        # A range with a long tail is mostly empty, and its events lie towards zero.
+        start = np.clip(0, low, high)
+        events = start + (low + (high - low) * rng.random(shape) - start) * rng.random(shape) ** 2
+        events = events.astype(np.float32)
+    if len(columns):
+        events[::2] = _move_onto_cuts(rng, columns, values, events[::2])
+    for name, collection in model.inputs.collections.items():
+        n_slots, n_values = collection.shape
+        padding = np.arange(n_slots * n_values) // n_values >= rng.integers(
+            n_slots + 1, size=(count, 1)
+        )
+        events[:, model.inputs.spans[name]][padding] = np.nan
+    return events
 
 
 def _move_onto_cuts(
@@ -87,7 +103,7 @@ def _model_cuts(model: Model) -> CutPoints:
     marks = inputs.repeat(len(model.inputs.missing)), np.tile(model.inputs.missing, len(inputs))
     found = [marks, *(cuts for part in model.predictors for cuts in _nested_cuts(part, inputs))]
     columns, values = map(np.concatenate, zip(*found, strict=True))
-    kept = np.flatnonzero((columns >= 0) & (abs(values) < 1e20))
+    kept = np.flatnonzero((columns >= 0) & (abs(values) < _HUGE))
     kept = kept[np.argsort(columns[kept], kind="stable")]
     return columns[kept], values[kept].astype(np.float32)
 

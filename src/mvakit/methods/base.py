@@ -23,7 +23,7 @@ from mvakit.methods.constraints import Constraints, SearchSpace, check_constrain
 from mvakit.methods.data import TrainingSet, checked_weights, finite_means
 from mvakit.model.inputs import Inputs
 from mvakit.model.model import Model, ScoreKind
-from mvakit.model.summary import provenance, typical_inputs
+from mvakit.model.summary import column_ranges, provenance
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
 from mvakit.predictors.links import with_log_odds
@@ -144,7 +144,7 @@ class Estimator(Learner):
     def _learn(self, data: TrainingSet) -> None:
         self._inputs = Inputs(data.features, shapes=data.shapes)
         self._labels = data.classes
-        self._ranges, self._probes = typical_inputs(data.x)
+        self._ranges = column_ranges(data.x)
         # `_train` sets this if it has a predictor that did not learn from the validation events.
         self._before_validation: Predictor | None = None
         self._front: tuple[Predictor, ...] = ()
@@ -206,7 +206,6 @@ class Estimator(Learner):
             self._score_kind,
             self._labels,
             ranges=self._ranges,
-            probes=self._probes,
             provenance=provenance(method=type(self).__name__, options=self.get_params(deep=False)),
         )
 

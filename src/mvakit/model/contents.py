@@ -47,7 +47,6 @@ class ModelContents:
     labels: tuple[str, ...] = ()  # for one score from two classes: background, then signal
     fold_rule: FoldRule = field(default_factory=FoldRule)
     ranges: Float32 | None = None  # (2, n_inputs): the lowest and highest training values
-    probes: Float32 | None = None  # (n_probes, n_inputs): events on which exports are checked
     provenance: dict[str, Any] = field(default_factory=dict)
     suffixes: tuple[str, ...] = ()  # of outputs that are not classes, such as "_low"
     grouping: Grouping | None = None
@@ -55,9 +54,8 @@ class ModelContents:
     saw_missing: Bool | None = None  # (n_inputs,): whether training had a missing value there
 
     def __post_init__(self) -> None:
-        for name in "ranges", "probes":
-            if (array := getattr(self, name)) is not None:
-                object.__setattr__(self, name, np.asarray(array, np.float32))
+        if self.ranges is not None:
+            object.__setattr__(self, "ranges", np.asarray(self.ranges, np.float32))
         width = self.inputs.width
         limits.FEATURES.check(width, "The model")
         limits.FOLDS.check(len(self.predictors), "The model")
@@ -65,11 +63,10 @@ class ModelContents:
         if len(shapes) != 1 or shapes.pop()[0] != width:
             raise Error(f"The model's predictors do not fit its {width} inputs.")
         limits.CLASSES.check(self.n_outputs, "The model")
-        stored = [array for array in (self.ranges, self.probes) if array is not None]
         if (
-            any(array.shape[1:] != (width,) for array in stored)
-            or (self.ranges is not None and len(self.ranges) != 2)
+            (self.ranges is not None and self.ranges.shape != (2, width))
             or not all(0 <= column < width for column in self.fold_rule.columns)
+            or (self.fold_rule.source == "expression" and not self.fold_rule.id_expressions)
             or not 0 <= self.fold_rule.seed < 2**64
             or len(self.suffixes) not in (0, self.n_outputs)
             or (self.saw_missing is not None and self.saw_missing.shape != (width,))

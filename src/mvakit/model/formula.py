@@ -3,7 +3,7 @@
 import numpy as np
 
 from mvakit.arrays import Array
-from mvakit.expressions import Table, parse
+from mvakit.expressions import Dialect, Table, parse
 from mvakit.predictors.base import Predictor
 
 
@@ -28,4 +28,4 @@ class Formula(Predictor, kind="formula"):
 
     def score(self, x: Array) -> Array:
         table = Table.of({f"x{j}": column for j, column in enumerate(x.T)})
-        return parse(self.expression, root_guards=True).numbers(table).astype(np.float64)[:, None]
+        return parse(self.expression, Dialect.TMVA).numbers(table).astype(np.float64)[:, None]

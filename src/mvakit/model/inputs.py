@@ -14,6 +14,7 @@ import numpy as np
 from mvakit.arrays import Array, Float32, Int64
 from mvakit.errors import Error
 from mvakit.expressions import Expression, Table, parse, quote
+from mvakit.expressions.dialects import CURRENT, Dialect
 from mvakit.folds import combined_id
 from mvakit.model.definitions import Definitions, trace, with_definitions
 from mvakit.model.objects import Collection, object_table, padded
@@ -30,8 +31,7 @@ class Inputs:
     missing: tuple[float, ...] = ()  # values that stand for NaN
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of images and waveforms
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of text features
-    root_guards: bool = False  # whether invalid arithmetic gives ROOT's results, as in TMVA
-    boolean_masks: bool = False  # whether a list of booleans as an index is a mask, as in RVec
+    dialect: Dialect = CURRENT  # the meaning of all the expressions of the model
     definitions: Definitions = ()
     rows: str | None = None  # with a collection's name, the matrix has a row for each object
     collections: dict[str, Collection] = field(default_factory=dict)  # also in features and shapes
@@ -39,7 +39,7 @@ class Inputs:
 
     def parse(self, text: str) -> Expression:
         """Any expression, with the meaning that it has in this model."""
-        return parse(text, root_guards=self.root_guards, boolean_masks=self.boolean_masks)
+        return parse(text, self.dialect)
 
     @cached_property
     def expressions(self) -> tuple[Expression, ...]:

@@ -5,6 +5,7 @@ import os
 import pkgutil
 import zipfile
 from dataclasses import is_dataclass
+from enum import Enum
 from importlib import import_module
 from math import prod
 from types import UnionType
@@ -15,6 +16,7 @@ import numpy as np
 from mvakit import limits, predictors
 from mvakit.arrays import Array
 from mvakit.errors import Error, located
+from mvakit.expressions import Dialect
 from mvakit.model.contents import ModelContents
 from mvakit.model.model import Model
 from mvakit.model.writing import FORMAT, HEADER, STORED_AS, check_nesting, check_sizes
@@ -53,16 +55,19 @@ def _unexpected(name: str) -> Error:
 
 
 def _upgrade_format_1(header: Any) -> None:
-    """Add what format 2 has gained. In format 1, a list of booleans as an index is no mask."""
-    header["inputs"] |= {
-        "boolean_masks": False,
-        "definitions": [],
-        "rows": None,
-        "collections": {},
-        "titles": {},
-    }
-    header["fold_rule"] |= {"expressions": []}
-    header |= {"suffixes": [], "grouping": None, "cuts": None, "saw_missing": None}
+    header["inputs"]["boolean_masks"] = False
+
+
+def _upgrade_format_2(header: Any) -> None:
+    """Two flags have become the dialect, and the training events in `probes` are dropped."""
+    inputs = header["inputs"]
+    guards, masks = inputs.pop("root_guards"), inputs.pop("boolean_masks")
+    inputs["dialect"] = Dialect.TMVA if guards else Dialect.V2 if masks else Dialect.V1
+    del header["probes"]
+
+
+# Each leads to the next format. A new field needs none if its default suits the older files.
+_UPGRADES = {1: _upgrade_format_1, 2: _upgrade_format_2}
 
 
 class _Reader:
@@ -98,10 +103,10 @@ class _Reader:
             limits.MODEL_DEPTH.check(size, "The model")
             raise
         version = header.pop("format")
-        if version == 1:
-            _upgrade_format_1(header)
-        elif version != FORMAT:
+        if version not in (*_UPGRADES, FORMAT):
             raise Error(f"Its format is {version!r:.20}, not {FORMAT}. Upgrade mvakit.")
+        for older in range(version, FORMAT):
+            _UPGRADES[older](header)
         check_nesting(header)
         return header
 
@@ -114,12 +119,17 @@ class _Reader:
         return self.archive.open(member)
 
     def _fields(self, stored: Any, kind: type) -> dict[str, Any]:
-        """The fields of a dataclass. Their annotations say what the file must hold."""
+        """The fields of a dataclass. Their annotations say what the file must hold.
+
+        A field that has a default may be absent, as it is from older files.
+        """
         hints = field_types(kind)
-        keys = {n: STORED_AS.get(n, n) if kind is ModelContents else n for n in hints}
-        if not isinstance(stored, dict) or stored.keys() != set(keys.values()):
+        names = {STORED_AS.get(n, n) if kind is ModelContents else n: n for n in hints}
+        if not isinstance(stored, dict) or not stored.keys() <= names.keys():
             raise _unexpected(kind.__name__)
-        return {name: self._decode(stored[key], hints[name], key) for name, key in keys.items()}
+        return {
+            names[key]: self._decode(value, hints[names[key]], key) for key, value in stored.items()
+        }
 
     def _decode(self, value: Any, hint: Any, name: str) -> Any:
         origin, parts = get_origin(hint), get_args(hint)
@@ -137,6 +147,9 @@ class _Reader:
                 return value
         elif origin is None and issubclass(hint, Predictor):
             return self._predictor(value)
+        elif origin is None and issubclass(hint, Enum):
+            if value in list(hint):
+                return hint(value)
         elif is_dataclass(hint) and isinstance(hint, type):
             return hint(**self._fields(value, hint))
         elif origin is None:

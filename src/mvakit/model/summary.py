@@ -9,16 +9,12 @@ from mvakit.arrays import Float32
 from mvakit.runtime.threads import parallel
 from mvakit.version import VERSION
 
-_MAX_PROBE_EVENTS = 64
-_MAX_PROBE_VALUES = 1 << 16
 _JOINED_ROWS = 64
 
 
-def typical_inputs(x: Float32) -> tuple[Float32, Float32]:
-    """The range of each column, and a few events spread evenly through the sample."""
-    ranges = np.stack(parallel(lambda ufunc: _reduce_columns(ufunc, x), [np.fmin, np.fmax]))
-    count = min(len(x), _MAX_PROBE_EVENTS, max(_MAX_PROBE_VALUES // x.shape[1], 1))
-    return ranges, x[np.linspace(0, len(x) - 1, count).astype(int)]
+def column_ranges(x: Float32) -> Float32:
+    """The lowest and the highest value of each column, with the shape (2, n_columns)."""
+    return np.stack(parallel(lambda ufunc: _reduce_columns(ufunc, x), [np.fmin, np.fmax]))
 
 
 def _reduce_columns(ufunc: np.ufunc, x: Float32) -> Float32:

@@ -14,7 +14,7 @@ from mvakit.model.contents import ModelContents
 from mvakit.predictors.base import Predictor, field_types
 from mvakit.runtime.outputs import atomic_write
 
-FORMAT = 2
+FORMAT = 3
 HEADER = "model.json"  # it holds the fields of `ModelContents`
 STORED_AS = {"labels": "classes"}
 

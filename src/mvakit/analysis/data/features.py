@@ -109,7 +109,6 @@ def plan_inputs(
         features,
         tuple(settings.missing),
         {name: collection.shape for name, collection in collections.items()},
-        boolean_masks=True,
         definitions=definitions_of(settings.define),
         rows=settings.rows,
         collections=collections,

@@ -22,7 +22,7 @@ from mvakit.arrays import Float32, Float64
 from mvakit.errors import Error
 from mvakit.model.inputs import Inputs
 from mvakit.model.model import Model, ScoreKind
-from mvakit.model.summary import provenance, typical_inputs
+from mvakit.model.summary import column_ranges, provenance
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import Sum, chain
 from mvakit.predictors.links import Link
@@ -282,7 +282,6 @@ def _model(
     x = events.matrix(
         inputs.features, None if events.weight.all() else np.flatnonzero(events.weight)
     )
-    ranges, probes = typical_inputs(x)
     # The hash leaves out the features that depend on a parameter.
     spans, in_rule = events.inputs.spans, set(plan.rule.columns)
     hashed = tuple(name for name in hashed if name not in spans or spans[name].start in in_rule)
@@ -300,8 +299,7 @@ def _model(
         plan.task.score_kind(kind),
         plan.task.learned_classes(events),
         replace(plan.rule, columns=tuple(inputs.columns_of(hashed).tolist()) if hashed else ()),
-        ranges,
-        probes,
+        column_ranges(x),
         origin,
         saw_missing=np.isnan(x.min(axis=0)),
     )

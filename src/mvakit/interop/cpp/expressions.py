@@ -66,7 +66,7 @@ class _Scope:
 
     @property
     def guards(self) -> str:
-        return str(self.expression.root_guards).lower()
+        return str(self.expression.dialect.has_root_guards).lower()
 
 
 class ExpressionWriter:
@@ -161,7 +161,7 @@ class ExpressionWriter:
         listed = ", ".join(operands)
         match name:
             case "[]":
-                function = "element_or_mask" if scope.expression.boolean_masks else "element"
+                function = "element_or_mask" if scope.expression.dialect.has_masks else "element"
                 return f"{function}({listed})"
             case "@":
                 return f"Value({listed}.size())"
@@ -196,7 +196,7 @@ class ExpressionWriter:
         """Define an operator or a mathematical function for single items, and return its name."""
         c_name = C_NAMES.get(name, name)
         form, items = _ARITHMETIC[c_name], list("xy"[:arity])
-        guarded = scope.expression.root_guards and not name.startswith("TMath::")
+        guarded = scope.expression.dialect.has_root_guards and not name.startswith("TMath::")
 
         def operands(c_type: str, field: str) -> str:
             return f"const {c_type} {', '.join(map(f'{{}} = {{}}.{field}'.format, 'ab', items))};"

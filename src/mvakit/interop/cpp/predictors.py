@@ -5,7 +5,7 @@ from functools import singledispatch
 
 import numpy as np
 
-from mvakit.expressions import parse
+from mvakit.expressions import Dialect, parse
 from mvakit.interop.cpp.expressions import ExpressionWriter
 from mvakit.interop.cpp.forests import forest_statements
 from mvakit.interop.cpp.source import CppSource, loop, number
@@ -98,7 +98,7 @@ def _formula(part: Formula, source: CppSource) -> Statements:
         return f"Value(x[{int(name[1:])}])"
 
     writer = ExpressionWriter(source, column)
-    value = writer.value(parse(part.expression, root_guards=True))
+    value = writer.value(parse(part.expression, Dialect.TMVA))
     yield from writer.statements
     yield f"y[0] = {value}.one.or_nan();"
 

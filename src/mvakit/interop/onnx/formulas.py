@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mvakit.errors import Error
-from mvakit.expressions import parse
+from mvakit.expressions import Dialect, parse
 from mvakit.expressions.arithmetic import C_NAMES, FUNCTIONS
 from mvakit.expressions.nodes import Call, Name, Node, Number, OperatorChain
 from mvakit.interop.onnx.builder import GraphBuilder
@@ -32,7 +32,7 @@ def add_formula(part: Formula, x: str, g: GraphBuilder) -> str:
                 return _operation("negative" if name == "-" else name)(g, *map(visit, operands))
         raise Error("Text in a formula cannot be exported to ONNX. Try .hpp.")
 
-    value = visit(parse(part.expression, root_guards=True).tree)
+    value = visit(parse(part.expression, Dialect.TMVA).tree)
     return g("Add", value, g.repeat_for_events(x, np.zeros(1)))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mvakit import limits
 from mvakit.errors import Error, located
-from mvakit.expressions import parse, quote
+from mvakit.expressions import Dialect, parse, quote
 from mvakit.interop.files import read_model_bytes
 from mvakit.interop.options import ImportOptions
 from mvakit.interop.tmva import networks, nonparametric, transformations, trees
@@ -67,7 +67,7 @@ def _read_model(text: bytes, folder: Path, efficiency: float | None) -> Model:
     }
     options = {"efficiency": efficiency} if efficiency is not None else {}
     return Model(
-        Inputs(tuple(map(_feature, reader.inputs)), root_guards=True),
+        Inputs(tuple(map(_feature, reader.inputs)), dialect=Dialect.TMVA),
         (predictor,),
         "foreign",
         tuple(labels[setup.task]),
@@ -91,7 +91,7 @@ def _feature(variable: Variable) -> str:
     default_label = variable.label.replace(" ", "") == variable.expression
     expression = variable.label if default_label else variable.expression
     try:
-        parse(expression, root_guards=True)
+        parse(expression, Dialect.TMVA)
     except Error:
         warnings.warn(
             f"The TMVA variable {expression[:200]!r} is not an expression that mvakit evaluates, "

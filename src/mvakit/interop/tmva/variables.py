@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mvakit.errors import Error, listing
-from mvakit.expressions import Table, parse, substitute
+from mvakit.expressions import Dialect, Table, parse, substitute
 from mvakit.expressions.nodes import Call, Number, walk
 from mvakit.interop.column_probes import probe_columns
 from mvakit.model.definitions import trace
@@ -25,7 +25,7 @@ def inputs_for_tmva(model: Model) -> Inputs:
     doubtful = [
         name
         for name, text in written.items()
-        if text != name or (inputs.boolean_masks and _has_computed_index(text))
+        if text != name or (inputs.dialect.has_masks and _has_computed_index(text))
     ]
     if doubtful:
         table = probe_columns(model)
@@ -46,19 +46,20 @@ def _has_computed_index(text: str) -> bool:
 
 
 def _check_meaning(inputs: Inputs, name: str, text: str, table: Table) -> None:
-    def values(expression: str, events: Table, masks: bool) -> str | None:
+    def values(expression: str, events: Table, dialect: Dialect) -> str | None:
         try:
-            return str(parse(expression, inputs.root_guards, masks).values(events).tolist())
+            return str(parse(expression, dialect).values(events).tolist())
         except Error:
             return None
 
-    in_tmva = values(text, table, masks=False)
-    if in_tmva != values(text, table, inputs.boolean_masks):
+    without_masks = Dialect.V1 if inputs.dialect.has_masks else inputs.dialect
+    in_tmva = values(text, table, without_masks)
+    if in_tmva != values(text, table, inputs.dialect):
         raise Error(
             f"The feature {name!r} uses a mask, which TMVA would take for a list of indices. "
             "Export to .hpp, or train with Sum$, MaxIf$ or MinIf$ in place of the mask."
         )
-    if in_tmva is not None and in_tmva != values(name, inputs.define(table, [name]), masks=False):
+    if in_tmva is not None and in_tmva != values(name, inputs.define(table, [name]), without_masks):
         raise Error(
             f"TMVA XML cannot hold named columns, and the feature {name!r} has other values for "
             f"short lists when it is written out as {text!r}. Export to .hpp, or use Alt$."

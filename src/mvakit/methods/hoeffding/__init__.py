@@ -26,7 +26,7 @@ from mvakit.methods.hoeffding.leaves import CELL_DEPTH
 from mvakit.methods.hoeffding.splitting import HoeffdingParams
 from mvakit.methods.hoeffding.stream import StreamingTree
 from mvakit.model.inputs import Inputs
-from mvakit.model.summary import typical_inputs
+from mvakit.model.summary import column_ranges
 from mvakit.predictors.base import Predictor
 from mvakit.records.details import Details
 from mvakit.stats import effective_size
@@ -175,7 +175,7 @@ class HoeffdingTreeClassifier(Classifier):
         labels = index_among(self.classes_, chunk.y)
         if first:
             self._inputs, self._labels = Inputs(chunk.features), tuple(map(str, self.classes_))
-            self._ranges, self._probes = None, None  # type: ignore[assignment]
+            self._ranges = None  # type: ignore[assignment]
             self._stream = self._new_stream(chunk.x.shape[1])
         if len(chunk):
             with self._threads():
@@ -203,10 +203,10 @@ class HoeffdingTreeClassifier(Classifier):
         self.classes_ = classes
 
     def _widen_ranges(self, chunk: TrainingSet) -> None:
-        ranges, probes = typical_inputs(chunk.x)
-        if self._ranges is None:
-            self._ranges, self._probes = ranges, probes
-        self._ranges = typical_inputs(np.vstack([self._ranges, ranges]))[0]
+        ranges = column_ranges(chunk.x)
+        if self._ranges is not None:
+            ranges = column_ranges(np.vstack([self._ranges, ranges]))
+        self._ranges = ranges
 
     def _fit(self, data: TrainingSet) -> Self:
         super()._fit(data)

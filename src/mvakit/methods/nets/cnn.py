@@ -220,9 +220,10 @@ class _BaseCNN(TakesImages, InspectableNetwork):
         return ImageUnpacker(ConvolutionalNetwork(towers, head), images, n_inputs)
 
     def _to_predictor(self, data: TrainingSet, is_validation: Bool) -> Predictor:
-        from mvakit.methods.nets.onnx_export import as_graph
+        from mvakit.methods.nets.onnx_export import as_graph, probe_events
 
-        return chain(self._scaling, as_graph(self._module, self._module_inputs(self._probes)))
+        probes = self._module_inputs(probe_events(data.x))
+        return chain(self._scaling, as_graph(self._module, probes))
 
     def _max_useful_threads(self, batch_size: int) -> int:
         return max(1, batch_size * self.n_features_in_ // 4096)

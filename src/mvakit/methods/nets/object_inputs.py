@@ -85,7 +85,6 @@ class TakesCollections(TakesImages):
             (*dict.fromkeys(features), *collections),
             shapes={name: collection.shape for name, collection in collections.items()},
             collections=collections,
-            boolean_masks=True,
         )
         limits.FEATURES.check(inputs.width, "The padded event")
         return inputs

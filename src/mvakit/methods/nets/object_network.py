@@ -141,9 +141,10 @@ class ObjectNetwork(TakesCollections, Network):
         return CollectionNetwork(encoders, first_scalar, head)
 
     def _to_predictor(self, data: TrainingSet, is_validation: Bool) -> Predictor:
-        from mvakit.methods.nets.onnx_export import as_graph
+        from mvakit.methods.nets.onnx_export import as_graph, probe_events
 
-        return chain(self._scaling, as_graph(self._module, self._module_inputs(self._probes)))
+        probes = self._module_inputs(probe_events(data.x))
+        return chain(self._scaling, as_graph(self._module, probes))
 
     def _training_params(self, data: TrainingSet, n_events: int) -> "TrainingParams":
         params = super()._training_params(data, n_events)

@@ -18,6 +18,13 @@ from mvakit.methods.nets.training import as_tensor, outputs
 from mvakit.predictors.graph import Graph
 
 _TOLERANCE = 1e-3  # relative to the largest output; rounding errors are far smaller
+_MAX_PROBE_EVENTS, _MAX_PROBE_VALUES = 64, 1 << 16
+
+
+def probe_events(x: Float32) -> Float32:
+    """A few events, spread evenly through the sample."""
+    count = min(len(x), _MAX_PROBE_EVENTS, max(_MAX_PROBE_VALUES // x.shape[1], 1))
+    return x[np.linspace(0, len(x) - 1, count).astype(int)]
 
 
 def as_graph(module: nn.Module, probes: Float32) -> Graph:

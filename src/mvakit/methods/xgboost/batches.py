@@ -11,7 +11,7 @@ from mvakit.errors import Error, listing, located
 from mvakit.methods.base import _as_our_errors
 from mvakit.methods.chunks import checked_chunk, declared_classes
 from mvakit.methods.data import TrainingSet, check_totals
-from mvakit.model.summary import typical_inputs
+from mvakit.model.summary import column_ranges
 
 
 class MemoryBatch:
@@ -76,7 +76,6 @@ class EventSummary(NamedTuple):
     target_mean: float  # weighted by |weight|; 0 in classification
     target_variance: float
     ranges: Float32
-    probes: Float32
 
 
 def summarise(batches: Sequence[Batch], classifying: bool) -> list[EventSummary]:
@@ -101,7 +100,6 @@ def _summarise_batch(batch: Batch, classifying: bool) -> EventSummary | None:
             target_mean = float(np.average(y := data.y.astype(float), weights=abs_weight))
             target_variance = float(np.average((y - target_mean) ** 2, weights=abs_weight))
             target_range = float(y.min()), float(y.max())
-    ranges, probes = typical_inputs(data.x)
     return EventSummary(
         name=batch.name,
         features=data.features,
@@ -116,8 +114,7 @@ def _summarise_batch(batch: Batch, classifying: bool) -> EventSummary | None:
         target_range=target_range,
         target_mean=target_mean,
         target_variance=target_variance,
-        ranges=ranges,
-        probes=probes,
+        ranges=column_ranges(data.x),
     )
 
 
@@ -160,5 +157,5 @@ def combine_summaries(parts: Sequence[EventSummary]) -> EventSummary:
         target_variance=float(
             np.average(variances + (means - target_mean) ** 2, weights=abs_weight)
         ),
-        ranges=typical_inputs(np.vstack([part.ranges for part in parts]))[0],
+        ranges=column_ranges(np.vstack([part.ranges for part in parts])),
     )

@@ -1,6 +1,6 @@
-"""A model with all that format 2 added. Run this to save it:
+"""A model with all that formats 2 and 3 added. Run this to save it:
 
-    python tests/model/format_2.py tests/model/fixtures/format-2.mva
+    python tests/model/format_3.py tests/model/fixtures/format-3.mva
 
 Fixtures that a release has written are never replaced.
 """
@@ -34,7 +34,6 @@ def main(path):
     inputs = Inputs(
         ("ht", "jets"),
         shapes={"jets": (2, 1)},
-        boolean_masks=True,
         definitions=(("good", "pt > 20"), ("ht", "Sum(pt[good])")),
         collections={"jets": Collection(("pt / met",), "pt", 2)},
         titles={"ht": "$H_T$ [GeV]"},
@@ -53,7 +52,7 @@ def main(path):
         cuts=StoredCuts("met", (0.0, 30.0, 90.0), (0.5, None)),
         saw_missing=np.array([False, False, True]),
     )
-    model.save(path)
+    model.save(path, force=True)
     expected = {
         "events": {name: column.tolist() for name, column in events.items()},
         "scores": model.score(events).tolist(),
