@@ -44,6 +44,7 @@ define:
   MET_pt: {title: '$p_T^\mathrm{miss}$', unit: GeV}
   mX: {title: $m_X$, unit: GeV}
 selection: n_jets >= 2 && muon_pt > 26
+blind: btag_1 > 0.3 && btag_2 > 0.3   # where the signal would be; the other recorded events are shown
 
 parameters: [mX]
 features: [mjj, mjj / mX, ht, n_jets, delta_eta, btag_1, btag_2, muon_pt, MET_pt]

@@ -178,9 +178,6 @@ def test_a_glob_that_takes_another_samples_file_is_reported(tmp_path):
     assert "shared_files" in codes(train([signal, rest], features=["a"]))
     parts = [signal | {"selection": "c > 0"}, rest | {"selection": "c <= 0"}]
     assert "shared_files" not in codes(train(parts, features=["a"]))
-    recorded = {"files": str(tmp_path / "top.parquet"), "data": True}
-    notes = train([signal, rest, recorded], features=["a"])["notes"]
-    assert any("top.parquet" in note and "not blind" in note for note in notes)
 
 
 def test_a_regression_does_not_learn_from_the_label():

@@ -1,6 +1,7 @@
 """What users have stored with a release opens in every later one."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -87,7 +88,10 @@ def test_a_stored_analysis_runs_again_and_keeps_its_keys(stored):
     events = [column for column in old if not column.startswith(tuple(methods))]
     events.remove("file")  # which is relative to the analysis file
     assert_frame_equal(new[events], old[events])
-    assert set(key_paths(results_of(stored))) - set(key_paths(results_of("run"))) == set()
+    lost = set(key_paths(results_of(stored))) - set(key_paths(results_of("run")))
+    if "All recorded events are blind" in printed:  # the default used to show some of them
+        lost = {key for key in lost if not re.search("mismodelling|unblinded|recorded", key)}
+    assert lost == set()
     for method in methods if stored.parent.name == "0.2.0" else ():
         assert_allclose(scores_of("run", method), scores_of(stored, method), 1e-6)
 

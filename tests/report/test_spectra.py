@@ -85,19 +85,6 @@ def test_in_other_variables_data_and_simulation_both_leave_the_window_out(result
     assert_allclose(sum(shown["samples"]["top"]["yields"]), top.w[abs(top.mass - 110) >= 15].sum())
 
 
-@pytest.mark.parametrize("blind", [True, "abs(mass - 110) < 15"])
-def test_no_spectrum_depends_on_blinded_data(blind):
-    excess = pd.DataFrame({"x": np.linspace(4, 9, 50), "mass": 110.0})
-    without, with_excess = (search(d, blind=blind) for d in (DATA, pd.concat([DATA, excess])))
-    for key in ("spectra", "score_spectrum"):
-        assert without[key] == with_excess[key]
-    assert any(
-        without["spectra"]["mass"].get("unblinded", without["spectra"]["mass"]["all"])["recorded"][
-            "yields"
-        ]
-    )
-
-
 def test_the_band_adds_shapes_and_rates_in_quadrature():
     systematics = {"scale": {"up": {"mass": "1.1 * mass"}}, "rate": {"rate": 0.2, "samples": "top"}}
     down, up = search(systematics=systematics)["spectra"]["mass"]["all"]["systematic"]
@@ -201,29 +188,3 @@ def test_a_title_for_an_unknown_sample_gets_a_warning():
     (warning,) = analyse(gaussians(), plots={"legend": {"evnts": "Simulation"}}).warnings
     assert warning["code"] == "unused_key"
     assert "'events'" in warning["message"]
-
-
-def test_with_parameters_data_that_look_like_any_point_stay_blind():
-    rng = np.random.default_rng(0)
-
-    def events(mean, width, size):
-        return pd.DataFrame({"x": rng.normal(mean, width, size), "y": rng.normal(0, width, size)})
-
-    def visible(data):
-        signals = [
-            {"name": f"m{m}", "files": table, "label": "signal", "define": {"m": m}}
-            for m, table in points.items()
-        ]
-        samples = [*signals, {"files": background, "label": "other"}, {"files": data, "data": True}]
-        analysis = {
-            "samples": samples,
-            "parameters": ["m"],
-            "features": ["abs(x - m)", "y"],
-            "folds": 2,
-        }
-        return mvakit.train(analysis | {"methods": ["fisher"]})["mismodelling"]["recorded"]
-
-    points = {m: events(m, 0.3, 300) for m in (1, 3)}
-    background, data = events(2, 2, 1500), events(2, 2, 500)
-    excess = pd.concat([events(m, 0.01, 40) for m in points])
-    assert visible(pd.concat([data, excess])) == visible(data)

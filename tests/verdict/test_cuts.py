@@ -77,7 +77,7 @@ def test_a_mistaken_cut_is_refused(cut, message):
 
 def test_histograms_hold_each_samples_yields_and_variances_and_stay_blind(tmp_path):
     keys = {"recorded": gaussians(5000, 0, 3), "spectators": ["mass"], "cut": {"spectator": "mass"}}
-    results = analysis(weight="mass", output=tmp_path / "run", **keys)
+    results = analysis(weight="mass", blind="a > 1", output=tmp_path / "run", **keys)
     events = results.scores.query("label == 0")
     with uproot.open(tmp_path / "run/histograms.root") as file:
         assert set(file["fisher"].keys(cycle=False)) == {"sig", "bkg"}

@@ -132,7 +132,7 @@ def run_analysis(
 
     events, plan, files = load_events(reading, settings, task, work, findings)
     plan, simulated = replace(plan, task=task.without_components()), events.simulated
-    recipes = [with_distrust(recipe, events, plan, settings.blind, findings) for recipe in recipes]
+    recipes = [with_distrust(recipe, events, plan, findings) for recipe in recipes]
     suffixes = score_suffixes(recipes, blends, simulated, task)
     check_column_names(suffixes, simulated, settings)
     parameters = tuple(settings.parameters)
@@ -219,7 +219,7 @@ def _evaluate(
         unlabelled=events.unlabelled,
         methods=methods,
         samples=reading.samples,
-        blind=settings.blind,
+        blind_region=reading.blind_region,
         signal=task.signal_class(events.simulated),
         chosen_bins=settings.chosen_bins,
         parameters=tuple(settings.parameters),

@@ -10,6 +10,7 @@ from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.config.methods import TrainingSettings
 from mvakit.analysis.config.systematics import Systematic
 from mvakit.analysis.config.values import Settings
+from mvakit.analysis.data.blind_region import BlindRegion, VisibleRegion
 from mvakit.analysis.data.columns import Columns
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.folds import FoldPlan
@@ -51,6 +52,13 @@ class Component(Settings):
     def columns(self, sample: SampleSettings) -> Columns:
         """What it needs of each event of this sample."""
         return {}
+
+    def visible_regions(self, sample: SampleSettings) -> list[VisibleRegion]:
+        """Where this sample's recorded events stay visible while the rest is blind.
+
+        A simulated sample is asked too, and its events there do not have `Dataset.blinded`.
+        """
+        return []
 
     def input_files(self) -> list[str]:
         """The paths that it reads besides the samples'. A run protects and watches them."""
@@ -98,6 +106,9 @@ class Task(Learning, Component):
 
     def columns(self, sample: SampleSettings) -> Columns:
         return {c: t for one in self.components.values() for c, t in one.columns(sample).items()}
+
+    def visible_regions(self, sample: SampleSettings) -> list[VisibleRegion]:
+        return [r for one in self.components.values() for r in one.visible_regions(sample)]
 
     def input_files(self) -> list[str]:
         return [path for component in self.components.values() for path in component.input_files()]
@@ -175,11 +186,11 @@ class TrainedAnalysis:
     plan: FoldPlan
     events: Dataset  # the test events, to which each method's `scores` belong
     all_events: Dataset  # the simulated events, also those that have no out-of-fold score
-    recorded: Dataset | None  # including the blinded ones: use `blinding.visible` to show any
+    recorded: Dataset | None  # the visible ones: compare them with `~events.blinded`
     unlabelled: Dataset | None  # score them with `scores_on`
     methods: dict[str, MethodResult]
     samples: list[OpenSample]  # their keys, and their files for columns that were not read
-    blind: bool | str
+    blind_region: BlindRegion
     signal: int | None  # the class that is searched for, also among several
     chosen_bins: dict[str, list[float]]  # of the named columns that have some
     parameters: tuple[str, ...]

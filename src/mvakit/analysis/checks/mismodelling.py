@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mvakit.analysis.checks.blinding import blind_from, visible
 from mvakit.analysis.checks.closure import closure_auc
 from mvakit.analysis.data.dataset import Dataset, thinned
 from mvakit.analysis.findings import Findings
@@ -27,8 +26,11 @@ def check_modelling(run: TrainedAnalysis) -> Findings:
     findings = Findings()
     if run.recorded is None:
         return findings
-    shown, same_region = visible(run)
-    recorded, blinding = run.recorded.take(shown), _blinding(run)
+    blinding = run.blind_region.sentence
+    if run.blind_region.is_everything:
+        return Findings(sentences=[blinding])
+    shown, same_region = run.recorded.weight != 0, ~run.events.blinded
+    recorded = run.recorded.take(shown)
     score, recorded_score = _scores(run, shown)
     rows, with_signal = _prediction(run, same_region, score, recorded_score, recorded)
     if not (_enough(recorded) and _enough(run.events, rows)):
@@ -93,20 +95,6 @@ def _auc(simulated: Dataset, recorded: Dataset, features: tuple[str, ...], seed:
         cluster=event,
     )
     return closure_auc(both, both.weight, seed)
-
-
-def _blinding(run: TrainedAnalysis) -> str:
-    blind = run.blind
-    if isinstance(blind, str):
-        return f"Recorded events stay blind where {blind}."
-    if not blind:
-        return ""
-    if not run.has_signal:
-        return "Without a signal they are all blind; blind: EXPR or blind: false lifts that."
-    return (
-        f"Recorded events stay blind where {run.leading} ≥ {blind_from(run):.4g}, which "
-        "holds the top half of the signal."
-    )
 
 
 def _scores(run: TrainedAnalysis, shown: Bool) -> tuple[Float64 | None, Float64 | None]:

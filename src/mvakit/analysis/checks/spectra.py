@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mvakit.analysis.checks.bins import chosen_edges, display_edges, rounded_edges
-from mvakit.analysis.checks.blinding import blind_from, outside_blinding
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.task import TrainedAnalysis
@@ -75,8 +74,7 @@ class _Events:
 
     @cached_property
     def unblinded(self) -> Bool:
-        by_score = self.run.blind is True and self.run.has_signal
-        return outside_blinding(self.run, self.events, self.score if by_score else None)
+        return ~self.events.blinded
 
     @cached_property
     def after_cut(self) -> Bool:
@@ -132,7 +130,7 @@ class _Spectra:
         self.run, self.cut, self.signal = run, cut, run.signal
         self.nominal = _Events(run, cut, run.events)
         self.varied = {name: _Events(run, cut, events) for name, events in run.variations.items()}
-        self.recorded = None if run.recorded is None else _Events(run, cut, run.recorded)
+        self.recorded = _Events(run, cut, run.recorded) if run.recorded else None
 
     @cached_property
     def processes(self) -> tuple[list[_Process], Int64]:
@@ -157,7 +155,7 @@ class _Spectra:
         edges = chosen_edges(self.run.chosen_bins, name)
         edges = self._default_edges(name, 0.002) if edges is None else edges
         spectra: VariableSpectra = {"all": self._spectrum(name, edges, "all")}
-        if self.recorded and not spectra["all"]["recorded"] and self.recorded.unblinded.any():
+        if self.recorded and not spectra["all"]["recorded"]:
             spectra["unblinded"] = self._spectrum(name, edges, "unblinded")
         if self.cut and name in self.run.events.shown_spectators:
             spectra["after_cut"] = self._spectrum(name, edges, "after_cut")
@@ -233,7 +231,7 @@ class _Spectra:
 
         Only the simulation decides which bins these are, so that they say nothing of blinded data.
         """
-        if not self.recorded or not self.recorded.unblinded.any():
+        if not self.recorded:
             return None
         values = self.nominal.values(name)
         rows = self.nominal.inside(region) & ~np.isnan(values)
@@ -241,17 +239,16 @@ class _Spectra:
         hidden = np.bincount(index[~unblinded], minlength=len(edges) - 1) > 0
         if hidden.any() and 2 * np.count_nonzero(~hidden[index]) <= np.count_nonzero(unblinded):
             return None
-        shown = self.recorded.inside(region) & self.recorded.unblinded
-        sums = self.recorded.sums(name, edges, shown)
+        sums = self.recorded.sums(name, edges, self.recorded.inside(region))
         yields, variances = (np.where(hidden, np.nan, row[0]) for row in sums)
         return {"yields": yields, "variances": variances}
 
     def _condition(self, region: _Region) -> str:
-        run, blind = self.run, self.run.blind
+        run = self.run
         if region == "after_cut" and self.cut:
             suffixes = run.task.score_suffixes(run.events)
             suffix = suffixes[self.signal or 0] if len(suffixes) > 1 else ""
             return f"{self.cut['method']}{suffix} ≥ {self.cut['threshold']}"
         if region == "unblinded":
-            return f"{run.leading} < {blind_from(run):.4g}" if blind is True else f"not ({blind})"
+            return run.blind_region.outside
         return ""

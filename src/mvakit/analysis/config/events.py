@@ -193,7 +193,7 @@ class EventSettings(Settings):
     """[Systematic uncertainties](../concepts/systematics.md), by name."""
     blind: bool | str = True
     """Which recorded events [stay hidden](../concepts/statistics.md#data-and-blinding): an
-    `EXPR`, `false` for none, or `true` for those that score like the top half of the signal."""
+    `EXPR` for those where it holds or is missing, `false` for none, or `true` for all."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from mvakit.analysis.checks.blinding import visible
 from mvakit.analysis.checks.few_events import shortage, too_few_past_cut
 from mvakit.analysis.cut.regions import (
     Regions,
@@ -129,7 +128,7 @@ def _yields(cut: Cut) -> CutYields:
 
 def _regions(settings: CutSettings, run: TrainedAnalysis) -> Regions:
     assert run.recorded is not None
-    return find_regions(run.recorded, settings, visible(run)[0])
+    return find_regions(run.recorded, settings, run.recorded.weight != 0)
 
 
 def _cut_events(
@@ -247,7 +246,7 @@ def _describe_cut(
         results["excess"] = cut.signal - alpha * cut.background
         results["excess_error"] = float(np.hypot(cut.signal_error, alpha * cut.background_error))
         if theta2_cut and scores is not None:
-            passing = visible(run)[0] & (scores >= cut.threshold)
+            passing = scores >= cut.threshold
             results["theta2_histogram"] = theta2_histogram(settings, run, passing, theta2_cut)
     else:
         results["samples"] = sample_yields(events, run.events.samples, cut)

@@ -6,7 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from mvakit import limits
-from mvakit.analysis.data.columns import OBJECT_INDEX, X_AT_POINTS, EventColumn, SampleExpressions
+from mvakit.analysis.data.columns import (
+    BLINDED,
+    OBJECT_INDEX,
+    X_AT_POINTS,
+    EventColumn,
+    SampleExpressions,
+)
 from mvakit.analysis.data.points import Points
 from mvakit.arrays import Array, Float32, Float64, Int64
 from mvakit.errors import Error
@@ -41,6 +47,7 @@ class SelectedRows:
     def __init__(self, table: Table, read: SampleExpressions, points: Points | None) -> None:
         self.read, self.points, self.inputs = read, points, read.inputs
         self.object_index = None
+        self._file_table = table
         defined = self.inputs.define(table, read.selections)
         if self.inputs.rows:
             texts = read.after_selection
@@ -85,6 +92,10 @@ class SelectedRows:
         chunk.columns = {column: self._column(column, t) for column, t in read.columns.items()}
         if self.object_index is not None:
             chunk.columns[OBJECT_INDEX] = self.object_index
+        if read.blind_region:
+            entries, row = np.unique(table.entries, return_inverse=True)
+            of_file = self._file_table.take(np.searchsorted(self._file_table.entries, entries))
+            chunk.columns[BLINDED] = read.blind_region.contains(of_file, self.inputs)[row]
         if read.ids:
             chunk.event_id = event_id_of(map(self.expression, read.ids), table)
         if targets := [self._finite(t, "target", self.inputs.missing) for t in read.targets]:

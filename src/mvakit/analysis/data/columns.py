@@ -5,6 +5,7 @@ from typing import Literal
 
 from mvakit.analysis.config.columns import definitions_of
 from mvakit.analysis.config.events import EventSettings, SampleSettings
+from mvakit.analysis.data.blind_region import BlindRegion
 from mvakit.model.inputs import Inputs
 
 
@@ -37,8 +38,8 @@ Columns = dict[EventColumn, str]
 
 TRAIN_WEIGHT = EventColumn("training weight", "number", in_training=True, defaults_to_weight=True)
 ROW_WEIGHT = EventColumn("group weight", "number", may_be_feature=True)  # within the row's event
-BLINDED = EventColumn("blind", "condition", "any", may_be_feature=True)
 # No expression gives these.
+BLINDED = EventColumn("blind", "condition", "any")  # where a recorded event would be hidden
 OBJECT_INDEX = EventColumn("object")  # under `rows`: each object's place in its event's list
 GIVEN_TARGET = EventColumn("target")  # where `y` is the target's logarithm
 X_AT_POINTS = EventColumn("points")  # events by points by the features that depend on a parameter
@@ -59,6 +60,7 @@ class SampleExpressions:
     targets: tuple[str, ...]
     ids: tuple[str, ...]
     columns: Columns
+    blind_region: BlindRegion | None = None  # for simulated events that are compared with data
 
     def with_inputs(self, inputs: Inputs) -> "SampleExpressions":
         return replace(self, inputs=replace(inputs, definitions=self.inputs.definitions))
@@ -80,6 +82,7 @@ class SampleExpressions:
     @property
     def file_columns(self) -> list[str]:
         before = [*self.selections, *filter(None, [self.generated])]
+        before += self.blind_region.expressions if self.blind_region else []
         return self.inputs.columns_for([*self.after_selection, *before])
 
 
@@ -90,10 +93,15 @@ def sample_expressions(
     optional = {
         TRAIN_WEIGHT: sample.train_weight,
         ROW_WEIGHT: settings.group and (settings.group.weight or "1"),
-        BLINDED: settings.blind if isinstance(settings.blind, str) else None,
     }
+    definitions = definitions_of(sample.define) + definitions_of(settings.define)
     return SampleExpressions(
-        Inputs((), definitions=definitions_of(sample.define) + definitions_of(settings.define)),
+        Inputs(
+            (),
+            tuple(settings.missing),
+            definitions=definitions,
+            rows=settings.rows,
+        ),
         tuple(filter(None, [sample.selection, settings.selection])),
         sample.weight,
         generated_expression(sample),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mvakit.analysis.data.columns import TRAIN_WEIGHT, EventColumn
+from mvakit.analysis.data.columns import BLINDED, TRAIN_WEIGHT, EventColumn
 from mvakit.arrays import Array, Bool, Float32, Float64, Int32, Int64
 from mvakit.model.inputs import Inputs
 from mvakit.runtime import memory
@@ -42,6 +42,11 @@ class Dataset:
     @property
     def training_weight(self) -> Float64:
         return self.columns.get(TRAIN_WEIGHT, self.weight)
+
+    @property
+    def blinded(self) -> Bool:
+        """The simulated events in the blinded region. Recorded ones there were never read."""
+        return self.columns.get(BLINDED, np.zeros(len(self), bool))
 
     @property
     def spectators(self) -> dict[str, Float64]:
@@ -104,9 +109,16 @@ class AnalysisEvents:
     # score. With `split` they are the test events, weighted up to the full yield of each class.
     test: Dataset
     test_rows: Bool | slice  # their place among the simulated events
-    recorded: Dataset | None  # samples with `data: true`, including the blinded events
+    recorded: Dataset | None  # the visible events of the samples with `data: true`
     unlabelled: Dataset | None  # samples with `unlabelled: true`
     variations: dict[str, Dataset]  # the test events under each variation, such as "jesUp"
+
+
+def numbered_in_files(events: Dataset) -> Int64:
+    """The entry numbers that these events would have, if their files held no others."""
+    new_file = np.diff(events.file, prepend=-1) != 0
+    number = np.cumsum(new_file | (np.diff(events.entry, prepend=-1) != 0))
+    return number - number[new_file][np.cumsum(new_file) - 1]
 
 
 def thinned(rows: Int64, most: int) -> Int64:

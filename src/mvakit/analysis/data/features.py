@@ -5,6 +5,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import product
 
 from mvakit import limits
 from mvakit.analysis.config.columns import definitions_of
@@ -12,7 +13,6 @@ from mvakit.analysis.config.events import EventSettings
 from mvakit.analysis.data.sources import OpenSample
 from mvakit.analysis.findings import Findings
 from mvakit.errors import Error, listing, located, suggest
-from mvakit.events import Source
 from mvakit.expressions import Table, guarded_index_warning, integer_mask_warning, parse, quote
 from mvakit.model.inputs import Inputs
 
@@ -137,7 +137,7 @@ def plan_inputs(
     texts = [name for name in settings.categorical if "text" in kinds.get(name, ())]
     inputs = replace(
         inputs,
-        shapes=dict(_shapes(first, of_sample, arrays)) | inputs.shapes,
+        shapes=dict(_shapes(samples, inputs, arrays)) | inputs.shapes,
         categories=_categories(samples, inputs, texts),
     )
     limits.FEATURES.check(inputs.width, "The list of features")
@@ -193,14 +193,21 @@ def _first_events(sample: OpenSample, inputs: Inputs, text: str) -> Table:
     return inputs.define(next(tables, Table.of({})), [text])
 
 
+def _first_tables(samples: list[OpenSample], inputs: Inputs, texts: list[str]) -> Iterator[Table]:
+    """A few events first, and more if those are blinded."""
+    for sample in samples:
+        own = sample.expressions.with_inputs(inputs).inputs
+        for source, entries in product(sample.sources, [(0, 256), (256, None)]):
+            for table in source.chunks(own.columns_for(texts), *entries):
+                yield own.define(table.take(slice(256)), texts)
+
+
 def _shapes(
-    source: Source, inputs: Inputs, features: list[str]
+    samples: list[OpenSample], inputs: Inputs, features: list[str]
 ) -> Iterator[tuple[str, tuple[int, ...]]]:
     """The features that are arrays of one shape. Reading will refuse any other list."""
-    chunks = source.chunks(inputs.columns_for(features), 0, 256)
-    if not features or not (table := next(chunks, None)):
+    if not features or not (table := next(_first_tables(samples, inputs, features), None)):
         return
-    table = inputs.define(table, features)
     for name in features:
         try:
             shape = inputs.parse(name).arrays(table).shape[1:]

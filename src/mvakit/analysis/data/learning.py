@@ -7,6 +7,7 @@ import numpy as np
 from mvakit.analysis.config.events import SampleSettings
 from mvakit.analysis.config.methods import MethodSettings
 from mvakit.analysis.config.values import Options, Settings
+from mvakit.analysis.data.blind_region import VisibleRegion
 from mvakit.analysis.data.columns import Columns
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.arrays import Array, Bool, Float64
@@ -45,6 +46,14 @@ class Learning(Settings):
     def columns(self, sample: SampleSettings) -> Columns:
         """What it needs of each event of this sample, besides the features and the targets."""
         return {}
+
+    def visible_regions(self, sample: SampleSettings) -> list[VisibleRegion]:
+        """Where this sample's recorded events stay visible while the rest is blind."""
+        return []
+
+    def may_be_recorded(self, sample: SampleSettings) -> bool:
+        """Whether `blind: EXPR` applies to this sample, in an analysis without `data: true`."""
+        return not (sample.has_label or self.targets)
 
     def prepare(self, events: Dataset) -> Dataset:
         """The simulated events as training and the checks see them."""

@@ -9,9 +9,11 @@ import numpy as np
 
 from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.config.methods import MethodSettings
+from mvakit.analysis.data.blind_region import BlindRegion
+from mvakit.analysis.data.blinding import Blinding
 from mvakit.analysis.data.columns import X_AT_POINTS, sample_expressions, spectators
 from mvakit.analysis.data.copies import remark_on_ids
-from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
+from mvakit.analysis.data.dataset import AnalysisEvents, Dataset, numbered_in_files
 from mvakit.analysis.data.features import (
     default_features,
     plan_inputs,
@@ -27,7 +29,7 @@ from mvakit.analysis.data.losses import Losses, report_losses
 from mvakit.analysis.data.points import Points, find_points
 from mvakit.analysis.data.reading import file_records, read_samples
 from mvakit.analysis.data.remarks import check_magnitudes, remark_on_events, remark_on_systematics
-from mvakit.analysis.data.sources import OpenSample, open_files, open_samples
+from mvakit.analysis.data.sources import OpenSample, check_shared_files, open_files, open_samples
 from mvakit.analysis.data.store import EventStore
 from mvakit.analysis.data.variations import VariationPlan, plan_variations
 from mvakit.analysis.findings import Findings, Workplace
@@ -43,6 +45,7 @@ class ReadingPlan:
     inputs: Inputs  # the features of all methods together
     points: Points | None
     variations: dict[str, VariationPlan]
+    blind_region: BlindRegion
 
     @property
     def all_samples(self) -> list[OpenSample]:
@@ -69,7 +72,10 @@ def plan_reading(
             files = open_files(keys, base, settings.skip_damaged, findings)
         return OpenSample(name, keys, files, read)
 
-    samples = open_samples(settings.samples, opener, findings)
+    samples = open_samples(settings.samples, opener)
+    blinding = Blinding(samples, settings, task, findings)
+    samples = [blinding.applied_to(sample) for sample in samples]
+    check_shared_files(samples, findings)
     needed = not methods or not all(method.features for method in methods.values())
     features = default_features(settings, samples, needed, findings)
     own = [name for method in methods.values() for name in method.features or ()]
@@ -80,8 +86,10 @@ def plan_reading(
         for layout in dict.fromkeys(filter(None, (source.layout for source in sample.sources))):
             findings.note(f"{sample.name}: {layout}")
     points = find_points(tuple(settings.parameters), samples, inputs)
-    variations = plan_variations(settings, samples, inputs, opener)
-    return ReadingPlan(samples, features, inputs, points, variations)
+    variations = plan_variations(
+        settings, samples, inputs, lambda *named: blinding.applied_to(opener(*named))
+    )
+    return ReadingPlan(samples, features, inputs, points, variations, blinding.region)
 
 
 def load_events(
@@ -130,9 +138,12 @@ def load_events(
     def others(samples: list[OpenSample]) -> Dataset | None:
         if not samples:
             return None
-        # Blind data without events must look like data without visible events.
-        events = joined([read[sample] for sample in samples])
-        events = simulated.take([]) if events is None else replace(in_folds(events), classes=())
+        if (events := joined([read[sample] for sample in samples])) is None:
+            return replace(simulated.take([]), is_recorded=samples[0].keys.data)
+        if samples[0].keys.data and settings.blind is not False:
+            # Entry numbers can pick the folds, and their gaps would count the blinded events.
+            events = replace(events, entry=numbered_in_files(events))
+        events = replace(in_folds(events), classes=())
         return replace(events, is_recorded=samples[0].keys.data)
 
     variations = {}

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mvakit.analysis.config.events import EventSettings
+from mvakit.analysis.data.blinding import BlindedSource
 from mvakit.analysis.data.file_parts import BYTES_BESIDE_FEATURES, FilePart, ReadJob, read_part
 from mvakit.analysis.data.joining import ReadSample
 from mvakit.analysis.data.sources import OpenFile, OpenSample, skip_or_raise
@@ -25,9 +26,8 @@ def read_samples(
     read = {}
     for sample, parts in _read_parts(jobs, settings.skip_damaged, store, work, findings).items():
         with located(f"Sample {sample.name!r}"):
-            # Saying that blind data have no selected event would lift the blinding.
             if not sample.keys.data or settings.blind is False:
-                _check_selected(jobs[sample], parts)
+                _check_selected(sample, parts)
             factors = normalisation(sample, parts, settings.luminosity, findings)
         read[sample] = ReadSample(sample.name, parts, factors)
     return read
@@ -89,7 +89,7 @@ def _read_parts(
 class _KeptPart:
     """What an earlier run has kept of a range of a file, and the job that reads the rest.
 
-    Recorded events are never kept, for some may be blinded.
+    Recorded events are never kept.
     """
 
     def __init__(
@@ -115,11 +115,16 @@ class _KeptPart:
         self.part = replace(part, varied=self.part.varied | part.varied)
 
 
-def _check_selected(job: ReadJob, parts: SampleParts) -> None:
+def _check_selected(sample: OpenSample, parts: SampleParts) -> None:
     if any(part.selected for _, part in parts):
         return
     if not (entries := sum(part.entries for _, part in parts)):
+        if any(isinstance(source, BlindedSource) for source in sample.sources):
+            raise Error(
+                "It reads recorded events, and all are blind. Say which to hide, as in blind: "
+                "abs(mass - 125) < 5, and it will read the others."
+            )
         raise Error("Its files hold no events that can be read.")
-    if selection := " and ".join(map(repr, job.expressions.selections)):
+    if selection := " and ".join(map(repr, sample.expressions.selections)):
         raise Error(f"The selection {selection} passes none of its {entries:,} events. Loosen it.")
     raise Error(f"All the lists of its {entries:,} events are empty.")

@@ -4,7 +4,8 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import combinations
+from functools import cached_property
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from mvakit.analysis.findings import Findings
 from mvakit.errors import Error, listing
 from mvakit.events import Damaged, Source, expand, open_events
 from mvakit.events.friends import friend_keys
-from mvakit.events.storage import is_local
+from mvakit.events.storage import is_local, parquet_parts
 from mvakit.expressions import is_table
 
 
@@ -24,7 +25,20 @@ class OpenFile:
     name: str  # relative to the analysis file, where it lies below that
     location: Any = field(compare=False)  # its path, URL or table
     source: Source = field(compare=False)
-    version: str | None  # changes with the file and its friends; None unless all are local files
+    version: str | None  # changes with the file and its friends; None if its events may not be kept
+    by_glob: bool = False  # whether a pattern has found it
+
+    @cached_property
+    def keys(self) -> frozenset[tuple[object, str]]:
+        """Its tables. Two files that hold the same events share one, by whatever path."""
+        places: list[object] = [
+            self.location if isinstance(self.location, str) else id(self.location)
+        ]
+        if is_local(self.location):
+            statuses = map(os.stat, parquet_parts(self.location) or [self.location])
+            places = [(status.st_dev, status.st_ino) for status in statuses]
+        trees = [tree.partition(";")[0].strip("/") for tree in self.source.tables] or [""]
+        return frozenset(product(places, trees))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +51,10 @@ class OpenSample:
     @property
     def sources(self) -> list[Source]:
         return [file.source for file in self.files]
+
+    @cached_property
+    def file_keys(self) -> frozenset[tuple[object, str]]:
+        return frozenset().union(*(file.keys for file in self.files))
 
     def as_keys(self, base: Path, folder: Path) -> Options:
         """Its entry in an analysis file that lies in another folder."""
@@ -71,9 +89,7 @@ def with_paths_from(folder: Path, sample: Options, base: Path) -> Options:
 Opener = Callable[[str, SampleSettings], OpenSample]
 
 
-def open_samples(
-    samples: list[SampleSettings], opener: Opener, findings: Findings
-) -> list[OpenSample]:
+def open_samples(samples: list[SampleSettings], opener: Opener) -> list[OpenSample]:
     opened: list[OpenSample] = []
     for number, keys in enumerate(samples):
         name = keys.name or _default_name(keys, samples)
@@ -82,11 +98,10 @@ def open_samples(
                 raise Error(f"Two samples are called {name!r}. Rename one.")
             name = f"{name} {number}"
         opened.append(opener(name, keys))
-    _check_shared_files(opened, findings)
     return opened
 
 
-def _check_shared_files(samples: list[OpenSample], findings: Findings) -> None:
+def check_shared_files(samples: list[OpenSample], findings: Findings) -> None:
     """A glob that is too wide gives the same events to two samples."""
     paths = {
         sample: {
@@ -102,8 +117,8 @@ def _check_shared_files(samples: list[OpenSample], findings: Findings) -> None:
             continue
         fact = f"The samples {a.name!r} and {b.name!r} take the same events from {listing(shared)}"
         if a.keys.data != b.keys.data:
-            findings.note(f"{fact}, so those are trained on and are not blind.")
-        elif a.keys.weight != b.keys.weight:  # as in learning a reweighting
+            continue
+        if a.keys.weight != b.keys.weight:  # as in learning a reweighting
             findings.note(f"{fact}, with different weights.")
         else:
             findings.warn("shared_files", f"{fact}, so they count twice. Check their `files`.")
@@ -134,7 +149,9 @@ def _expanded(item: Any, base: Path) -> list[Any]:
 def open_files(
     keys: SampleSettings, base: Path, skip_damaged: bool, findings: Findings
 ) -> list[OpenFile]:
-    locations = [location for item in keys.files for location in _expanded(item, base)]
+    found = [_expanded(item, base) for item in keys.files]
+    locations = [location for of_item in found for location in of_item]
+    globbed = {path for paths in found if len(paths) > 1 for path in paths}
     for path, count in Counter(p for p in locations if isinstance(p, str)).items():
         if count > 1:
             raise Error(f"{path} is among its files twice, so its events would count twice.")
@@ -148,7 +165,8 @@ def open_files(
             )
             paths = [location, *(friend["file"] for friend in its_friends if "file" in friend)]
             version = source.fingerprint if all(map(is_local, paths)) else None
-            files.append(OpenFile(name, location, source, version))
+            by_glob = isinstance(location, str) and location in globbed
+            files.append(OpenFile(name, location, source, version, by_glob))
         except Damaged as error:
             skip_or_raise(error, skip_damaged, findings)
     if not files:

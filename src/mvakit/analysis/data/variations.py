@@ -1,6 +1,6 @@
 """Which columns and files each systematic variation replaces in each sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mvakit.analysis.config.analysis_file import validated
 from mvakit.analysis.config.events import EventSettings, SampleSettings
@@ -93,7 +93,8 @@ def _replacements(
     used: set[str] = set()
     for sample in samples:
         read = sample.expressions.with_inputs(inputs)
-        used |= (columns := set(read.inputs.columns_for([*read.selections, *read.after_selection])))
+        columns = set(replace(read, generated=None).file_columns)
+        used |= columns
         own = {name: text for name, text in variation.columns.items() if name in columns}
         for source in sample.sources:
             try:

@@ -6,7 +6,6 @@ from functools import cache, partial
 
 import numpy as np
 
-from mvakit.analysis.checks.blinding import blind_from, visible
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.fit import binning
 from mvakit.analysis.fit.binning import Entries, Sums
@@ -170,20 +169,14 @@ def _contents(yields: Float64, variances: Float64, floor: float) -> BinContents:
 
 
 def _recorded(search: Search, method: str, bins: Bins) -> BinContents | None:
-    """The recorded counts, which are NaN in every bin that blinding touches."""
-    run, blind = search.run, search.run.blind
-    # Blinding hides the leading method's high scores. Only bins of that score are whole below it.
-    in_blinded_score = run.has_signal and method == run.leading and not search.settings.variable
-    whole_bins = blind is False or (blind is True and in_blinded_score and not run.parameters)
-    if run.recorded is None or run.methods[method].recorded_scores is None or not whole_bins:
+    """The recorded counts, unless some are blind."""
+    run = search.run
+    if run.recorded is None or run.blind_region.blind:
         return None
     scored = ScoredEvents(run.recorded, lambda name: np.asarray(run.methods[name].recorded_scores))
     placement = search.place(method, scored)
     rows = bins.rows(placement)
-    rows = rows[visible(run)[0][rows]]
-    sums = histogram(placement.value[rows], run.recorded.weight[rows], bins.edges)
-    hidden = np.append(bins.edges[1:-1], np.inf) > (blind_from(run) if blind else np.inf)
-    yields, variances = (np.where(hidden, np.nan, values) for values in sums)
+    yields, variances = histogram(placement.value[rows], run.recorded.weight[rows], bins.edges)
     return {"yields": yields, "variances": variances}
 
 

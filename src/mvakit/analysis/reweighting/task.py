@@ -17,7 +17,7 @@ from mvakit.analysis.checks.importance import measure_importance
 from mvakit.analysis.checks.inputs import describe_inputs
 from mvakit.analysis.checks.performance import describe_performance, subject_for
 from mvakit.analysis.config.combinations import JUDGED_STEPS
-from mvakit.analysis.config.events import EventSettings
+from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.config.methods import MethodSettings, TrainingSettings
 from mvakit.analysis.config.values import Options
 from mvakit.analysis.data.dataset import Dataset
@@ -79,6 +79,10 @@ class Reweighting(Task):
         if any(sample.data for sample in events.samples):
             raise Error("For reweighting, give the data label: target, and not data: true.")
         super().check_settings(events, training)
+
+    def may_be_recorded(self, sample: SampleSettings) -> bool:
+        """The original loses the blinded region too, or its factors would make up for it."""
+        return True
 
     def checks(self) -> list[Check]:
         return [

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from mvakit.analysis.config.methods import MismodelledSettings, mismodelled_settings
-from mvakit.analysis.data.columns import BLINDED
+from mvakit.analysis.data.columns import ROW_WEIGHT
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset, thinned
 from mvakit.analysis.data.folds import FoldPlan
+from mvakit.analysis.data.groups import event_numbers, grouped
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.training.recipes import Recipe
 from mvakit.arrays import Array, Float64, Int64
@@ -20,17 +21,14 @@ _LEAST, _MOST_EVENTS = 20, 100_000  # on each side
 
 
 def with_distrust(
-    recipe: Recipe, events: AnalysisEvents, plan: FoldPlan, blind: bool | str, findings: Findings
+    recipe: Recipe, events: AnalysisEvents, plan: FoldPlan, findings: Findings
 ) -> Recipe:
     """A fold sees neither the simulated nor the recorded events that its model will score."""
     if not (keys := mismodelled_settings(recipe.given.select)):
         return recipe
     with located(f"methods.{recipe.name}.select"):
-        if events.recorded is None or blind is True or events.simulated.is_recorded:
-            raise Error(
-                "mismodelled compares the simulation with a sample that has data: true. It acts "
-                "before there is a score to blind by, so it needs blind: EXPR or blind: false."
-            )
+        if events.recorded is None or events.simulated.is_recorded:
+            raise Error("mismodelled compares the simulation with a sample that has data: true.")
         if recipe.given.construct:
             raise Error(
                 "mismodelled cannot judge constructed features. Remove one of the two keys."
@@ -75,7 +73,8 @@ def _distances(
     if not (predictions and _enough(recorded, data)):
         raise Error(
             f"Fewer than {_LEAST} recorded or simulated events are outside the blinded region, "
-            "too few to tell which features are mismodelled."
+            "too few to tell which features are mismodelled. Show some with blind: EXPR or "
+            "blind: false."
         )
     observed, found = _columns(recorded, recipe, data), []
     for rows in predictions:
@@ -92,11 +91,10 @@ def _distances(
 
 
 def _visible_rows(events: Dataset, fold: int) -> Int64:
-    rows = (events.fold != fold) & (events.weight != 0)
-    if BLINDED in events.columns:
-        # With several rows, one that is blinded hides its whole event.
-        event = np.arange(len(events)) if events.cluster is None else events.cluster
-        rows &= np.bincount(event, events.columns[BLINDED])[event] == 0
+    blinded = events.blinded
+    if ROW_WEIGHT in events.columns:  # one blinded row hides its whole event
+        blinded = grouped(events).blinded[event_numbers(events)]
+    rows = (events.fold != fold) & (events.weight != 0) & ~blinded
     return thinned(np.flatnonzero(rows), _MOST_EVENTS)
 
 
