@@ -28,7 +28,7 @@ from mvakit.analysis.config.values import (
     short_for,
     without_nan,
 )
-from mvakit.expressions import is_table
+from mvakit.expressions import is_table, parse
 
 
 class SampleSettings(Settings):
@@ -56,6 +56,9 @@ class SampleSettings(Settings):
     """Named columns of its own, which come before the top-level ones."""
     weight: Text | None = None
     """An `EXPR`; the default is 1. A weight that is NaN or infinite is an error."""
+    count: Text | None = None
+    """An `EXPR` for how many events a row stands for, as in a binned release. Each has the weight,
+    and every error is that of the single events."""
     train_weight: Text | None = None
     """An `EXPR` that replaces the weight in training, but not in any yield."""
     selection: Selection = None
@@ -93,6 +96,12 @@ class SampleSettings(Settings):
                 "Recorded data take no label, total or cross_section. To train on them, as on a "
                 "reweighting's target, leave out data: true"
             )
+        if self.data and self.weight and parse(self.weight).columns and self.count is None:
+            raise ValueError(
+                f"The weight of recorded events can mean two things, with different errors. If a "
+                f"row stands for that many events, write count: {self.weight} instead. If each "
+                "row is one weighted event, add count: 1"
+            )
         if self.unlabelled and (self.data or self.has_label):
             raise ValueError("An unlabelled sample takes no label, and not data: true")
         return self
@@ -105,7 +114,7 @@ class SampleSettings(Settings):
     @property
     def is_scaled(self) -> bool:
         """Whether its weights can be expected yields, and not only a count of its events."""
-        return bool(self.weight or self.total or self.cross_section)
+        return bool(self.weight or self.count or self.total or self.cross_section)
 
     @property
     def has_label(self) -> bool:

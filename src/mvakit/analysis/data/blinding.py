@@ -48,7 +48,7 @@ class Veil:
         inputs = self.read.inputs
         hidden = self.region.contains(table, inputs)
         if self.hidden_ids is not None:
-            rest = ~hidden & _selected(table, self.read)
+            rest = ~hidden & self.read.selects(table)
             hidden[rest] = np.isin(_ids(table.take(rest), self.read), self.hidden_ids)
         if self.selection:
             hidden &= ~surely(False, self.selection, table, replace(inputs, missing=()))
@@ -191,15 +191,8 @@ def _with_whole_events(veil: Veil, sample: OpenSample) -> Veil:
     for source in sample.sources:
         with suppress(Damaged):  # reading the events will meet the same damage
             for table in source.chunks(columns):
-                found.append(_ids(table.take(veil.hides(table) & _selected(table, read)), read))
+                found.append(_ids(table.take(veil.hides(table) & read.selects(table)), read))
     return replace(veil, hidden_ids=np.unique(np.concatenate(found)))
-
-
-def _selected(table: Table, read: SampleExpressions) -> Bool:
-    passes, defined = np.ones(len(table), bool), read.inputs.define(table, read.selections)
-    for text in read.selections:
-        passes &= read.inputs.parse(text).passes(defined)
-    return passes
 
 
 def _ids(table: Table, read: SampleExpressions) -> Array:

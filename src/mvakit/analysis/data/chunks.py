@@ -8,6 +8,7 @@ import numpy as np
 from mvakit import limits
 from mvakit.analysis.data.columns import (
     BLINDED,
+    COPY,
     OBJECT_INDEX,
     X_AT_POINTS,
     EventColumn,
@@ -57,11 +58,13 @@ class SelectedRows:
                 selected = Selected.by(self.inputs.parse(text), defined, f"The selection {text!r}")
                 self.passes &= selected.objects(counts, f"those of rows: {self.inputs.rows}")
             self.table = objects.take(self.passes)
+            self._file_rows = np.arange(len(table)).repeat(counts)[self.passes]
             self.object_index = index_in_event(counts)[self.passes]
         else:
             self.passes = np.ones(len(table), bool)
             for text in read.selections:
                 self.passes &= self.inputs.parse(text).passes(defined)
+            self._file_rows = np.flatnonzero(self.passes)
             self._once, self._per_point = split_at_first_use(
                 trace(self.inputs.definitions, read.after_selection)[0],
                 points.parameters if points else (),
@@ -93,9 +96,11 @@ class SelectedRows:
         if self.object_index is not None:
             chunk.columns[OBJECT_INDEX] = self.object_index
         if read.blind_region:
-            entries, row = np.unique(table.entries, return_inverse=True)
-            of_file = self._file_table.take(np.searchsorted(self._file_table.entries, entries))
-            chunk.columns[BLINDED] = read.blind_region.contains(of_file, self.inputs)[row]
+            rows, of_object = np.unique(self._file_rows, return_inverse=True)
+            selected = self._file_table.take(rows)
+            chunk.columns[BLINDED] = read.blind_region.contains(selected, self.inputs)[of_object]
+        if read.count:
+            chunk.columns[COPY] = self._file_table.column(COPY.name)[self._file_rows]
         if read.ids:
             chunk.event_id = event_id_of(map(self.expression, read.ids), table)
         if targets := [self._finite(t, "target", self.inputs.missing) for t in read.targets]:

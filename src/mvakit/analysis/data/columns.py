@@ -3,10 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from mvakit.analysis.config.columns import definitions_of
 from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.data.blind_region import BlindRegion
+from mvakit.arrays import Bool
+from mvakit.expressions import Table
 from mvakit.model.inputs import Inputs
+from mvakit.model.selection import Selected
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class EventColumn:
     in_training: bool = False  # whether a fit can depend on it, and so is redone if it changes
     may_be_feature: bool = False  # whether the default features keep the columns that it reads
     defaults_to_weight: bool = False  # in the samples that do not give it
+    defaults_to_zero: bool = False  # likewise
     # A spectator is written with the scores. One that is shown is also plotted and checked.
     spectator: Literal["no", "shown", "hidden"] = "no"
 
@@ -40,6 +46,7 @@ TRAIN_WEIGHT = EventColumn("training weight", "number", in_training=True, defaul
 ROW_WEIGHT = EventColumn("group weight", "number", may_be_feature=True)  # within the row's event
 # No expression gives these.
 BLINDED = EventColumn("blind", "condition", "any")  # where a recorded event would be hidden
+COPY = EventColumn("copy$", defaults_to_zero=True)  # which of the events of a row with a `count`
 OBJECT_INDEX = EventColumn("object")  # under `rows`: each object's place in its event's list
 GIVEN_TARGET = EventColumn("target")  # where `y` is the target's logarithm
 X_AT_POINTS = EventColumn("points")  # events by points by the features that depend on a parameter
@@ -60,10 +67,20 @@ class SampleExpressions:
     targets: tuple[str, ...]
     ids: tuple[str, ...]
     columns: Columns
+    count: str | None = None
     blind_region: BlindRegion | None = None  # for simulated events that are compared with data
 
     def with_inputs(self, inputs: Inputs) -> "SampleExpressions":
         return replace(self, inputs=replace(inputs, definitions=self.inputs.definitions))
+
+    def selects(self, table: Table) -> Bool:
+        """The entries of a file's table that pass the selections, or have an object that may."""
+        passes, defined = np.ones(len(table), bool), self.inputs.define(table, self.selections)
+        for text in self.selections:
+            selected = Selected.by(self.inputs.parse(text), defined)
+            if selected.lengths is None:
+                passes &= selected.passes
+        return passes
 
     @property
     def features(self) -> list[str]:
@@ -73,7 +90,8 @@ class SampleExpressions:
     def bookkeeping(self) -> list[str]:
         """The expressions that say what an event is or counts for. They must not be features."""
         others = [text for column, text in self.columns.items() if not column.may_be_feature]
-        return [*filter(None, [self.label_from, self.weight]), *self.targets, *self.ids, *others]
+        own = filter(None, [self.label_from, self.weight, self.count])
+        return [*own, *self.targets, *self.ids, *others]
 
     @property
     def after_selection(self) -> list[str]:
@@ -110,6 +128,7 @@ def sample_expressions(
         tuple(targets) if sample.is_simulated else (),
         tuple(settings.id_expressions),
         spectators(*settings.spectators) | further | {c: t for c, t in optional.items() if t},
+        None if sample.count == "1" else sample.count,
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from mvakit.analysis.data.chunks import Chunk, SelectedRows, finite_values
 from mvakit.analysis.data.columns import TRAIN_WEIGHT, SampleExpressions
+from mvakit.analysis.data.counts import single_events
 from mvakit.analysis.data.losses import Losses
 from mvakit.analysis.data.points import Points
 from mvakit.analysis.data.store import EventStore
@@ -94,9 +95,10 @@ def read_part(
         for table in source.chunks(
             [name for name in columns if name not in parameters], start, stop
         ):
-            chunks = _read_chunk(table, job, part)
-            if store is not None:
-                _store(chunks, store)
+            for events in single_events(table, read, part.entries):
+                chunks = _read_chunk(events, job, part)
+                if store is not None:
+                    _store(chunks, store)
     except Damaged as error:
         return error
     return part

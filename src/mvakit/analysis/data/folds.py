@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mvakit.analysis.config.events import EventSettings, SplitSettings
+from mvakit.analysis.data.columns import COPY
 from mvakit.analysis.data.copies import (
     RARE_BY_CHANCE,
     has_fine_feature,
@@ -50,7 +51,8 @@ class FoldPlan:
     def _clusters(self, events: Dataset, ids: Array) -> Int64 | None:
         """Event numbers start anew in each sample, and entry numbers in each file."""
         by_entry = self.rule.source == "entry"
-        cluster = numbered(combined_id([events.file if by_entry else events.sample, ids]))
+        copy = [events.columns[COPY]] if COPY in events.columns else []
+        cluster = numbered(combined_id([events.file if by_entry else events.sample, ids, *copy]))
         if cluster.max() + 1 < len(events) and not by_entry and not self.grouped:
             by_file = numbered_by_file(events, ids)[events.sample]
             if by_file.any():

@@ -57,7 +57,9 @@ def join_samples(
 
     columns = {}
     for column in dict.fromkeys(column for chunk in chunks for column in chunk.columns):
-        if column.defaults_to_weight or all(column in chunk.columns for chunk in chunks):
+        if column.defaults_to_zero:
+            columns[column] = joined(c.columns.get(column, np.zeros_like(c.entry)) for c in chunks)
+        elif column.defaults_to_weight or all(column in chunk.columns for chunk in chunks):
             pairs = zip(chunks, weights, strict=True)
             columns[column] = joined(chunk.columns.get(column, weight) for chunk, weight in pairs)
     entry = joined(chunk.entry for chunk in chunks)

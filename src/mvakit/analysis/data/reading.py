@@ -56,7 +56,7 @@ def _read_parts(
         (source.n_entries or 0) * (4 * job.expressions.inputs.width + BYTES_BESIDE_FEATURES)
         for sample, job in jobs.items()
         for source in sample.sources
-        if not job.expressions.selections
+        if not (job.expressions.selections or job.expressions.count)
     )
     store.expect(certain)
     ranges = [(s, file, r) for s in jobs for file in s.files for r in file.source.ranges()]

@@ -109,6 +109,8 @@ def _replacements(
     for name in variation.columns:
         if name in inputs.columns_for(settings.id_expressions):
             raise Error(f"{name!r} is part of event_id, and a varied event must keep its fold.")
+        if any(s.keys.count and name in inputs.columns_for([s.keys.count]) for s in samples):
+            raise Error(f"{name!r} is part of a count. Vary the weight of its events instead.")
         if name in settings.parameters:
             raise Error(f"{name!r} is a parameter, and cannot be varied.")
         if name not in used and name in settings.named_columns:
