@@ -16,7 +16,7 @@ test: $(VENV)/.dev  ## run the tests, the docs' examples among them
 quick: $(VENV)/.dev  ## the tests that are not marked slow
 	$(BIN)/pytest -n 2 --dist loadscope -m "not slow and not external" $(ARGS)
 
-test-external: $(VENV)/.dev $(TOOLS)/.installed  ## the tests against ROOT, conifer and pyfact
+test-external: $(VENV)/.dev $(TOOLS)/.installed  ## the tests against ROOT, conifer, pyfact and gammapy
 	PATH="$$PATH:$(TOOLS)/conda/bin" PYTHONPATH=$(TOOLS)/python CPATH=$(TOOLS)/include \
 		XILINX_AP_INCLUDE=$(TOOLS)/python/hls4ml/templates/vivado/ap_types \
 		$(BIN)/pytest -n 2 --dist loadscope -m external $(ARGS)
@@ -59,7 +59,7 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 # Without their dependencies, some of which no longer build. The tests need none of those.
 $(TOOLS)/.installed: Makefile | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(TOOLS)/conda --channel conda-forge root_base nlohmann_json
-	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(TOOLS)/python pyfact conifer hls4ml pybind11 'setuptools<81'
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(TOOLS)/python pyfact conifer hls4ml pybind11 'setuptools<81' gammapy==2.1 regions==0.10
 	mkdir -p $(TOOLS)/include && ln -sfn $(TOOLS)/conda/include/nlohmann $(TOOLS)/include/nlohmann
 	@touch $@
 

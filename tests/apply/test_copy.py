@@ -3,15 +3,18 @@
 from importlib import import_module
 
 import h5py
-import hdf5plugin  # noqa: F401  (for the Blosc filter)
+import hdf5plugin
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from astropy.io import fits
+from astropy.table import Table
 from commands import mvakit, refused, save_events, save_model
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mvakit.apply.copying import hdf5
 from mvakit.folds import FoldRule
 from mvakit.model.contents import Grouping
 from mvakit.model.inputs import Inputs
@@ -102,11 +105,12 @@ def test_compound_tables_gain_fields(events, text):
     assert_array_equal(found["high"], events.score > 100)
 
 
-def test_pytables_reads_its_table_with_the_new_columns(events):
+@pytest.mark.parametrize("library", ["blosc:zstd", "blosc2:zstd", "blosc2:lz4", "zlib", "bzip2"])
+def test_pytables_reads_its_table_with_the_new_columns(events, library):
     tables = pytest.importorskip("tables")
     rows = events.drop(columns="score").assign(flag=True, text=b"full")
     rows = rows.to_records(index=False, column_dtypes={"text": "S4"})
-    packed = tables.Filters(5, "blosc:zstd", fletcher32=True)
+    packed = tables.Filters(5, library, fletcher32=library == "blosc:zstd")
     with tables.open_file("in.h5", "w") as file:
         table = file.create_table("/", "images", rows, "Title", packed)
         table.attrs.a_UNIT, table.attrs.nothing, table.attrs.pickled = "µm", "", {"n": 1}
@@ -121,12 +125,80 @@ def test_pytables_reads_its_table_with_the_new_columns(events):
         assert set(table.col("text")) == {b"full"}
 
 
+@pytest.mark.parametrize("name", ["Bitshuffle", "Blosc", "Blosc2", "BZip2", "LZ4", "Zstd", "lzf"])
+def test_a_table_keeps_any_filter(events, name):
+    rows = events.drop(columns="score").to_records(index=False)
+    with h5py.File("in.h5", "w") as file:
+        packing = name if name == "lzf" else getattr(hdf5plugin, name)()
+        file.create_dataset("table", data=rows, compression=packing, chunks=(300,))
+    mvakit(COPY)
+    assert_survives("in.h5", "out.h5")
+
+
+@pytest.mark.parametrize("fault", ["unreadable", "changed"])
+def test_a_copy_that_does_not_read_back_gets_no_name(events, monkeypatch, fault):
+    with h5py.File("in.h5", "w") as file:
+        file["table"] = events.drop(columns="score").to_records(index=False)
+    write = hdf5.Hdf5Copy._write
+
+    def faulty(copy, new_columns, output):
+        write(copy, new_columns, output)
+        data = output.read_bytes()
+        changed = data.replace(events.a.to_numpy()[-1].tobytes(), bytes(4))
+        output.write_bytes(changed if fault == "changed" else data[:-100])
+
+    monkeypatch.setattr(hdf5.Hdf5Copy, "_write", faulty)
+    assert "does not read back" in refused(COPY)
+
+
+@pytest.mark.parametrize("ending", ["fits", "fits.gz"])
+def test_fits_keeps_its_other_extensions_cards_and_heap(events, ending):
+    hits = np.fromiter((np.arange(k % 3.0) for k in range(len(events))), object)
+    table = Table.from_pandas(events.drop(columns="score"), units={"a": "TeV"})
+    table["hits"], table.meta["OBS_ID"] = hits, 103
+    parts = [
+        fits.table_to_hdu(part) for part in (table[:300], Table({"START": [1.0]}), table[300:])
+    ]
+    parts[0].name, parts[1].name, parts[2].name = "EARLY", "GTI", "LATE"
+    fits.HDUList([fits.PrimaryHDU(np.eye(3)), *parts[::-1]]).writeto(f"in.{ending}", checksum=True)
+    mvakit(f"apply model.mva in.{ending} --tree '[EL]*' --copy -o out --compute 'twice=2*hits'")
+    with fits.open(f"in.{ending}") as before, fits.open(f"out/in.{ending}") as after:
+        after.verify("exception")
+        assert all(hdu.verify_checksum() == hdu.verify_datasum() == 1 for hdu in after)
+        assert all(fits.HDUDiff(before[k], after[k]).identical for k in (0, "GTI"))
+        assert (after["LATE"].header["OBS_ID"], after["LATE"].columns["a"].unit) == (103, "TeV")
+        for name, rows in ("EARLY", slice(300)), ("LATE", slice(300, None)):
+            data = after[name].data
+            assert_allclose(data["score"], events.score[rows])
+            assert_array_equal(data["event"], events.event[rows])
+            assert_array_equal(np.concatenate(data["hits"]), np.concatenate(hits[rows]))
+            assert_array_equal(np.concatenate(data["twice"]), 2 * np.concatenate(hits[rows]))
+    assert "has 'a' already" in refused(
+        f"apply model.mva in.{ending} --tree LATE --copy -o b --name A"
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.external
+@pytest.mark.parametrize("name", ["copy.fits", "copy.fits.gz"])
+def test_gammapy_opens_a_copied_event_list(shared, name):
+    path = shared / "data/fact/20131103_103_dl3.fits"
+    save_model("model.mva", ("ENERGY", "DEC"))
+    mvakit(f"apply model.mva {path} --copy -o {name} --average-folds --name GAMMANESS")
+    data = import_module("gammapy.data")
+    before, after = data.EventList.read(path), data.EventList.read(name, checksum=True)
+    assert (after.energy == before.energy).all() and (after.time == before.time).all()
+    assert data.GTI.read(name).time_sum == data.GTI.read(path).time_sum
+    assert_allclose(
+        after.table["GAMMANESS"], 50 + after.energy.value + 10 * after.radec.dec.deg, 1e-6
+    )
+
+
 def test_astropy_reads_its_table_with_the_new_columns(events):
-    table_class = import_module("astropy.table").Table
-    table = table_class.from_pandas(events.drop(columns="score"), units={"a": "m"})
+    table = Table.from_pandas(events.drop(columns="score"), units={"a": "m"})
     table.write("in.h5", path="images", serialize_meta=True)
     mvakit(COPY)
-    found = table_class.read("out.h5", path="images")
+    found = Table.read("out.h5", path="images")
     assert found["a"].unit == "m"
     assert_allclose(found["score"], events.score)
 
@@ -161,7 +233,7 @@ def test_a_file_without_events_is_copied():
         ("in.parquet -o out.h5", "has its format, parquet"),
         ("in.parquet in.parquet -o out.parquet", "one file for each input"),
         ("in.parquet -o . --force", "one of the inputs"),
-        ("in.csv -o out.csv", "takes HDF5 and Parquet"),
+        ("in.csv -o out.csv", "takes HDF5, Parquet and FITS"),
     ],
 )
 def test_a_copy_that_cannot_be_made_is_refused(events, arguments, words):

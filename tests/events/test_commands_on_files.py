@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import mvakit as run
-from commands import save_model
+from commands import refused, save_model
 from event_files import read, write
 
 import mvakit
+from mvakit.events import open_events, open_writer
 
 FILES = Path(__file__).parent / "root_files"
 
@@ -69,3 +70,60 @@ def test_inspect_summarises_all_of_a_folder_of_parts(here):
 def test_inspect_shows_the_other_branches_beside_a_note_on_an_unfilled_one():
     printed = run(f"inspect {FILES / 'unfilled_branch.root'}")
     assert "5 events" in printed and "filled 0 times" in printed
+
+
+def two_samples(signal, background, **keys):
+    samples = [{"label": "signal", **signal}, {"label": "background", **background}]
+    return {"samples": samples, "methods": ["fisher"], "folds": 2, **keys}
+
+
+@pytest.mark.slow
+def test_headers_in_other_cases_train_and_apply_as_clean_ones_do(here):
+    def trained(first, second):
+        for name, spell, seed in ("s.csv", first, 1), ("b.csv", second, 2):
+            frame = pd.DataFrame(events(seed)).assign(w=seed, true_a=seed)
+            frame.rename(columns=spell).to_csv(name, index=False)
+        samples = ({"files": name, "weight": "w"} for name in ("s.csv", "b.csv"))
+        keys = {"event_id": "id + 100 * w", "exclude": ["true_*", "label"]}
+        results = mvakit.train(two_samples(*samples, **keys), "run", force=True)
+        assert [name.lower() for name in results.models["fisher"].features] == ["a", "b"]
+        run("apply run/models/fisher.mva b.csv -o b.parquet --force")
+        return results.scores["fisher"].tolist(), read("b.parquet")
+
+    assert trained(str.upper, str.title) == trained(str.upper, str) == trained(str, str)
+
+
+@pytest.mark.slow
+def test_a_target_is_no_default_feature_under_its_other_name():
+    truth = {"file": {"energy": np.arange(40.0)}, "name": "truth"}
+    sample = {"files": {"a": events(1)["a"]}, "friends": [truth]}
+    results = mvakit.train({"samples": [sample], "target": "truth.energy", "methods": ["linear"]})
+    assert results.models["linear"].features == ["a"]
+
+
+@pytest.mark.slow
+def test_units_reach_the_plots_and_the_output_and_are_never_mixed(here):
+    for name, unit, factor, seed in [
+        ("s", "TeV", 1, 1),
+        ("b", "TeV", 1, 2),
+        ("gev", "GeV", 1e3, 2),
+    ]:
+        with open_writer(f"{name}.fits", units={"ENERGY": unit}) as writer:
+            writer.write({"ENERGY": factor * events(seed)["a"], "ID": np.arange(40) + 100 * seed})
+    signal, keys = {"files": "s.fits"}, {"event_id": "ID"}
+    expected = mvakit.train(two_samples(signal, {"files": "b.fits"}, **keys), "run")
+    run("report run")
+    assert mvakit.open_run("run")["plot_style"]["columns"]["ENERGY"]["unit"] == "TeV"
+
+    with pytest.raises(mvakit.Error, match=r"define: \{ENERGY: ENERGY \* 0.001\}"):
+        mvakit.train(two_samples(signal, {"files": "gev.fits"}, **keys))
+    converted = {"files": "gev.fits", "define": {"ENERGY": "ENERGY * 0.001"}}
+    found = mvakit.train(two_samples(signal, converted, **keys))
+    np.testing.assert_allclose(found.scores["fisher"], expected.scores["fisher"], atol=1e-5)
+
+    command = "apply run/models/fisher.mva gev.fits -o out.fits"
+    assert "--define 'ENERGY=ENERGY * 0.001'" in refused(command)
+    run(f"{command} --define 'ENERGY=ENERGY * 0.001'")
+    np.testing.assert_allclose(read("out.fits")["score"], expected.scores["fisher"][40:], atol=1e-5)
+    run("apply run/models/fisher.mva s.fits b.fits -o both.fits --keep ENERGY")
+    assert open_events("both.fits").schema["ENERGY"].unit == "TeV"

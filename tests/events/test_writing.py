@@ -71,7 +71,7 @@ def test_a_full_disk_is_one_message_and_leaves_nothing(tmp_path):
     run = subprocess.run(
         [sys.executable, "-B", "-c", script, tmp_path], capture_output=True, text=True
     )
-    assert (run.returncode, run.stderr, run.stdout.count("Cannot write")) == (0, "", 4)
+    assert (run.returncode, run.stderr, run.stdout.count("Cannot write")) == (0, "", len(FORMATS))
     assert not list(tmp_path.iterdir())
 
 

@@ -17,6 +17,7 @@ class FileScores(NamedTuple):
 
     send_to: Callable[[Callable[[ScoredChunk], None]], None]  # gives each chunk to a function
     counters: dict[str, str]
+    units: dict[str, str]
     copy: InputCopy | None
 
 
@@ -42,7 +43,7 @@ class ScoredAhead:
                 sink(chunk)
 
         self._n_bytes += sum(values.nbytes for columns, _ in chunks for values in columns.values())
-        self._files[repr(item)] = FileScores(send_to, scorer.counters, copy)
+        self._files[repr(item)] = FileScores(send_to, scorer.counters, scorer.units, copy)
 
     def take(self, item: InputFile) -> FileScores | None:
         return self._files.pop(repr(item), None)

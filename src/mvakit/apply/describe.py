@@ -1,11 +1,11 @@
 """The tables that `mvakit inspect` prints about an event file or a model."""
 
-import gzip
 import os
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from mvakit import file_kinds
 from mvakit.apply.describe_model import TitledTable, model_tables
 from mvakit.apply.loading import load
 from mvakit.errors import Error, listing
@@ -39,13 +39,15 @@ def describe_file(
 
 
 def _is_model(path: str) -> bool:
-    if _MODEL_ENDINGS.search(path):
-        return True
     if os.path.isdir(path) or not os.access(path, os.R_OK):
-        return False
-    opener = gzip.open if path.lower().endswith(".gz") else open
-    with storage.reading(path), opener(path, "rb") as file:
-        return format_of(file.read(N_START_BYTES)) is not None
+        return bool(_MODEL_ENDINGS.search(path))
+    with storage.reading(path), storage.open_unpacked(path) as file:
+        if format_of(start := file.read(N_START_BYTES)) == "xgboost binary":
+            return True
+        file.seek(0)
+        if kind := file_kinds.kind_of(file):
+            return kind.is_model
+    return bool(_MODEL_ENDINGS.search(path) or format_of(start))
 
 
 def _event_tables(path: str, read_options: ReadOptions, whole: bool) -> Iterator[TitledTable]:
@@ -79,7 +81,15 @@ def _column_row(name: str, summary: ColumnSummary) -> list[str]:
     low, high = _number(summary.minimum), _number(summary.maximum)
     missing = f"{summary.n_missing:,}" if summary.n_missing else ""
     examples = ", ".join(text[:40] for text in summary.examples)
-    return [name, summary.column.type, low, high, missing, summary.column.refusal or examples]
+    unit = f" in {summary.column.unit}" if summary.column.unit else ""
+    return [
+        name,
+        summary.column.type + unit,
+        low,
+        high,
+        missing,
+        summary.column.refusal or examples,
+    ]
 
 
 def _sketch_row(name: str, sketch: "ValueSketch") -> list[str]:

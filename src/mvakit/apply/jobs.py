@@ -16,7 +16,7 @@ from mvakit.apply.request import InputFile
 from mvakit.apply.scorer import FileScorer, ScoredChunk
 from mvakit.events import Damaged, open_writer
 from mvakit.events.storage import opened_once
-from mvakit.runtime.outputs import Marker, atomic_write
+from mvakit.runtime.outputs import Marker
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class CheckedInput(NamedTuple):
     layout: str
     names: list[str]  # of the columns that it gives
     counters: dict[str, str]
+    units: dict[str, str]
     notes: list[str]
 
 
@@ -61,7 +62,13 @@ def check_input(work: Work, item: InputFile) -> CheckedInput:
     location = item.path if "://" in item.path else os.path.realpath(item.path)
     key = digest(location, item.read_options, source.fingerprint)
     return CheckedInput(
-        key, source.n_entries, source.layout, scorer.names, scorer.counters, scorer.notes
+        key,
+        source.n_entries,
+        source.layout,
+        scorer.names,
+        scorer.counters,
+        scorer.units,
+        scorer.notes,
     )
 
 
@@ -73,7 +80,9 @@ def score(
         return _publish(scores, output, advance)
     with opened_once(item.path):
         scorer, copy = work.start(item)
-        return _publish(FileScores(scorer.score_all, scorer.counters, copy), output, advance)
+        return _publish(
+            FileScores(scorer.score_all, scorer.counters, scorer.units, copy), output, advance
+        )
 
 
 def _publish(
@@ -84,8 +93,7 @@ def _publish(
     with output.building() as path:
         if copy := scores.copy:
             counts = _write(scores, output.new_columns_path, copy.format, advance)
-            with atomic_write(path) as partial:
-                copy.write(output.new_columns_path, partial)
+            copy.write(output.new_columns_path, path)
         else:
             counts = _write(scores, path, None, advance)
         output.publish(path, counts)
@@ -105,7 +113,7 @@ def _write(
         if advance:
             advance(chunk_counts.events)
 
-    with open_writer(path, format) as writer:
+    with open_writer(path, format, units=scores.units) as writer:
         scores.send_to(write)
     return counts
 

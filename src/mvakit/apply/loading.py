@@ -1,9 +1,10 @@
 """Load a model of mvakit or of another tool."""
 
 import os
-import zipfile
+from contextlib import suppress
 from typing import Any
 
+from mvakit import file_kinds
 from mvakit.interop.options import GivenCategories, ImportOptions
 from mvakit.model.model import Model
 from mvakit.model.reading import read_model
@@ -65,6 +66,12 @@ def load(
 
 
 def _is_native(source: Any) -> bool:
-    if isinstance(source, str | os.PathLike):
-        return os.fspath(source).endswith(".mva") or zipfile.is_zipfile(source)
-    return hasattr(source, "to_model")
+    if not isinstance(source, str | os.PathLike):
+        return hasattr(source, "to_model")
+    kind = None
+    if os.path.isfile(source):
+        with suppress(OSError), open(source, "rb") as file:
+            kind = file_kinds.kind_of(file)
+    if kind in (None, file_kinds.ZIP, file_kinds.NPZ):  # it may be a damaged one
+        return os.fspath(source).endswith(".mva")
+    return kind == file_kinds.MVA

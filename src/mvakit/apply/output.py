@@ -37,7 +37,7 @@ class ScoreFile:
     @property
     def new_columns_path(self) -> Path:
         """Holds the new columns until they are joined to a copy of the input."""
-        return self.work_folder / "new" / "columns" / self.path.name
+        return self.work_folder / "new" / "columns" / f"{self.path.name}.new"
 
     def finished(self) -> ScoringCounts | None:
         """The counts of the existing file if it is up to date, and otherwise None."""

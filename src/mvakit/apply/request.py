@@ -8,10 +8,28 @@ from typing import NamedTuple
 
 from mvakit.apply.steps import FoldChoice
 from mvakit.errors import Error
-from mvakit.events import FORMATS, FriendKeys, ReadOptions, Source, expand, format_of, open_events
+from mvakit.events import (
+    FriendKeys,
+    ReadOptions,
+    Source,
+    expand,
+    format_by_ending,
+    format_of,
+    open_as_stored,
+    open_events,
+)
 from mvakit.runtime.outputs import check_distinct
 
 _ENDINGS = re.compile(r"(?<=.)\.[^.]*?(\.(gz|bz2|xz))?$", re.IGNORECASE)
+_UNWRITTEN_ENDINGS = (
+    ".hdf",
+    ".hd5",
+    ".pq",
+    ".parq",
+    ".fit",
+    ".fts",
+    ".gz",
+)  # of files, not folders
 
 
 class InputFile(NamedTuple):
@@ -22,7 +40,9 @@ class InputFile(NamedTuple):
         return open_events(self.path, **self.read_options)
 
     def open_alone(self) -> Source:
-        return open_events(self.path, **self.read_options | {"friends": []})
+        """Without friends, and with its columns as they are stored."""
+        keys = self.read_options
+        return open_as_stored(self.path, keys.get("tree"), keys.get("columns"), keys.get("layout"))
 
 
 @dataclass(frozen=True)
@@ -77,13 +97,13 @@ class ApplyRequest:
         ]
 
     def _writes_folder(self) -> bool:
-        ending = self.output.suffix.lower().lstrip(".").replace("hdf5", "h5")
-        names_a_file = ending in FORMATS and not os.path.isdir(self.output)
+        ending = format_by_ending(self.output)
+        names_a_file = bool(ending) and not os.path.isdir(self.output)
         # Copies keep their formats, so their folder needs no --format.
-        holds_copies = self.columns.copy and ending not in ("hdf", "hd5", "pq", "parq")
+        holds_copies = self.columns.copy and self.output.suffix.lower() not in _UNWRITTEN_ENDINGS
         if not self.format and not names_a_file and not holds_copies:
             raise Error(
-                f"{self.output} must be a file that ends in .root, .parquet, .h5 or .csv. "
+                f"{self.output} must be a file that ends in .root, .parquet, .h5, .fits or .csv. "
                 "For a folder with one output for each input, give --format."
             )
         if names_a_file and format_of(self.output, self.format) != ending:

@@ -17,7 +17,7 @@ from mvakit.apply.output import ScoreFile
 from mvakit.apply.request import ApplyRequest, InputFile
 from mvakit.apply.scorer import empty_column
 from mvakit.errors import Error, listing
-from mvakit.events import Damaged, format_of, open_events, open_writer
+from mvakit.events import Damaged, format_of, open_as_stored, open_writer
 from mvakit.model.model import Model
 from mvakit.runtime.executor import Executor, open_executor
 from mvakit.runtime.outputs import marked
@@ -177,13 +177,13 @@ class _ScoringRun:
     ) -> None:
         names, done = layout.names, 0
         counters = jobs.unchanged_lists(layout.counters, counts)
-        with open_writer(path) as writer:
+        with open_writer(path, units=layout.units) as writer:
             if not counts.events:
-                schema = open_events(parts[0]).schema
+                schema = open_as_stored(parts[0]).schema
                 writer.write({name: empty_column(schema.get(name)) for name in names}, counters)
                 return
             for part in parts:
-                for table in open_events(part).chunks(names):
+                for table in open_as_stored(part).chunks(names):
                     writer.write({name: table.column(name) for name in names}, counters)
                     self.progress.step("Joining", done := done + len(table), counts.events)
 

@@ -14,6 +14,7 @@ from mvakit.apply.ordered_map import map_in_order
 from mvakit.apply.steps import Chunk, EventScores, PassCuts, Score, Select, Step, scores_objects
 from mvakit.errors import Error, listing
 from mvakit.events import Column, Source
+from mvakit.events.units import conversion
 from mvakit.expressions import ColumnValues, Table, define, parse
 
 ScoredChunk = tuple[dict[str, ColumnValues], ScoringCounts]
@@ -47,6 +48,8 @@ class FileScorer:
             self._list_origins, source.schema, chain.options.keep, self.names
         )
         self._event_scores: dict[Step, EventScores] = {}
+        stored = {name: source.column(name) for name in self.keep if name not in self._definitions}
+        self.units = {name: column.unit for name, column in stored.items() if column}
 
     @property
     def required_columns(self) -> list[str]:
@@ -93,8 +96,7 @@ class FileScorer:
 
     def empty_columns(self) -> dict[str, ColumnValues]:
         """The output's columns for a file without events, with their types as far as known."""
-        schema = self.source.schema
-        empty = {name: empty_column(schema.get(name)) for name in self.required_columns}
+        empty = {name: empty_column(self.source.column(name)) for name in self.required_columns}
         self._event_scores |= {
             step: EventScores(np.empty(0, np.uint64), np.empty((0, len(step.outputs))))
             for step in self.schedule
@@ -156,6 +158,11 @@ class FileScorer:
         return list(dict.fromkeys(column for columns in sources for column in columns))
 
     def _exists(self, name: str) -> bool:
+        """A new column is never mistaken for one of the file that differs in letter case."""
+        is_new = any(name in step.outputs for step in self.chain.steps)
+        stored_name = self.source.stored_name(name)
+        if is_new and stored_name != name and stored_name.casefold() == name.casefold():
+            return name in self._definitions
         try:
             self.source.check([] if name in self._definitions else [name])
         except Error:
@@ -172,15 +179,30 @@ class FileScorer:
                         raise self._missing_id(step) from None
                     raise type(error)(f"{error}{self._advice(name, step)}") from None
         self.source.check(self._source_columns(self.keep))
+        self._check_units()
         lists = [n for n, step in self._made.items() if scores_objects(step)]
         if lists and self.chain.format == "csv":
             raise Error(
                 f"{lists[0]!r} is a list in each event, with a score for each object, which CSV "
-                "cannot hold. Write ROOT, Parquet or HDF5."
+                "cannot hold. Write ROOT, Parquet, HDF5 or FITS."
             )
 
+    def _check_units(self) -> None:
+        """A model keeps the units of its columns in their titles, as in `ENERGY [TeV]`."""
+        for step in (step for step in self.schedule if isinstance(step, Score)):
+            for name in set(self._inputs_of([step])) - set(self._definitions):
+                title, column = step.model.inputs.titles.get(name, ""), self.source.column(name)
+                wanted = title.rpartition(" [")[2].removesuffix("]") if " [" in title else ""
+                if name in dict(step.model.inputs.definitions) or not column:
+                    continue
+                if converted := conversion(name, column.unit, wanted):
+                    raise Error(
+                        f"{name!r} is in {column.unit} in {self.source.name}, but the model takes "
+                        f"it in {wanted}. Pass --define '{name}={converted}'."
+                    )
+
     def _advice(self, name: str, step: Step) -> str:
-        if name in self._definitions or name in self.source.schema:
+        if name in self._definitions or self.source.column(name):
             return ""
         if isinstance(step, Score):
             return f" If it is a parameter or has another name there, pass --define '{name}=...'."

@@ -230,11 +230,15 @@ def apply(
     files: Annotated[list[str], Argument(metavar="FILE", help="Event files, globs or URLs.")],
     output: Annotated[
         Path,
-        value_option("OUT", "A .root, .parquet, .h5 or .csv file, or a folder.", "-o", "--output"),
+        value_option(
+            "OUT", "A .root, .parquet, .h5, .fits or .csv file, or a folder.", "-o", "--output"
+        ),
     ],
     format: Annotated[
         OptionalStr,
-        value_option("FORMAT", "Write a folder with one root, parquet, h5 or csv file per input."),
+        value_option(
+            "FORMAT", "Write a folder with a root, parquet, h5, fits or csv file per input."
+        ),
     ] = None,
     name: Annotated[str, Option("--name", metavar="NAME", help="The score's column.")] = "score",
     further_models: Annotated[
@@ -254,7 +258,8 @@ def apply(
         OptionalStr, value_option("EXPR", "Score only the rows that pass. The others get NaN.")
     ] = None,
     copy: Annotated[
-        bool, Option("--copy", help="Add the new columns to a copy of the HDF5 or Parquet input.")
+        bool,
+        Option("--copy", help="Add the new columns to a copy of an HDF5, Parquet or FITS input."),
     ] = False,
     average_folds: Annotated[
         bool,

@@ -23,7 +23,7 @@ def value_option(metavar: str, help: str, *names: str) -> Any:
 
 
 TreeOption = Annotated[
-    str | None, value_option("NAME", "The tree or HDF5 table, where a file has several.")
+    str | None, value_option("NAME", "The tree or table, where a file has several.")
 ]
 ColumnsOption = Annotated[
     str | None, value_option("A,B,...", "Column names, for text without a header.")

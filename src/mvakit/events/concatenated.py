@@ -20,7 +20,8 @@ class ConcatenatedSource(Source):
         self._trees = [table for part in parts for table in part.tables]
         self._parts = parts = [part for part in parts if part.n_entries] or parts[:1]
         self.edges = [0, *accumulate(part.n_entries or 0 for part in parts)]
-        self.aliases = parts[0].aliases
+        self.aliases, self.ignores_case = parts[0].aliases, parts[0].ignores_case
+        self.format = parts[0].format
         self.reshuffled = any(part.reshuffled for part in parts)
         self.n_entries = self.edges[-1]
         common = set.intersection(*(set(part.schema) for part in parts))
@@ -39,7 +40,9 @@ class ConcatenatedSource(Source):
 
     def check(self, names: Iterable[str]) -> None:
         for name in names:
-            lacking = [_label(part) for part in self._parts if name not in part.schema]
+            lacking = [
+                _label(part) for part in self._parts if part.stored_name(name) not in part.schema
+            ]
             if 0 < len(lacking) < len(self._parts):
                 raise Error(f"{self.name} has no column {name!r} in {listing(lacking)}.")
             super().check([name])

@@ -3,24 +3,28 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 from mvakit.errors import Error, check_choice, suggest
-from mvakit.events.join import JoinedFriend
-from mvakit.events.source import Source
+from mvakit.events.join import KeyedFriend
+from mvakit.events.source import Source, in_any_case, in_step
 from mvakit.expressions import Table, is_table
 
-
-class FriendKeys(TypedDict, total=False):
-    """Where a friend is and how to read it. Without `file`, it is a tree of the main file."""
-
-    file: Any  # a path, a URL or a table in memory
-    tree: str
-    name: str
-    by: list[str]  # the key on which rows are joined; without it they are paired in order
-    allow_missing: bool
-    columns: list[str]
-    layout: Mapping[str, object]
+# Where a friend is and how to read it. Without `file`, it is a tree of the main file.
+FriendKeys = TypedDict(
+    "FriendKeys",
+    {
+        "file": Any,  # a path, a URL or a table in memory
+        "tree": str,
+        "name": str,
+        "by": list[str],  # the key on which rows are joined; without it they are paired in order
+        "as": Literal["list"],  # for a table with any number of rows an event
+        "allow_missing": bool,
+        "columns": list[str],
+        "layout": Mapping[str, object],
+    },
+    total=False,
+)
 
 
 def parse_friend(text: str) -> FriendKeys:
@@ -60,6 +64,10 @@ def _checked(keys: FriendKeys) -> FriendKeys:
         raise Error(f"A friend's `by` is a list of columns, such as [run, event], not {by!r:.80}.")
     if not isinstance(keys.get("allow_missing", False), bool):
         raise Error("A friend's `allow_missing` is true or false.")
+    if "as" in keys:
+        check_choice("A friend's `as`", keys["as"], ["list"])
+        if not by:
+            raise Error("A friend with `as: list` needs `by`, the columns that identify an event.")
     return keys
 
 
@@ -77,8 +85,10 @@ class SourceWithFriends(Source):
             [main.layout, *(f"Friend {s.name}: {s.layout.strip()}" for _, s in friends if s.layout)]
         ).strip()
         self.schema = dict(main.schema)
+        self.ignores_case = any(source.ignores_case for source in self._sources)
         # For each name, the index of its source and the name that it has there.
         self._origins = {name: (0, name) for name in [*main.schema, *main.aliases]}
+        self._listed: dict[tuple[int, str], str] = {}  # the name in `schema` of a friend's column
         for number, (aliases, friend) in enumerate(friends, 1):
             if (
                 None not in (main.n_entries, friend.n_entries)
@@ -93,13 +103,24 @@ class SourceWithFriends(Source):
                 self._origins |= dict.fromkeys(free, (number, name))
                 if free and name in friend.schema:
                     self.schema[free[0]] = friend.schema[name]
+                    self._listed[number, name] = free[0]
 
     @property
     def fingerprint(self) -> str:  # type: ignore[override]
         return "+".join(source.fingerprint for source in self._sources)
 
+    def stored_name(self, name: str) -> str:
+        if name not in self._origins:
+            lenient = [n for n, (k, _) in self._origins.items() if self._sources[k].ignores_case]
+            name = in_any_case(name, lenient)
+        if name not in self._origins:
+            return name
+        number, own_name = self._origins[name]
+        own_name = self._sources[number].stored_name(own_name)
+        return self._listed.get((number, own_name), name) if number else own_name
+
     def check(self, names: Iterable[str]) -> None:
-        for name in names if self.n_entries != 0 else ():
+        for name in map(self.stored_name, names) if self.n_entries != 0 else ():
             if name not in self._origins:
                 advice = suggest(name, self._origins)
                 raise Error(f"Neither {self.name} nor a friend has a column {name!r}. {advice}")
@@ -108,7 +129,7 @@ class SourceWithFriends(Source):
 
     def ranges(self) -> list[tuple[int, int | None]]:
         counted = all(source.n_entries is not None for source in self._sources)
-        joined = [source for source in self._sources if isinstance(source, JoinedFriend)]
+        joined = [source for source in self._sources if isinstance(source, KeyedFriend)]
         splits = [source.ranges() for source in [self._sources[0], *joined]]
         return min(splits, key=len) if counted else [(0, None)]
 
@@ -120,34 +141,16 @@ class SourceWithFriends(Source):
             )
             for number, source in enumerate(self._sources)
         ]
-        for tables in self._zip_chunks(streams):
+        for tables in in_step(streams):
+            if any(ended := [table is None for table in tables]):
+                mismatched = self._sources[ended.index(not ended[0])]
+                raise self._length_error(mismatched, f"{'more' if ended[0] else 'fewer'} entries")
             added = {
                 name: tables[n].column(stored_name)
                 for name, (n, stored_name) in origins.items()
                 if n
             }
             yield tables[0].with_columns(added)
-
-    def _zip_chunks(self, streams: list[Iterator[Table]]) -> Iterator[list[Table]]:
-        """Yield the same entries from every stream, even if their chunks differ in size."""
-        current: list[Any] = [None] * len(streams)
-        used = [0] * len(streams)
-        while True:
-            for k, stream in enumerate(streams):
-                if current[k] is None or used[k] == len(current[k]):
-                    current[k], used[k] = next(stream, None), 0
-            ended = [table is None for table in current]
-            if all(ended):
-                return
-            if any(ended):
-                mismatched = self._sources[ended.index(not ended[0])]
-                raise self._length_error(mismatched, f"{'more' if ended[0] else 'fewer'} entries")
-            size = min(len(table) - offset for table, offset in zip(current, used, strict=True))
-            yield [
-                table.take(slice(offset, offset + size))
-                for table, offset in zip(current, used, strict=True)
-            ]
-            used = [offset + size for offset in used]
 
     def _length_error(self, friend: Source, count: str) -> Error:
         return Error(

@@ -4,6 +4,7 @@ Everything is read with h5py, which unpickles nothing. PyTables would unpickle a
 """
 
 import pickletools
+import re
 from collections.abc import Iterator
 from importlib import import_module
 from math import prod
@@ -15,6 +16,8 @@ import numpy as np
 
 from mvakit.arrays import Array
 from mvakit.errors import Error
+from mvakit.events import storage
+from mvakit.events.hdf5_scaling import Scaling, scaling
 from mvakit.events.hdf5_stored import stored_attribute, stored_rows
 from mvakit.events.source import (
     CHUNK_VALUES,
@@ -29,6 +32,8 @@ from mvakit.expressions import ColumnValues
 from mvakit.expressions.table import is_awkward
 
 _CHUNK_BYTES = 1 << 17
+# Those of PyTables, Astropy and IceCube.
+_BOOKKEEPING = re.compile(r"_i_.*|.*__table_column_meta__.*|__I3Index__")
 _PICKLED = (
     "pandas stored it as a pickle, which is not safe to load. "
     "Save the table with to_parquet, or with to_hdf(format='table')."
@@ -44,14 +49,17 @@ class _NotATable(Error):
 
 
 class Hdf5Source(FileSource):
+    format = "h5"
+
     @staticmethod
-    def trees(file: Any) -> list[str]:
-        with h5py.File(file) as root:
+    def trees(path: str) -> list[str]:
+        with storage.open_binary(path) as file, h5py.File(file) as root:
             return list(_tables(root, set()))
 
     def _read_schema(self, file: Any) -> None:
         self.schema, self.lengths, self._locations = {}, {}, {}
         self._missing_texts: dict[str, str] = {}  # what pandas wrote in place of a missing text
+        self._scalings: dict[str, Scaling] = {}
         with h5py.File(file) as root:
             if self.tree not in root:
                 raise Error(f"{self.name} has no table {self.tree!r}.")
@@ -64,6 +72,9 @@ class Hdf5Source(FileSource):
                 columns, self.layout = [], str(reason)
             for name, column, dataset, field_path in columns:
                 column = _refusal_if_external(dataset) or column
+                if column.kind in ("number", "array") and (found := scaling(dataset, field_path)):
+                    self._scalings[name] = found
+                    column = Column.from_dtype(found.dtype, column.shape)
                 self.schema[name], self._locations[name] = column, (dataset.name, field_path)
                 if not column.refusal:
                     self.lengths[name] = len(dataset)
@@ -79,6 +90,8 @@ class Hdf5Source(FileSource):
 
     def _decoded(self, name: str, values: Array) -> Array:
         """Text in pandas' format "table" has its own encoding, and a mark for missing values."""
+        if name in self._scalings:
+            return self._scalings[name].undone(values)
         if values.dtype.kind == "S" and self._encoding:
             values = np.strings.decode(values, self._encoding, "backslashreplace")
         if name in self._missing_texts:
@@ -154,8 +167,8 @@ def _tables(group: Any, seen: set[Any]) -> Iterator[str]:
 
 
 def _members(group: Any) -> dict[str, h5py.Group | h5py.Dataset]:
-    """A group's members, without links to other files and the metadata of PyTables and Astropy."""
-    names = [n for n in group if not n.startswith("_i_") and "__table_column_meta__" not in n]
+    """A group's members, without links to other files, and without indices and metadata."""
+    names = [n for n in group if not _BOOKKEEPING.fullmatch(n)]
     own = (n for n in names if not isinstance(group.get(n, getlink=True), h5py.ExternalLink))
     return {n: item for n in own if isinstance(item := group.get(n), h5py.Group | h5py.Dataset)}
 

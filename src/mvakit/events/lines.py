@@ -5,8 +5,6 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from pathlib import PurePath
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -19,7 +17,6 @@ from mvakit.errors import Error
 from mvakit.events import storage
 
 BLOCK_CHARACTERS = 1 << 22
-_COMPRESSION_MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _QUOTED_CELL = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+"')
 _OPENING_QUOTE = re.compile(r'(?:^|[,;|\t]) *"')
 SPREADSHEET_ERROR = re.compile(r"#(N/A|[¡¿]?[^\Wa-z]+(/0)?[!?](?! +[a-z]))")  # as in #DIV/0!
@@ -55,15 +52,13 @@ def strings_of(data: UInt8, edges: Int64) -> pa.LargeStringArray:
 
 @contextmanager
 def open_text(path: str, name: str, encoding: str) -> Iterator[IO[str]]:
-    ending = PurePath(path.partition("?")[0] if "://" in path else path).suffix
-    module = _COMPRESSION_MODULES.get(ending.lower())
-    with storage.reading(name), storage.open_binary(path) as file:
+    with storage.reading(name), storage.open_unpacked(path) as file:
         try:
-            yield io.TextIOWrapper(import_module(module).open(file) if module else file, encoding)
+            yield io.TextIOWrapper(file, encoding)
         except UnicodeError:
             raise Error(
-                f"{name} is not {encoding.removesuffix('-sig')} text, nor ROOT, Parquet, HDF5 or "
-                f".npz. {_ENCODING} If it is packed, its name must end in .gz, .bz2 or .xz."
+                f"{name} is not {encoding.removesuffix('-sig')} text, nor any kind of file that "
+                f"mvakit knows. {_ENCODING}"
             ) from None
 
 

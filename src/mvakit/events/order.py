@@ -13,7 +13,7 @@ from mvakit.events.storage import Damaged
 from mvakit.expressions import Table, parse
 
 _ID_NAME = re.compile(
-    r"(event|evt|run|luminosityblock|lumi_?(block|section))_?(id|n|no|nr|num|number)?"
+    r"((sub)?event|evt|run|luminosityblock|lumi_?(block|section))_?(id|n|no|nr|num|number)?"
     r"|(obs|tel)_?id|night",
     re.IGNORECASE,
 )
@@ -47,8 +47,8 @@ def _shared_ids(main: Source, friend: Source) -> list[str]:
     shared = [
         name
         for name, column in main.schema.items()
-        if name in friend.schema
-        and all(_EXACT_TYPE.fullmatch(c.type) for c in (column, friend.schema[name]))
+        if (other := friend.column(name))
+        and all(_EXACT_TYPE.fullmatch(c.type) for c in (column, other))
     ]
     ids = [name for name in shared if _ID_NAME.fullmatch(name)]
     return ids or [name for name in shared if name.lower() == "id"]  # which may be a particle's
@@ -91,11 +91,10 @@ class CheckedFriend(JoinedFriend):
 
     def _digests(self, source: Source, start: int, stop: int | None) -> tuple[int, list[bytes]]:
         """The number of rows and a digest of each key, which do not depend on the chunks."""
-        n_rows, digests = 0, [hashlib.sha256() for _ in self._keys]
-        for table in source.chunks(self._key_columns, start, stop):
+        n_rows, digests = 0, [hashlib.sha256() for _ in self._key.texts]
+        for table in source.chunks(self._key.columns, start, stop):
             n_rows += len(table)
-            for key, digest in zip(self._keys, digests, strict=True):
-                values, present = key.values(table)
+            for (values, present), digest in zip(self._key.values(table), digests, strict=True):
                 whole = np.zeros(len(table), np.uint64)
                 whole[present] = values.astype(np.uint64)
                 digest.update(whole.data)

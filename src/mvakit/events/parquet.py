@@ -20,6 +20,8 @@ _LIST_LEVELS = re.compile(r"\.list\.(element|item)(?=\.|$)")
 
 
 class ParquetSource(FileSource):
+    format = "parquet"
+
     def _read_schema(self, file: Any) -> None:
         parquet = pq.ParquetFile(file)
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))

@@ -37,9 +37,12 @@ def _open(file: IO[bytes]) -> Any:
 
 
 class RootSource(FileSource):
+    format = "root"
+
     @staticmethod
-    def trees(file: IO[bytes]) -> list[str]:
-        classes = _open(file).classnames(cycle=False)
+    def trees(path: str) -> list[str]:
+        with storage.open_binary(path) as file:
+            classes = _open(file).classnames(cycle=False)
         return [name for name, kind in classes.items() if kind in _TABLES]
 
     def index_key(self) -> list[str]:

@@ -1,7 +1,7 @@
 """The base classes of all event readers."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import prod
@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from mvakit.arrays import Int64
 from mvakit.errors import Error, suggest
 from mvakit.events import storage
 from mvakit.expressions import ColumnValues, Table
-from mvakit.expressions.table import is_awkward
+from mvakit.expressions.table import as_column, is_awkward
 
 CHUNK_EVENTS = 1 << 16
 CHUNK_VALUES = 1 << 22
@@ -48,6 +49,7 @@ class Column:
     shape: tuple[int, ...] = ()
     refusal: str = ""
     counter: str = ""  # the branch that holds the length of a list in a TTree
+    unit: str = ""
 
     @classmethod
     def from_dtype(cls, dtype: np.dtype, shape: tuple[int, ...] = ()) -> "Column":
@@ -84,6 +86,10 @@ class Source:
     aliases: Mapping[str, str] = {}  # alternative names for the columns in `schema`
     edges: Sequence[int] = ()  # entries at which reading starts cheaply; empty if it always does
     reshuffled = False  # ROOT's mark on a tree whose entries are not in the order of its input
+    lengths: dict[str, int] | None = None  # for formats in which columns can differ in length
+    presence = ""  # a column that is 0 in the rows which only stand in for an absent object
+    format = ""  # of a binary file
+    ignores_case = False  # whether a name may be given in another letter case
 
     @property
     def title(self) -> str:
@@ -99,6 +105,15 @@ class Source:
         """The expressions by which the file itself says that its rows are to be looked up."""
         return []
 
+    def stored_name(self, name: str) -> str:
+        """The name under which `schema` has a column, or else the name as it is."""
+        name = self.aliases.get(name, name)
+        return in_any_case(name, self.schema) if self.ignores_case else name
+
+    def column(self, name: str) -> Column | None:
+        """The description of a column, by any of its names."""
+        return self.schema.get(self.stored_name(name))
+
     def check(self, names: Iterable[str]) -> None:
         """Raise an error unless all these columns exist and can be read.
 
@@ -106,7 +121,7 @@ class Source:
         """
         if self.n_entries == 0:
             return
-        for name in (self.aliases.get(given, given) for given in names):
+        for name in map(self.stored_name, names):
             if name not in self.schema:
                 raise Error(f"{self.name} has no column {name!r}. {self._advice(name)}")
             if refusal := self.schema[name].refusal:
@@ -116,14 +131,14 @@ class Source:
         self, names: Iterable[str], start: int = 0, stop: int | None = None
     ) -> Iterator[Table]:
         """Yield non-empty tables with these columns, for the entries from `start` to `stop`."""
-        stored_names = {name: self.aliases.get(name, name) for name in names}
+        stored_names = {name: self.stored_name(name) for name in names}
         wanted = list(dict.fromkeys(stored_names.values()))
         if self.n_entries == 0:
             return
         self.check(wanted)
         step = self._chunk_size(wanted)
         for table in self._tables(wanted, start, stop):
-            if list(stored_names) != wanted:
+            if any(name != stored_name for name, stored_name in stored_names.items()):
                 table = table.with_columns(
                     {name: table.column(stored_name) for name, stored_name in stored_names.items()}
                 )
@@ -153,10 +168,44 @@ class Source:
         return max(1, min(CHUNK_EVENTS, CHUNK_VALUES // max(width, 1)))
 
 
+class SourceView(Source):
+    """Another source, as it is. A subclass changes what it needs to."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self.schema, self.layout = source, source.schema, source.layout
+        self.name, self.tree, self.format = source.name, source.tree, source.format
+        self.n_entries, self.edges, self.lengths = source.n_entries, source.edges, source.lengths
+        self.aliases, self.ignores_case = source.aliases, source.ignores_case
+        self.reshuffled, self.presence = source.reshuffled, source.presence
+
+    @property
+    def fingerprint(self) -> str:  # type: ignore[override]
+        return self._source.fingerprint
+
+    @property
+    def tables(self) -> list[str]:
+        return self._source.tables
+
+    def index_key(self) -> list[str]:
+        return self._source.index_key()
+
+    def stored_name(self, name: str) -> str:
+        return self._source.stored_name(name)
+
+    def check(self, names: Iterable[str]) -> None:
+        self._source.check(names)
+
+    def ranges(self) -> list[tuple[int, int | None]]:
+        return self._source.ranges()
+
+    def _tables(self, names: list[str], start: int, stop: int | None) -> Iterator[Table]:
+        return self._source.chunks(names, start, stop)
+
+
 class FileSource(Source):
     """A binary file whose metadata give the number of entries."""
 
-    lengths: dict[str, int] | None = None  # for formats in which columns can differ in length
+    default_tree = ""  # the table that is read if the file has several
 
     def __init__(self, path: str, tree: str | None = None) -> None:
         self.name, self.tree = path, tree
@@ -169,7 +218,7 @@ class FileSource(Source):
             self.n_entries = found.pop() if len(found) == 1 else None
 
     @staticmethod
-    def trees(file: Any) -> list[str] | None:
+    def trees(path: str) -> list[str] | None:
         """The tables in a file, or None for a format that holds just one."""
         return None
 
@@ -216,6 +265,14 @@ class FileSource(Source):
         return next(iter(found), 0)
 
 
+def in_any_case(name: str, known: Collection[str]) -> str:
+    """The only known name that differs from this in letter case alone, or else this one."""
+    if name in known:
+        return name
+    fitting = [other for other in known if other.casefold() == name.casefold()]
+    return fitting[0] if len(fitting) == 1 else name
+
+
 def split_range(
     start: int, stop: int, step: int, edges: Sequence[int] = ()
 ) -> Iterator[tuple[int, int]]:
@@ -225,6 +282,41 @@ def split_range(
         if boundaries[-1] + step <= edge < stop:
             boundaries.append(edge)
     return pairwise([*boundaries, stop])
+
+
+def in_step(streams: list[Iterator[Table]]) -> Iterator[list[Any]]:
+    """Yield the same entries from every stream, even if their chunks differ in size.
+
+    If some streams end before the others, the last item has None for those.
+    """
+    current: list[Any] = [None] * len(streams)
+    used = [0] * len(streams)
+    while True:
+        for k, stream in enumerate(streams):
+            if current[k] is None or used[k] == len(current[k]):
+                current[k], used[k] = next(stream, None), 0
+        if None in current:
+            yield from [current] if any(current) else []
+            return
+        size = min(len(table) - offset for table, offset in zip(current, used, strict=True))
+        yield [
+            table if size == len(table) else table.take(slice(offset, offset + size))
+            for table, offset in zip(current, used, strict=True)
+        ]
+        used = [offset + size for offset in used]
+
+
+def as_lists(items: Any, lengths: Int64) -> Any:
+    """An awkward array of lists, from the items of all events in a row."""
+    import awkward as ak
+
+    items = as_column(items)
+    if isinstance(items, np.ndarray) and items.dtype == object:
+        items = ak.from_iter(items)
+    elif isinstance(items, np.ndarray) and items.dtype == np.float16:  # which awkward cannot sum
+        items = items.astype(np.float32)
+    offsets = ak.index.Index64(np.append(0, np.cumsum(lengths)))
+    return ak.Array(ak.contents.ListOffsetArray(offsets, ak.to_layout(items)))
 
 
 def leaf_fields(

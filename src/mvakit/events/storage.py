@@ -6,9 +6,10 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import lru_cache
+from importlib import import_module
 from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
@@ -16,6 +17,7 @@ from mvakit.errors import Error, suggest
 
 PARQUET_ENDINGS = (".parquet", ".pq", ".parq")
 _URL = re.compile(r"[a-z][a-z0-9+]+://")
+_PACKINGS = {rb"\x1f\x8b": "gzip", rb"BZh[1-9](1AY&SY|\x17rE8P)": "bz2", rb"\xfd7zXZ\0": "lzma"}
 _REMOTE_BLOCK = 1 << 20
 _SYSTEM_ERRNOS = {errno.EACCES, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.ENOMEM}
 _kept_open: ContextVar[tuple[str, IO[bytes]] | None] = ContextVar("kept_open", default=None)
@@ -118,6 +120,38 @@ def open_binary(path: str) -> Iterator[IO[bytes]]:
     else:
         with _open(path) as file:
             yield file
+
+
+def _packing(file: IO[bytes]) -> str | None:
+    """The module that unpacks a file, if it is packed."""
+    file.seek(0)
+    start = file.read(10)
+    file.seek(0)
+    return next((name for magic, name in _PACKINGS.items() if re.match(magic, start)), None)
+
+
+def is_packed(file: IO[bytes]) -> bool:
+    return _packing(file) is not None
+
+
+def unpacked(file: IO[bytes]) -> AbstractContextManager[IO[bytes]]:
+    """What is inside a file of gzip, bzip2 or xz. Any other file is given as it is."""
+    module = _packing(file)
+    return import_module(module).open(file) if module else nullcontext(file)
+
+
+@contextmanager
+def open_unpacked(path: str) -> Iterator[IO[bytes]]:
+    with open_binary(path) as file, unpacked(file) as stream:
+        yield stream
+
+
+def on_disk(path: str) -> str:
+    """The path of the file, or of a download, for a library that takes nothing else."""
+    if not _URL.match(path):
+        return path
+    with _network_errors(path):
+        return _download(path, fingerprint(path)).name
 
 
 @contextmanager

@@ -110,7 +110,7 @@ def _scan(
 ) -> SourceSummary:
     summaries = {name: ColumnSummary(column, sketch) for name, column in schema.items()}
     names = _readable(schema)
-    lengths = getattr(source, "lengths", None) or {}
+    lengths = source.lengths or {}
     n_scanned = 0
     for length in {lengths.get(name) for name in names}:  # only equal lengths can be read together
         group, n_read = [name for name in names if lengths.get(name) == length], 0

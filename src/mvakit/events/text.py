@@ -38,6 +38,8 @@ _ERROR_CODE = re.compile(r"##+|#[A-Z][A-Z/_]+[!?]?")  # such as #NV, from a Germ
 
 
 class TextSource(Source):
+    ignores_case = True
+
     def __init__(self, path: str, columns: Sequence[str] | None, given: Layout) -> None:
         self.name, self._path, self._given = path, storage.anchored(path), given
         self.fingerprint = storage.fingerprint(self._path)

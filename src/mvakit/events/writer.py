@@ -1,16 +1,18 @@
 """Write event files in chunks. A file gets its name only when it is complete."""
 
+import gzip
 import os
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from mvakit.errors import Error, check_choice, listing, located
-from mvakit.events.opening import open_events
+from mvakit.events.opening import open_as_stored
 from mvakit.expressions import ColumnValues, Table
 from mvakit.expressions.table import is_awkward
 from mvakit.runtime.outputs import atomic_write
@@ -19,14 +21,28 @@ _SINKS = {
     "root": ("root", "RootSink"),
     "parquet": ("parquet", "ParquetSink"),
     "h5": ("hdf5", "Hdf5Sink"),
+    "fits": ("fits_sink", "FitsSink"),
     "csv": ("csv", "CsvSink"),
 }
 FORMATS = tuple(_SINKS)
+_OTHER_ENDINGS = {"hdf5": "h5", "fits.gz": "fits"}
+_PACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", 1, file, mtime=0),  # floats gain little by more
+    ".bz2": lambda file: import_module("bz2").open(file, "wb"),
+    ".xz": lambda file: import_module("lzma").open(file, "wb"),
+}
+
+
+def format_by_ending(path: str | os.PathLike[str]) -> str:
+    """One of `FORMATS`, or an empty string if the path's ending names none."""
+    name = Path(path).name.lower()
+    endings = {known: known for known in FORMATS} | _OTHER_ENDINGS
+    return next((known for ending, known in endings.items() if name.endswith(f".{ending}")), "")
 
 
 def format_of(path: str | os.PathLike[str], format: str | None = None) -> str:
     """One of `FORMATS`: the one given, or else the one that the path's ending names."""
-    name = (format or Path(path).suffix).lower().lstrip(".").replace("hdf5", "h5")
+    name = format.lower().lstrip(".").replace("hdf5", "h5") if format else format_by_ending(path)
     if format:
         check_choice("The format", name, FORMATS)
     elif name not in FORMATS:
@@ -40,11 +56,15 @@ def open_writer(
     format: str | None = None,
     force: bool = False,
     tree: str = "Events",
+    units: Mapping[str, str] | None = None,
 ) -> Iterator["EventWriter"]:
-    """Open a file for writing. `tree` names the TTree or, in lower case, the HDF5 group."""
+    """Open a file for writing. Only FITS keeps the `units` of the columns.
+
+    `tree` names the TTree, in lower case the HDF5 group, and in upper case the FITS extension.
+    """
     format = format_of(path, format)
     with atomic_write(path, force) as partial:
-        writer = EventWriter(partial, format, tree, str(path))
+        writer = EventWriter(partial, format, tree, str(path), units or {})
         try:
             yield writer
         except BaseException:
@@ -52,16 +72,28 @@ def open_writer(
                 writer.close()
             raise
         writer.close()
+        pack_as_named(partial, path)
+
+
+def pack_as_named(file: Path, name: str | os.PathLike[str]) -> None:
+    """Compress a finished file in its place, if the name that it is to get says so."""
+    if (ending := Path(name).suffix.lower()) in _PACKERS:
+        with file.open("rb") as plain:
+            file.unlink()
+            with file.open("wb") as packed, _PACKERS[ending](packed) as stream:
+                shutil.copyfileobj(plain, stream)
 
 
 class EventWriter:
     """Checks and converts chunks of columns, and passes them to the format's sink."""
 
-    def __init__(self, path: Path, format: str, tree: str, name: str) -> None:
+    def __init__(
+        self, path: Path, format: str, tree: str, name: str, units: Mapping[str, str]
+    ) -> None:
         module, sink = _SINKS[format]
         self._path, self._tree, self._name, self._has_types = path, tree, name, format != "csv"
         self._sink_class = getattr(import_module(f"mvakit.events.{module}"), sink)
-        self._sink = self._sink_class(path, tree)
+        self._sink, self._units = self._sink_class(path, tree), units
         self._column_types: dict[str, tuple[np.dtype, Any]] = {}
         self._counters: dict[str, str] = {}
         self._n_written = 0
@@ -109,6 +141,7 @@ class EventWriter:
             }
         if self._counters:
             self._sink.counters = self._counters
+        self._sink.units = self._units
         self._sink.write(columns)
 
     def _normalise(self, name: str, values: Any) -> Any:
@@ -118,10 +151,12 @@ class EventWriter:
         if values.dtype.kind not in "biuf":
             if values.ndim > 1:
                 raise Error(f"{name!r} holds arrays of something other than numbers.")
-            return np.array([None if item is None else str(item) for item in values], object)
-        if np.ma.is_masked(values) and not self._sink.has_nulls:
-            return _cast(name, values, np.dtype(np.float64)).filled(np.nan)
-        return values if np.ma.is_masked(values) else np.ma.getdata(values)
+            values = np.array([None if item is None else str(item) for item in values], object)
+        elif not np.ma.is_masked(values):
+            values = np.ma.getdata(values)
+        elif not self._sink.has_nulls:
+            values = _cast(name, values, np.dtype(np.float64)).filled(np.nan)
+        return self._sink.adapted(values) if hasattr(self._sink, "adapted") else values
 
     def _widened_type(self, name: str, values: Any) -> tuple[np.dtype, Any]:
         """The type and shape that can hold these values and all the earlier ones."""
@@ -129,7 +164,7 @@ class EventWriter:
         if not self._n_written or not self._has_types:
             return dtype, shape
         before, shape_before = self._column_types[name]
-        if shape != shape_before or (before.kind == "O") != (dtype.kind == "O"):
+        if shape != shape_before or (before.kind in "OS") != (dtype.kind in "OS"):
             raise Error(f"{name!r} changes its kind or shape after {self._n_written:,} events.")
         signed_with_uint64 = {before.kind, dtype.kind} == {"i", "u"} and np.uint64 in (
             before,
@@ -146,7 +181,8 @@ class EventWriter:
         earlier = self._path.rename(self._path.with_suffix(".narrow.partial"))
         try:
             self._sink = self._sink_class(self._path, self._tree)
-            for table in open_events(earlier).chunks(self._column_types) if self._n_written else ():
+            tables = open_as_stored(earlier).chunks(self._column_types) if self._n_written else ()
+            for table in tables:
                 self._append(
                     {name: self._normalise(name, table.column(name)) for name in self._column_types}
                 )

@@ -2,7 +2,10 @@
 
 import gzip
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from mvakit import limits
 from mvakit.errors import Error
@@ -16,19 +19,24 @@ def read_model_bytes(path: Path) -> bytes:
 
     The size is measured first, so that a file past the limit is never held in memory.
     """
+    with model_file(path) as file:
+        while isinstance(file, gzip.GzipFile) and file.read(_CHUNK_BYTES):
+            limits.MODEL_TEXT_BYTES.check(file.tell(), "The file")
+        limits.MODEL_TEXT_BYTES.check(size := file.seek(0, 2), "The file")
+        file.seek(0)
+        return file.read(size)
+
+
+@contextmanager
+def model_file(path: Path) -> Iterator[Any]:
+    """The open file, or what is inside it if it is gzipped."""
     try:
         if path.exists() and not path.is_file():
             raise Error("This is not a plain file. Give the file that holds the model.")
         with path.open("rb") as file:
-            if file.read(2) != _GZIP_MAGIC:
-                limits.MODEL_TEXT_BYTES.check(path.stat().st_size, "The file")
-                return path.read_bytes()
-        with gzip.open(path) as unpacked:
-            while unpacked.read(_CHUNK_BYTES):
-                limits.MODEL_TEXT_BYTES.check(unpacked.tell(), "The file")
-            size = unpacked.tell()
-            unpacked.seek(0)
-            return unpacked.read(size)
+            is_packed = file.read(2) == _GZIP_MAGIC
+            file.seek(0)
+            yield gzip.GzipFile(fileobj=file) if is_packed else file
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise Error(f"This is not a whole gzip file ({error}). Copy it again.") from None
     except OSError as error:

@@ -5,25 +5,17 @@ from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any
 
+from mvakit import file_kinds
 from mvakit.errors import Error, located
-from mvakit.interop.files import read_model_bytes
-from mvakit.interop.formats import format_of
+from mvakit.interop.files import model_file, read_model_bytes
+from mvakit.interop.formats import N_START_BYTES, format_of
 from mvakit.interop.options import GivenCategories, ImportOptions
 from mvakit.model.model import Model
 
-# The first bytes of files that users mistake for readable models, and what to tell them.
-_NOT_READ = {
-    b"#GEN": "This is a text weight file of TMVA 3, which is not supported. Train the model again.",
-    b"booster[": "This is XGBoost's dump_model, which is not a whole model. Use save_model.",
-    **dict.fromkeys(
-        (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
-        "This is a pickle, which mvakit does not open, because a pickle can run any code. Open it "
-        "yourself, and call save_model (XGBoost, LightGBM) or mvakit.load (scikit-learn).",
-    ),
-}
-_UNKNOWN = (
-    "This is not a model that mvakit reads. Give a .mva file, TMVA weight XML that starts with "
-    "<MethodSetup>, or a file from the save_model of XGBoost or LightGBM."
+_READ = (file_kinds.TMVA, file_kinds.XGBOOST, file_kinds.LIGHTGBM)
+_WANTED = (
+    "Give a .mva file, TMVA weight XML that starts with <MethodSetup>, or a file from the "
+    "save_model of XGBoost or LightGBM."
 )
 
 
@@ -45,6 +37,13 @@ def import_model(
 
 
 def _import_file(path: Path, options: ImportOptions) -> Model:
+    with model_file(path) as file:
+        start = file.read(N_START_BYTES)
+        file.seek(0)
+        kind = None if format_of(start) == "xgboost binary" else file_kinds.kind_of(file)
+    if kind and kind not in _READ:
+        advice = kind.advice if kind.is_model or kind == file_kinds.PICKLE else ""
+        raise Error(f"This is {kind.name}, which mvakit cannot load. {advice or _WANTED}")
     content = read_model_bytes(path)
     match format_of(content):
         case "tmva":
@@ -62,5 +61,4 @@ def _import_file(path: Path, options: ImportOptions) -> Model:
 
             options.allow_only("best_iteration", "categories")
             return from_xgboost(content, options.best_iteration, options.categories)
-    reasons = (reason for start, reason in _NOT_READ.items() if content.startswith(start))
-    raise Error(next(reasons, _UNKNOWN))
+    raise Error(f"This is not a model that mvakit reads. {_WANTED}")

@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 from mvakit.errors import Error
 from mvakit.extras import require
+from mvakit.runtime import reuse
 from mvakit.runtime import threads as pool
 from mvakit.runtime.processes import side_by_side
 from mvakit.version import VERSION
@@ -53,6 +54,8 @@ class Executor:
         for index, job in enumerate(jobs):
             with _limit_threads(self.threads):
                 result = function(*job)
+            if index == len(jobs) - 1:
+                reuse.forget()
             yield index, result
 
     def run_small(
@@ -100,7 +103,8 @@ class _DaskExecutor(Executor):
         from distributed import as_completed
 
         with self._translate_errors():
-            waiting = {self._submit_job(function, job): index for index, job in enumerate(jobs)}
+            batch = os.urandom(16).hex()
+            waiting = {self._submit_job(function, job, batch): k for k, job in enumerate(jobs)}
             try:
                 for future in as_completed(list(waiting), loop=self.client.loop):
                     yield waiting.pop(future), future.result()
@@ -118,12 +122,12 @@ class _DaskExecutor(Executor):
     ) -> Iterator[tuple[int, R]]:
         return _DaskExecutor(1, self.client).run(function, jobs)
 
-    def _submit_job(self, function: Callable[..., Any], job: tuple[Any, ...]) -> Any:
+    def _submit_job(self, function: Callable[..., Any], job: tuple[Any, ...], batch: str) -> Any:
         from distributed import Future
 
         shared = {position: item for position, item in enumerate(job) if isinstance(item, Future)}
         plain = [None if position in shared else item for position, item in enumerate(job)]
-        call = _DaskJob(function, plain, tuple(shared), self.threads, os.getcwd(), VERSION)
+        call = _DaskJob(function, plain, tuple(shared), self.threads, os.getcwd(), VERSION, batch)
         return self._submit(call, *shared.values())
 
     def _submit(self, call: Callable[..., Any], *futures: Any, **placement: Any) -> Any:
@@ -172,6 +176,7 @@ class _DaskJob:
     threads: int
     folder: str
     version: str
+    batch: str = ""  # the same for the jobs that were submitted together
 
     def __call__(self, *shared: Any) -> Any:
         if self.version != VERSION:
@@ -181,7 +186,7 @@ class _DaskJob:
         # One job at a time: the working folder, BLAS's threads and PyTorch's random generator
         # are shared by the whole process.
         folder = self.folder if os.path.isdir(self.folder) else "."
-        with _job_lock, chdir(folder), _limit_threads(self.threads):
+        with _job_lock, chdir(folder), _limit_threads(self.threads), reuse.sharing(self.batch):
             return self.function(*arguments)
 
 
@@ -212,7 +217,8 @@ def open_executor(scheduler: Any = None, threads: int | None = None) -> Iterator
 
     `scheduler` is the address of a Dask scheduler, or a client. A client is left open.
     """
-    with pool.limit(threads):
+    with pool.limit(threads), reuse.sharing(os.urandom(16).hex()), ExitStack() as stack:
+        stack.callback(reuse.forget)
         if scheduler is None:
             yield Executor(pool.count())
         else:

@@ -74,6 +74,9 @@ class BlindedSource(Source):
     def check(self, names: Iterable[str]) -> None:
         self._source.check(names)
 
+    def stored_name(self, name: str) -> str:
+        return self._source.stored_name(name)
+
     def ranges(self) -> list[tuple[int, int | None]]:
         return [(0, None)] if self._hides_all else self._source.ranges()
 

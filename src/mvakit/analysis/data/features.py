@@ -50,6 +50,8 @@ def _unused_columns(
 ) -> list[str]:
     """The numeric columns that all files have, and that no other key uses."""
     taken = _columns_of_other_keys(settings, samples)
+    # A column may have several names, such as `truth.energy` and `energy`.
+    taken |= {s.stored_name(name) for sample in samples for s in sample.sources for name in taken}
     declared = {name for text in settings.categorical for name in parse(text).columns}
     schemas = [
         source.schema for sample in samples for source in sample.sources if source.n_entries != 0

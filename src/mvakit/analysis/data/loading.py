@@ -19,6 +19,7 @@ from mvakit.analysis.data.features import (
     plan_inputs,
     warn_of_unknown_descriptions,
 )
+from mvakit.analysis.data.file_columns import adopt_units, in_one_spelling
 from mvakit.analysis.data.file_parts import ReadJob, hashed_columns
 from mvakit.analysis.data.folds import FoldPlan, check_folds, plan_folds, select_test_events
 from mvakit.analysis.data.groups import check_groups, total_factors, with_factors
@@ -72,7 +73,7 @@ def plan_reading(
             files = open_files(keys, base, settings.skip_damaged, findings)
         return OpenSample(name, keys, files, read)
 
-    samples = open_samples(settings.samples, opener)
+    samples = in_one_spelling(open_samples(settings.samples, opener), settings)
     blinding = Blinding(samples, settings, task, findings)
     samples = [blinding.applied_to(sample) for sample in samples]
     check_shared_files(samples, findings)
@@ -89,7 +90,9 @@ def plan_reading(
     variations = plan_variations(
         settings, samples, inputs, lambda *named: blinding.applied_to(opener(*named))
     )
-    return ReadingPlan(samples, features, inputs, points, variations, blinding.region)
+    reading = ReadingPlan(samples, features, inputs, points, variations, blinding.region)
+    adopt_units(reading.all_samples, settings, inputs)
+    return reading
 
 
 def load_events(

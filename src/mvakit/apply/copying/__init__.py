@@ -5,7 +5,6 @@ import os
 from mvakit.apply.copying.base import InputCopy
 from mvakit.apply.request import InputFile
 from mvakit.errors import Error
-from mvakit.events import storage
 
 __all__ = ["InputCopy", "plan_copy"]
 
@@ -15,20 +14,22 @@ def plan_copy(item: InputFile, output_format: str) -> InputCopy:
     if os.path.isdir(item.path):
         raise Error(f"--copy takes files, and {item.path} is a folder. Name its parts by a glob.")
     source = item.open_alone()
-    with storage.reading(item.path), storage.open_binary(item.path) as file:
-        start = file.read(4)
     copy: InputCopy
-    if start == b"PAR1":
+    if source.format == "parquet":
         from mvakit.apply.copying.parquet import ParquetCopy
 
         copy = ParquetCopy(item.path, source)
-    elif start != b"root" and source.tables:
+    elif source.format == "h5":
         from mvakit.apply.copying.hdf5 import Hdf5Copy
 
         copy = Hdf5Copy(item.path, source)
+    elif source.format == "fits":
+        from mvakit.apply.copying.fits import FitsCopy
+
+        copy = FitsCopy(item.path, source)
     else:
         raise Error(
-            f"--copy takes HDF5 and Parquet files, and {item.path} is neither. "
+            f"--copy takes HDF5, Parquet and FITS files, and {item.path} is none of those. "
             "Write the scores as a friend of it, or take its columns along with --keep '*'."
         )
     if output_format not in ("", copy.format):

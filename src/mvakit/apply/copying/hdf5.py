@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import hdf5plugin  # noqa: F401  (registers Blosc and the other filters that a table may use)
+import hdf5plugin  # (also registers Blosc and the other filters that a table may use)
 import numpy as np
 from h5py import h5a, h5d, h5f, h5p, h5s, h5t
 
 from mvakit.apply.copying.base import InputCopy
 from mvakit.errors import Error
-from mvakit.events import open_events, storage
+from mvakit.events import open_as_stored, storage
 from mvakit.events.hdf5_stored import select_rows, stored_attribute, stored_rows
 from mvakit.events.source import split_range
 
@@ -48,7 +48,7 @@ class Hdf5Copy(InputCopy):
                 for name in (table.dtype.names if isinstance(table, h5py.Dataset) else table)
             }
 
-    def write(self, new_columns: Path, output: Path) -> None:
+    def _write(self, new_columns: Path, output: Path) -> None:
         with storage.open_binary(self.path) as original, output.open("wb") as handle:
             shutil.copyfileobj(original, handle, _BLOCK_BYTES)
         with (
@@ -60,7 +60,7 @@ class Hdf5Copy(InputCopy):
             columns = dict(new["events"].items())
             sizes = [len(next(iter(columns.values())))]
             if len(tables := self.source.tables) > 1:
-                sizes = [open_events(self.path, name).n_entries or 0 for name in tables]
+                sizes = [open_as_stored(self.path, name).n_entries or 0 for name in tables]
             for name, (start, stop) in zip(tables, pairwise([0, *accumulate(sizes)]), strict=True):
                 if isinstance(file[name], h5py.Group):
                     _add_datasets(copy[name], columns, start, stop)
@@ -174,11 +174,21 @@ def _create_like(old: Any, file: Any, new_type: Any) -> Any:
     if old.chunks:
         settings.set_chunk(old.chunks)
     for code, flags, values, _ in map(before.get_filter, range(before.get_nfilters())):
-        # HDF5 fills in the size of a row for its shuffle filter.
-        settings.set_filter(code, flags, () if code == h5py.h5z.FILTER_SHUFFLE else values)
+        settings.set_filter(code, flags, _for_other_rows(code, values))
     return h5py.Dataset(
         h5d.create(file.id, old.name.encode(), new_type, old.id.get_space(), settings)
     )
+
+
+def _for_other_rows(code: int, values: tuple[int, ...]) -> tuple[int, ...]:
+    """A filter's settings, without those that it has derived from the size of a row."""
+    if code == h5py.h5z.FILTER_SHUFFLE:
+        return ()
+    if code == hdf5plugin.BLOSC2_ID:  # the second is the size of a block; 0 lets it choose
+        return (0, 0, 0, 0, *values[4:7])
+    if code == hdf5plugin.BSHUF_ID:  # it puts its version and the size in front again
+        return values[3:]
+    return values
 
 
 def _copy_attributes(old: Any, new: Any) -> None:

@@ -24,7 +24,7 @@ class ParquetCopy(InputCopy):
         with self._open() as file:
             return {*file.schema_arrow.names, *self.source.schema}
 
-    def write(self, new_columns: Path, output: Path) -> None:
+    def _write(self, new_columns: Path, output: Path) -> None:
         with pq.ParquetFile(new_columns, pre_buffer=False) as new, output.open("wb") as handle:
             with self._open() as file:
                 old, stored = file.schema_arrow, file.metadata
