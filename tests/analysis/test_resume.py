@@ -140,7 +140,7 @@ def test_only_a_systematic_that_was_added_is_evaluated(keys, work):
     keys["systematics"]["shift"] = {"up": {"b": "b + 0.1"}}
     mvakit.train(keys, "run", resume=True, threads=1)
     assert work["varied"] == {"b + 0.1"}
-    assert work["checks"] == {"write_histograms", "describe_spectra"}
+    assert work["checks"] == {"choose_cuts_with_certainty", "write_histograms", "describe_spectra"}
 
 
 def test_an_unchanged_run_is_left_alone_unless_one_of_its_files_is_gone(keys):

@@ -153,6 +153,15 @@ def test_a_run_of_all_methods_writes_its_files_and_can_be_resumed_from_its_analy
         assert again.methods[name]["spectrum"] == record["spectrum"]
 
 
+@pytest.mark.parametrize("method", ["tikhonov", "dsea"])
+@pytest.mark.parametrize(
+    "step", [{"tune": 2}, {"construct": {"n_features": 1, "generations": 2}}, {"select": "mrmr"}]
+)
+def test_a_regressor_may_be_tuned_or_given_other_features(method, step):
+    own = {"classifier": "logistic"} if method == "dsea" else {}
+    assert_agrees(unfold(methods={method: {"n_estimators": 30, **own, **step}}).methods[method])
+
+
 def test_a_cluster_gives_the_same_spectrum(cluster):
     methods = {"dsea": {"classifier": "logistic", **LINEAR}}
     samples = [{"files": SIMULATION}, {"files": DATA[["size"]], "data": True}]

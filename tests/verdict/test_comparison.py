@@ -18,7 +18,7 @@ def test_equal_methods_are_seldom_called_different():
 
 
 @pytest.mark.slow
-def test_decorrelated_bdts_that_differ_in_their_seed_are_a_tie():
+def test_decorrelated_bdts_that_differ_in_their_seed_are_not_called_different():
     assert method_comparisons.trained_false_alarms(1)[0] == 0
 
 

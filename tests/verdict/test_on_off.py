@@ -81,6 +81,8 @@ def test_recorded_events_alone_teach_a_rank_and_the_run_can_be_repeated(tmp_path
 def test_a_feature_that_knows_the_position_is_named():
     results = learn(observation(0), features=["a", "b", "x"])
     assert warned(results, "leakage").startswith("'x' can give the region away")
+    assert results["cut"]["significance"] is None
+    assert "No significance is quoted" in " ".join(results.verdict)
     assert "'sqrt(on)'" in warned(learn(observation(0), features=["a", "sqrt(on)"]), "leakage")
     assert learn(observation(3000)).warnings == []
 

@@ -24,6 +24,7 @@ class CutYields(CutSummary):
     plain_significance: NotRequired[float]  # of these yields, without any correction
     # what the significance allows for samples that have run out
     unseen_background: NotRequired[float]
+    systematic_uncertainty: NotRequired[float]  # of the background, relative, from `systematics`
 
 
 class CutSettingsRecord(TypedDict):

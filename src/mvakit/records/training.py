@@ -106,12 +106,14 @@ class MetricGap(TypedDict):
     test_error: NotRequired[float]  # from the test events alone
     margin: NotRequired[float]  # what the gap must exceed, allowing for the number of comparisons
     real: bool  # whether it does
+    # Whether it is surely too small to matter. A gap that is neither is undecided.
+    negligible: NotRequired[bool]
 
 
 class ComparisonRecord(TypedDict):
     metric: str
     reference: str
     behind: dict[str, MetricGap]
-    cheapest: str  # to apply, among those that are as good as the reference
+    cheapest: str  # to apply, among those that are surely as good as the reference
     # roughly, to score one event; only for methods with a model file
     operations: NotRequired[dict[str, float]]

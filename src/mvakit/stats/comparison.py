@@ -11,10 +11,13 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from mvakit.arrays import Float64, Int64
+from mvakit.stats.metrics import Metric
 from mvakit.stats.weighted import error_of
 
 _FALSE_ALARMS = 0.05  # the chance that a run calls any gap between equal methods real
-_NEGLIGIBLE = 0.1  # of the metric's own error
+_NEVER_REAL = 0.1  # of the metric's own error
+# A loss is negligible below this share of the metric's own error, and this of its shortfall.
+_OF_THE_ERROR, _OF_THE_SHORTFALL = 0.5, 0.05
 
 
 class GapErrors(NamedTuple):
@@ -43,5 +46,12 @@ def gap_errors(
     for_training = min(
         float(stdtrit(n_folds - 1, level)) * among_folds, 2 * sigmas * max(cautious, among_folds)
     )
-    margin = max(sigmas * test_error, for_training, _NEGLIGIBLE * metric_error)
+    margin = max(sigmas * test_error, for_training, _NEVER_REAL * metric_error)
     return GapErrors(max(test_error, among_folds), test_error, margin)
+
+
+def is_negligible(loss: float, metric: Metric, value: float, metric_error: float) -> bool:
+    """Whether it would not matter if the metric were worse than `value` by this much."""
+    worse = metric.shortfall(value - metric.direction * loss)
+    allowed = (1 + _OF_THE_SHORTFALL) * metric.shortfall(value)
+    return bool(loss <= _OF_THE_ERROR * metric_error and worse <= allowed)

@@ -1,9 +1,11 @@
 """The choice of a cut on a score, and the significance after it.
 
 An array called `yields` starts with four rows: the signal yield s, its variance, the background
-yield b and its variance. Any further rows are the yields of the background samples.
+yield b and its variance. Any further rows are the yields of the background samples. One called
+`quoted` has those four rows and a fifth: the relative error of b from the declared systematics.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -16,13 +18,14 @@ from mvakit.stats.depletion import tail_weight, unseen_variance, unseen_yield
 from mvakit.stats.events import select, variance_steps
 from mvakit.stats.inputs import Scored, check_between, scored, scored_groups
 from mvakit.stats.merit import (
-    asimov_significance,
     li_ma_significance,
+    profiled_significance,
     punzi_merit,
+    shared_significance,
     simple_significance,
 )
 from mvakit.stats.on_off import Peak, RegionRows, find_peak
-from mvakit.stats.weighted import distinct, quantiles
+from mvakit.stats.weighted import Estimate, distinct, quantiles
 
 MeritName = Literal[
     "asimov",
@@ -60,12 +63,26 @@ class Cut:
     limited: bool  # whether a tighter cut looked better, but kept too few background events
     plain_significance: float = np.nan  # of the yields above, without any correction
     unseen_background: float = 0.0  # what the significance adds to b for samples that ran out
+    systematic_uncertainty: float = 0.0  # of b, relative, from an analysis's systematics
 
 
 class CutChoice(NamedTuple):
     cut: Cut
     tighter: float | None  # the threshold that looked better, if the cut is limited
     peak: Peak | None = None  # for observed on and off events
+    # For simulated events: the cross-validated `quoted` yields behind the significance, and the
+    # relative change of the background by each nuisance.
+    quoted: Float64 | None = None
+    shifts: Float64 | None = None
+
+
+# From falling thresholds to how far each nuisance moves the background yield past them at 1σ, of
+# shape (PARTS, n_nuisances, n_thresholds).
+Shifts = Callable[[Float64], Float64]
+
+
+def no_shifts(thresholds: Float64) -> Float64:
+    return np.zeros((PARTS, 0, len(thresholds)))
 
 
 @dataclass(frozen=True)
@@ -79,8 +96,10 @@ class CutEvents:
     theta2: Float64 | None = None  # this and the following are as in `RegionRows`
     learned: Bool | None = None
     position: Int64 | None = None
+    shifts: Shifts = no_shifts
 
     def take(self, rows: Any) -> "CutEvents":
+        """Without the `shifts`, which belong to all rows together."""
         optional: Any = (
             None if a is None else a[rows]
             for a in (self.cluster, self.theta2, self.learned, self.position)
@@ -144,16 +163,21 @@ class Merit:
         """Whether the yields are counts in the data, and not estimates from a simulation."""
         return self.name == "on_off"
 
-    def significance(self, s: Any, b: Any) -> Any:
+    @property
+    def has_nuisances(self) -> bool:
+        """Whether its significance allows for an uncertain background."""
+        return self.alpha is None and self.name != "simple"
+
+    def significance(self, s: Any, b: Any, systematic: Any = 0.0) -> Any:
         """The significance to quote: the figure of merit if it is one, and otherwise Asimov's."""
+        if self.has_nuisances:
+            return profiled_significance(s, b, np.hypot(self.background_uncertainty, systematic))
         if self.alpha is None:
-            if self.name == "simple":
-                return simple_significance(s, b)
-            return asimov_significance(s, b, self.background_uncertainty)
+            return simple_significance(s, b)
         n_on, n_off = (s, b) if self.name == "on_off" else (s + b, b / self.alpha)
         return li_ma_significance(n_on, n_off, self.alpha)
 
-    def objective(self, s: Any, b: Any) -> Any:
+    def objective(self, s: Any, b: Any, systematic: Any = 0.0) -> Any:
         """What the best cut maximises."""
         if self.name == "punzi":
             return punzi_merit(s, b, self.sigmas or 3.0)
@@ -162,7 +186,7 @@ class Merit:
                 purity = np.where(s > 0, s / (s + b), 0)
             # Any cut that is pure enough beats every one that is not.
             return np.where(purity >= (self.purity or np.inf), s, purity - 1)
-        return self.significance(s, b)
+        return self.significance(s, b, systematic)
 
 
 def best_cut(
@@ -283,41 +307,84 @@ def best_cut(
     return choose_cut(rows, figure_of_merit, min_background, seed).cut
 
 
-def choose_cut(events: CutEvents, merit: Merit, min_background: float, seed: int = 0) -> CutChoice:
-    """`best_cut`, given the cross-validation part of each event."""
+def choose_cut(
+    events: CutEvents, merit: Merit, min_background: float, seed: int = 0, n_bins: int = 1
+) -> CutChoice:
+    """`best_cut`, given the cross-validation part of each event.
+
+    Where the events are one of `n_bins`, the cut is chosen as if all bins were like this one. A bin
+    alone has few events, and would take the nuisances that they share too lightly.
+    """
     if merit.observed:
         return _observed_cut(events, merit, min_background, seed)
     if merit.name in _FIXED_EFFICIENCY_MERITS:
         return _fixed_cut(events, merit)
     thresholds, heaviest = _candidate_thresholds(events.scored), heaviest_weight(events, merit)
-    parts = yields_past(events, thresholds)
-    total = parts.sum(axis=0)
-    best, tighter = _best_index(total, heaviest, merit, min_background)
+    parts, shifts = yields_past(events, thresholds), events.shifts(thresholds)
+    total, total_shifts = parts.sum(axis=0), shifts.sum(axis=0)
+    best, tighter = _best_index(total, total_shifts, heaviest, merit, min_background, n_bins)
     if best is None:
         most = np.max(effective_background(total, heaviest))
         raise TooFewEvents(
             f"No cut keeps {min_background:g} effective background events: the most is "
-            f"{most:.3g}. Supply more, or lower min_background."
+            f"{np.floor(100 * most) / 100:g}. Supply more, or lower min_background."
         )
     # Cross-validate: cut each part at the threshold that the others, at the full yield, prefer.
-    scale = PARTS / (PARTS - 1)
-    chosen_without = [
-        _best_index((total - part_yields) * scale, heaviest, merit, min_background / scale)[0]
-        for part_yields in parts
-    ]
-    indices = [-1 if index is None else index for index in chosen_without]  # −1 keeps all events
-    held_out = parts[range(len(parts)), :, indices].sum(axis=0)
-    passing, threshold = total[:, best], float(thresholds[best])
-    quoted = with_unseen(held_out if _effective(held_out) >= 1 else passing, heaviest)
-    significance = float(merit.significance(quoted[0], quoted[2]))
+    scale, indices = PARTS / (PARTS - 1), []
+    for part in range(PARTS):
+        # Subtracting the part from the total would let rounding decide among equal cuts.
+        others, moved = (np.delete(sums, part, 0).sum(axis=0) * scale for sums in (parts, shifts))
+        index, _ = _best_index(others, moved, heaviest, merit, min_background / scale, n_bins)
+        indices.append(-1 if index is None else index)  # −1 keeps all events
+    passing, threshold = (total[:, best], total_shifts[:, best]), float(thresholds[best])
+    held_out = [sums[range(PARTS), :, indices].sum(axis=0) for sums in (parts, shifts)]
+    yields, moved = held_out if _effective(held_out[0]) >= 1 else passing
+    quoted = as_quoted(yields, moved, heaviest)
+    significance = float(merit.significance(*quoted[::2]))
     unbiased = significance - _curvature_bias(quoted, merit)
-    cut = _cut_at(threshold, passing, total[:, -1], heaviest, merit)
+    cut = _cut_at(threshold, *passing, total[:, -1], heaviest, merit)
     # The error grows by half the gap between the in-sample and the cross-validated significance.
     error = np.hypot(
         _error(events, threshold, quoted, merit), (cut.significance - significance) / 2
     )
     cut = replace(cut, significance=unbiased, error=float(error), limited=tighter is not None)
-    return CutChoice(cut, None if tighter is None else float(thresholds[tighter]))
+    looked_better = None if tighter is None else float(thresholds[tighter])
+    return CutChoice(cut, looked_better, None, quoted, _relative(moved, yields[2]))
+
+
+def combine_bins(choices: list[CutChoice], merit: Merit) -> tuple[Estimate, float]:
+    """The corrected and the plain significance that the cuts in several bins are expected to give.
+
+    Independent bins add in quadrature. A nuisance moves them all at once, and is fitted once.
+    """
+    if not (choices := [choice for choice in choices if choice.cut.significance > 0]):
+        return Estimate(np.nan, np.nan), np.nan
+    cuts = [choice.cut for choice in choices]
+    shifts = np.array([choice.shifts for choice in choices]).T
+    shifts = np.vstack([shifts, np.full(len(cuts), merit.background_uncertainty)])
+    if not (merit.has_nuisances and shifts.any()):
+        z, error, plain = np.transpose(
+            [(c.significance, c.error, c.plain_significance) for c in cuts]
+        )
+        total = float(np.linalg.norm(z))
+        combined = Estimate(total, float(np.linalg.norm(z * error)) / total)
+        return combined, float(np.linalg.norm(plain))
+    fewer = np.linalg.qr(shifts).R  # no more nuisances than bins, to the same effect
+
+    def together(yields: Float64) -> float:
+        return shared_significance(yields[0], yields[1], fewer)
+
+    quoted = np.array([choice.quoted for choice in choices]).T
+    yields, errors = quoted[[0, 2]], np.sqrt(quoted[[1, 3]])
+    middle, bias, variance, step = together(yields), 0.0, 0.0, 0.1
+    for place in np.ndindex(yields.shape):
+        change = np.zeros(yields.shape)
+        change[place] = step * errors[place]
+        low, high = (together(yields + sign * change) for sign in (-1, 1))
+        bias += (low - 2 * middle + high) / (2 * step**2)
+        variance += ((high - low) / (2 * step)) ** 2
+    counted = np.transpose([(cut.signal, cut.background) for cut in cuts])
+    return Estimate(middle - bias, variance**0.5), together(counted)
 
 
 def _candidate_thresholds(events: Scored) -> Float64:
@@ -337,15 +404,15 @@ def _candidate_thresholds(events: Scored) -> Float64:
 
 
 def yields_past(events: CutEvents, thresholds: Float64) -> Float64:
-    """The yields that pass each falling threshold, of shape (n_parts, n_rows, n_thresholds)."""
+    """The yields that pass each falling threshold, of shape (PARTS, n_rows, n_thresholds)."""
     (signal, score, weight), part = events.scored, events.part
-    n_parts, width = int(part.max()) + 1, len(thresholds) + 1
+    width = len(thresholds) + 1
     first_passed = np.searchsorted(-thresholds, -score)
 
     def passing(values: Float64, group: Int64, n_groups: int) -> Float64:
         cell = (part * n_groups + group) * width + first_passed
-        sums = np.bincount(cell, values, n_parts * n_groups * width)
-        return sums.reshape(n_parts, n_groups, width)[..., :-1].cumsum(axis=2)
+        sums = np.bincount(cell, values, PARTS * n_groups * width)
+        return sums.reshape(PARTS, n_groups, width)[..., :-1].cumsum(axis=2)
 
     steps = np.empty(len(weight))
     for rows in (signal, ~signal):
@@ -370,6 +437,15 @@ def with_unseen(yields: Float64, heaviest: float) -> Float64:
     return np.array([s, s_variance, b - negative + unseen, b_variance + unseen * heaviest])
 
 
+def as_quoted(yields: Float64, shifts: Float64, heaviest: float) -> Float64:
+    systematic = np.linalg.norm(_relative(shifts, yields[2]), axis=0)
+    return np.array([*with_unseen(yields, heaviest), systematic])
+
+
+def _relative(shifts: Float64, b: Float64) -> Float64:
+    return shifts / np.where(b > 0, b, np.inf)
+
+
 def effective_background(yields: Float64, heaviest: float) -> Float64:
     """The effective number of background events, with or without the unseen: the lower one."""
     return np.minimum(_effective(yields), _effective(with_unseen(yields, heaviest)))
@@ -386,29 +462,30 @@ def _effective(yields: Float64) -> Float64:
     return np.divide(b**2, variance, out=np.zeros(np.shape(b)), where=(b > 0) & (variance > 0))
 
 
-def significance_error(yields: Array, merit: Merit) -> Any:
+def significance_error(quoted: Array, merit: Merit) -> Any:
     """The error of the significance, propagated from the errors of s and b."""
-    s, s_variance, b, b_variance = yields
-    step, z = 1e-4, merit.significance(s, b)
-    by_signal = merit.significance(s + step * np.sqrt(s_variance), b) - z
-    by_background = merit.significance(s, b + step * np.sqrt(b_variance)) - z
+    s, s_variance, b, b_variance, systematic = quoted
+    step, z = 1e-4, merit.significance(s, b, systematic)
+    by_signal = merit.significance(s + step * np.sqrt(s_variance), b, systematic) - z
+    by_background = merit.significance(s, b + step * np.sqrt(b_variance), systematic) - z
     return np.hypot(by_signal, by_background) / step
 
 
-def _error(events: CutEvents, threshold: float, yields: Float64, merit: Merit) -> float:
+def _error(events: CutEvents, threshold: float, quoted: Float64, merit: Merit) -> float:
     """`significance_error`, allowing for large weights that the passing events happen to lack."""
     samples = events.backgrounds().values()
     lacking = sum(
         unseen_variance(k.scored.score, k.scored.weight, threshold, k.cluster) for k in samples
     )
-    return float(significance_error(yields + np.array([0, 0, 0, lacking]), merit))
+    return float(significance_error(quoted + np.array([0, 0, 0, lacking, 0]), merit))
 
 
-def _curvature_bias(yields: Array, merit: Merit) -> float:
+def _curvature_bias(quoted: Array, merit: Merit) -> float:
     """The bias Z″(b)·var(b)/2: Z rises more when b fluctuates down than it falls when b goes up."""
-    s, _, b, variance = yields
+    s, _, b, variance, systematic = quoted
     step = 0.1
-    low, middle, high = merit.significance(s, b + step * np.sqrt(variance) * np.array([-1, 0, 1]))
+    varied = b + step * np.sqrt(variance) * np.array([-1, 0, 1])
+    low, middle, high = merit.significance(s, varied, systematic)
     return float((low - 2 * middle + high) / (2 * step**2))
 
 
@@ -417,11 +494,18 @@ def _has_ties(events: Scored) -> bool:
 
 
 def _best_index(
-    yields: Float64, heaviest: float, merit: Merit, min_background: float
+    yields: Float64,
+    shifts: Float64,
+    heaviest: float,
+    merit: Merit,
+    min_background: float,
+    n_bins: int,
 ) -> tuple[int | None, int | None]:
     """The index of the best allowed threshold, and of a better one that keeps too few events."""
-    s, _, b, _ = with_unseen(yields, heaviest)
-    objective = np.nan_to_num(merit.objective(s, b), nan=-np.inf)
+    s, _, b, _, systematic = as_quoted(yields, shifts, heaviest)
+    if merit.name == "asimov":
+        s, b = n_bins * s, n_bins * b
+    objective = np.nan_to_num(merit.objective(s, b, systematic), nan=-np.inf)
     if not (allowed := is_allowed(yields, heaviest, min_background)).any():
         return None, None
     best = int(np.flatnonzero(allowed)[np.argmax(objective[allowed])])
@@ -439,12 +523,12 @@ def _fixed_cut(events: CutEvents, merit: Merit) -> CutChoice:
     rows = signal == (merit.name == "signal_efficiency")
     threshold = float(-quantiles(-score[rows], weight[rows], merit.efficiency))
     passing, total = yields_past(events, np.array([threshold, -np.inf])).sum(axis=0).T
+    shifts = events.shifts(np.array([threshold])).sum(axis=0)[:, 0]
     heaviest = heaviest_weight(events, merit)
-    cut, quoted = (
-        _cut_at(threshold, passing, total, heaviest, merit),
-        with_unseen(passing, heaviest),
-    )
-    return CutChoice(replace(cut, error=_error(events, threshold, quoted, merit)), None)
+    cut = _cut_at(threshold, passing, shifts, total, heaviest, merit)
+    quoted = as_quoted(passing, shifts, heaviest)
+    cut = replace(cut, error=_error(events, threshold, quoted, merit))
+    return CutChoice(cut, None, None, quoted, _relative(shifts, passing[2]))
 
 
 def _observed_cut(events: CutEvents, merit: Merit, min_background: float, seed: int) -> CutChoice:
@@ -457,19 +541,21 @@ def _observed_cut(events: CutEvents, merit: Merit, min_background: float, seed: 
     thresholds = np.array([peak.threshold, -np.inf])
     passing, total = yields_past(events.within(peak.theta2_cut), thresholds).sum(axis=0).T
     with np.errstate(invalid="ignore"):  # the on region may be empty within the θ² cut
-        cut = _cut_at(peak.threshold, passing, total, 0.0, merit)
+        cut = _cut_at(peak.threshold, passing, np.zeros(0), total, 0.0, merit)
     significance = min(peak.significance, cut.plain_significance)
     cut = replace(cut, significance=significance, limited=peak.tighter is not None)
     return CutChoice(cut, peak.tighter, peak)
 
 
-def _cut_at(threshold: float, passing: Array, total: Array, heaviest: float, merit: Merit) -> Cut:
+def _cut_at(
+    threshold: float, passing: Array, shifts: Array, total: Array, heaviest: float, merit: Merit
+) -> Cut:
     """The cut as if it had been fixed beforehand."""
     s, s_variance, b, b_variance = map(float, passing[:4])
-    padded = with_unseen(passing, heaviest)
+    padded = as_quoted(passing, shifts, heaviest)
     return Cut(
         threshold=threshold,
-        significance=float(merit.significance(s, padded[2])),
+        significance=float(merit.significance(*padded[::2])),
         error=float(significance_error(padded, merit)),
         signal=s,
         signal_error=s_variance**0.5,
@@ -478,6 +564,7 @@ def _cut_at(threshold: float, passing: Array, total: Array, heaviest: float, mer
         signal_efficiency=float(s / total[0]),
         background_efficiency=float(b / total[2]),
         limited=False,
-        plain_significance=float(merit.significance(s, b)),
+        plain_significance=float(merit.significance(s, b, padded[4])),
         unseen_background=float(padded[2] - b),
+        systematic_uncertainty=float(padded[4]),
     )

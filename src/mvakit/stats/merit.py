@@ -7,7 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from mvakit.arrays import Float64
 from mvakit.stats.inputs import check_between
+
+_AS_GOOD_AS_KNOWN = 1e-7  # a relative uncertainty
+_MOST_STEPS = 100
 
 
 def asimov_significance(s: Any, b: Any, background_uncertainty: float = 0.0) -> Any:
@@ -45,11 +49,51 @@ def asimov_significance(s: Any, b: Any, background_uncertainty: float = 0.0) -> 
     0.984
     """
     check_between("background_uncertainty", background_uncertainty, 0, include_low=True)
+    return profiled_significance(s, b, background_uncertainty)
+
+
+def profiled_significance(s: Any, b: Any, uncertainty: Any) -> Any:
+    """`asimov_significance`, where each b may have an uncertainty of its own."""
     s, b = np.asarray(s, float), np.where(np.greater(b, 0), b, np.nan)
-    if not background_uncertainty:
-        return np.sign(s) * np.sqrt(2 * _half_deviance(s, b))
-    n_off = background_uncertainty**-2.0  # the count in a control region that gives b this error
-    return _on_off_significance(s + b, n_off, b / n_off)
+    known = np.sign(s) * np.sqrt(2 * _half_deviance(s, b))
+    if not np.any(uncertainty):
+        return known
+    # The count in a control region that gives b this error.
+    n_off = np.maximum(uncertainty, _AS_GOOD_AS_KNOWN) ** -2.0
+    uncertain = _on_off_significance(s + b, n_off, b / n_off)
+    return np.where(np.greater(uncertainty, _AS_GOOD_AS_KNOWN), uncertain, known)[()]
+
+
+def shared_significance(s: Float64, b: Float64, shifts: Float64) -> float:
+    """The median significance of several bins, whose backgrounds share their nuisances.
+
+    `shifts` has a row for each nuisance: the relative change of each bin's background at 1σ. The
+    combination that moves the total has the constraint of `asimov_significance`, so one bin gives
+    that function's value. All others are Gaussian.
+    """
+    of_total = shifts @ b / b.sum()
+    size = max(float(np.linalg.norm(of_total)), _AS_GOOD_AS_KNOWN)
+    along = of_total / size
+    rest = np.linalg.qr(shifts - np.outer(along, along @ shifts), mode="r")
+    slopes = np.vstack([along @ shifts, rest]).T
+
+    def half_chi2(pulls: Float64) -> tuple[float, Float64, Float64]:
+        """With its gradient and Hessian. It is convex."""
+        expected, factor = b * np.exp(slopes @ pulls), np.exp(size * pulls[0])
+        value = _half_deviance(s + b - expected, expected).sum() + pulls[1:] @ pulls[1:] / 2
+        value += _half_deviance(1 - factor, factor) / size**2
+        gradient = (expected - s - b) @ slopes + np.r_[(factor - 1) / size, pulls[1:]]
+        hessian = (slopes.T * expected) @ slopes + np.diag(np.r_[factor, np.ones(len(rest))])
+        return value, gradient, hessian
+
+    pulls = np.zeros(slopes.shape[1])
+    for _ in range(_MOST_STEPS):
+        value, gradient, hessian = half_chi2(pulls)
+        step = np.linalg.solve(hessian, gradient)
+        if step @ gradient < 1e-14 * value:
+            break
+        pulls -= step / max(np.abs(slopes @ step).max(), 1)  # no yield moves by more than e
+    return float(np.sqrt(2 * value))
 
 
 def simple_significance(s: Any, b: Any) -> Any:

@@ -73,7 +73,7 @@ class Anomaly(SignalSearch):
             check_leakage,
             check_class_sizes,
             partial(check_working_points, self.working_points),
-            partial(choose_cuts, self.cut),
+            WithVariations(partial(choose_cuts, self.cut)),
             check_sculpting,
             check_modelling,
             WithVariations(partial(write_histograms, self.fit, self.cut)),

@@ -28,7 +28,7 @@ def closure_auc(events: Dataset, weight: Float64, seed: int) -> Estimate:
     Trees that saw other folds would share events with the model behind this fold's factors. They
     would learn the same fluctuations, and that would pull the AUC down, even below 0.5.
     """
-    rows = thinned(np.arange(len(events)), _CLOSURE_EVENTS)
+    rows = thinned(events.order, _CLOSURE_EVENTS)
     events, weight = events.take(rows), weight[rows]
     half = 2 * events.fold + (uniform(events.event_id, seed + _CLOSURE_SEED) < 0.5)
     scores = np.full(len(events), 0.5)

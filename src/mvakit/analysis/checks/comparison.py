@@ -12,8 +12,8 @@ from mvakit.predictors.compose import Switch
 from mvakit.predictors.forest import Forest
 from mvakit.predictors.objects import Objects
 from mvakit.records.training import ComparisonRecord, MetricGap
-from mvakit.report.wording import measured, number
-from mvakit.stats.comparison import gap_errors
+from mvakit.report.wording import apart, measured, number
+from mvakit.stats.comparison import gap_errors, is_negligible
 from mvakit.stats.weighted import error_of
 
 _PER_SPLIT = 4  # a step down a tree loads a feature and a threshold, compares them and jumps
@@ -27,7 +27,11 @@ def compare_methods(run: TrainedAnalysis) -> Findings:
         return Findings()
     behind = _gaps(run)
     counts = {name: operations(m.model) for name, m in methods.items() if m.deployable}
-    as_good = [name for name, gap in behind.items() if not (gap["real"] and gap["value"] > 0)]
+    as_good = [
+        name
+        for name, gap in behind.items()
+        if gap["negligible"] or (gap["real"] and gap["value"] < 0)
+    ]
     cost = {leading: counts.get(leading, np.inf) * _CHEAPER}
     cost |= {name: counts[name] for name in as_good if name in counts}
     record: ComparisonRecord = {
@@ -45,7 +49,7 @@ def compare_methods(run: TrainedAnalysis) -> Findings:
 def _gaps(run: TrainedAnalysis) -> dict[str, MetricGap]:
     events, methods, metric = run.events, run.methods, run.metric
     top, top_terms = metric.event_terms(events.y, methods[run.leading].scores, events.weight)
-    metric_error = error_of(top_terms, events.cluster)
+    metric_error = test_error = error_of(top_terms, events.cluster)
     if split := run.plan.split:
         metric_error *= (split.test / split.train) ** 0.5
     # The leading method was picked from among all, so any pair could have been the one compared.
@@ -54,12 +58,16 @@ def _gaps(run: TrainedAnalysis) -> dict[str, MetricGap]:
     for name in (name for name in methods if name != run.leading):
         value, terms = metric.event_terms(events.y, methods[name].scores, events.weight)
         errors = gap_errors(top_terms - terms, events.fold, events.cluster, metric_error, n_pairs)
+        real = abs(top - value) > max(errors.margin, 1e-12 * abs(top))
+        identical = np.array_equal(terms, top_terms)
+        at_most = 0.0 if identical else abs(top - value) + 2 * errors.error
         behind[name] = {
             "value": metric.gain(top, value),
             "error": errors.error,
             "test_error": errors.test_error,
             "margin": errors.margin,
-            "real": abs(top - value) > max(errors.margin, 1e-12 * abs(top)),
+            "real": real,
+            "negligible": not real and is_negligible(at_most, metric, top, test_error),
         }
     return behind
 
@@ -100,19 +108,20 @@ def comparison_sentence(record: ComparisonRecord, rivals: list[str]) -> str:
     rival = min(rivals, key=lambda name: behind[name]["value"])
     gap = behind[rival]
     size = f"{measured(abs(gap['value']), gap['error'])} in {record['metric']}"
-    reality = "real" if gap["real"] else "a tie"
+    reality = "real" if gap["real"] else "negligible" if gap["negligible"] else "undecided"
     if gap["value"] < 0:
         words = f"{rival} is ahead of {leading} by {size}, which is {reality}."
     else:
         words = f"The lead of {leading} over {rival}, {size}, is {reality}."
-    if not gap["real"] and abs(gap["value"]) > 2 * gap["error"]:
-        words += f" A real gap would have to exceed {number(gap['margin'], 2)}."
+    if reality == "undecided" and abs(gap["value"]) > 2 * gap["error"]:
+        margin = apart(gap["margin"], abs(gap["value"]), digits=3)
+        words += f" To be sure of it, the gap would have to exceed {margin}."
     if cheapest != leading:
         cheaper, dearer = (number(record["operations"][name], 3) for name in (cheapest, leading))
         return (
-            f"{words} The cheapest method that is as good within errors is {cheapest}: it "
+            f"{words} The cheapest method that is surely as good is {cheapest}: it "
             f"scores an event in about {cheaper} operations, against {dearer}."
         )
     if not all(behind[name]["real"] for name in rivals):
-        return f"{words} No method that is as good is much cheaper to apply."
+        return f"{words} No much cheaper method is sure to be as good."
     return words

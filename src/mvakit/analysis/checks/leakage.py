@@ -86,7 +86,7 @@ def _shared_events_warning(repeated: float, near: float, column: str | None) -> 
 
 def _subsample(events: Dataset) -> Dataset:
     """A random few of each class, in random order."""
-    order = np.random.default_rng(0).permutation(len(events))
+    order = np.random.default_rng(0).permutation(events.order)
     groups = [order[events.y[order] == k] for k in range(len(events.classes))] or [order]
     return events.take(np.concatenate([rows[: _SAMPLE // len(groups)] for rows in groups]))
 

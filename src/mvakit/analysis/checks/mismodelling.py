@@ -75,7 +75,7 @@ def _auc(simulated: Dataset, recorded: Dataset, features: tuple[str, ...], seed:
     """Of data against simulation. Unlike the tests of single features, it sees correlations."""
     if not features:
         return Estimate(np.nan, np.nan)
-    sides = [e.take(thinned(np.arange(len(e)), _AUC_EVENTS)) for e in (simulated, recorded)]
+    sides = [e.take(thinned(e.order, _AUC_EVENTS)) for e in (simulated, recorded)]
     y = np.repeat(np.arange(2, dtype=np.int32), [len(side) for side in sides])
     cluster = np.concatenate([np.arange(len(s)) if s.cluster is None else s.cluster for s in sides])
     event, unused = 2 * cluster.astype(np.int64) + y, np.zeros(len(y), np.int64)

@@ -18,8 +18,9 @@ from mvakit.stats.events import select
 from mvakit.stats.metrics import balanced
 
 _SIGNIFICANT_P, _SIGNIFICANT_GAP = 0.01, 3.0
-# Overtraining is strong if 1 − AUC, or the mean square error, is this much lower in training.
-_STRONG = 0.8
+# A gap is large if new events lose this share of the training events' gain over chance, or if
+# 1 − AUC or the mean square error is this many times as large on them.
+_LOST_SHARE, _AUC_FACTOR, _SQUARE_ERROR_FACTOR = 0.15, 5.0, 3.0
 _MOST_EVENTS = 100_000
 
 
@@ -30,9 +31,10 @@ def check_overtraining(run: TrainedAnalysis) -> Findings:
     for name, record in records.items():
         findings.methods[name] = {"overtraining": record}
     if strong := {name: record for name, record in records.items() if record["level"] == "strong"}:
-        findings.warn("overtraining", overtraining_warning(strong, run.metric.name))
+        findings.warn("overtraining", _warning(strong, run.metric.name))
     if (name := run.leading) in records.keys() - strong:
-        findings.sentences.append(overtraining_sentence(name, records[name], run.metric.name))
+        is_large = _is_large(run, records[name]["training"], records[name]["held_out"])
+        findings.sentences.append(_sentence(name, records[name], run.metric.name, is_large))
     return findings
 
 
@@ -66,13 +68,9 @@ def _overtraining(run: TrainedAnalysis, method: MethodResult) -> OvertrainingRec
             "held_out": normalised_histogram(b, weight_b, edges, ids_b),
         }
     pvalue = min(min(group["pvalue"] for group in groups.values()) * len(groups), 1.0)
-    shortfalls = metric.shortfall(training.value), metric.shortfall(held_out.value)
     level = "none"
-    if pvalue < _SIGNIFICANT_P or gap > _SIGNIFICANT_GAP * gap_error:
-        strong = (
-            gap > _SIGNIFICANT_GAP * gap_error and shortfalls[0] < (1 - _STRONG) * shortfalls[1]
-        )
-        level = "strong" if strong else "mild"
+    if gap > _SIGNIFICANT_GAP * gap_error or (pvalue < _SIGNIFICANT_P and gap > 0):
+        level = "strong" if _is_large(run, training.value, held_out.value) else "mild"
     return {
         "level": level,
         "pvalue": pvalue,
@@ -83,6 +81,15 @@ def _overtraining(run: TrainedAnalysis, method: MethodResult) -> OvertrainingRec
         "edges": edges,
         "groups": groups,
     }
+
+
+def _is_large(run: TrainedAnalysis, training: float, held_out: float) -> bool:
+    """Whether the gap between these two values of the metric would matter."""
+    metric, events = run.metric, run.events
+    gain = metric.gain(training, metric.chance(events.y, events.weight))
+    factor = _AUC_FACTOR if events.classes else _SQUARE_ERROR_FACTOR
+    loses_much = metric.gain(training, held_out) > _LOST_SHARE * abs(gain)
+    return loses_much or metric.shortfall(held_out) > factor * metric.shortfall(training)
 
 
 def _compared(
@@ -99,17 +106,19 @@ def _compared(
     return {"residual": (scores[:, 0] - y, w, cluster)}
 
 
-def overtraining_sentence(name: str, record: OvertrainingRecord, metric: str) -> str:
+def _sentence(name: str, record: OvertrainingRecord, metric: str, is_large: bool) -> str:
     gap = _gap(record, metric)
-    if record["level"] == "none":
-        return f"{name} is not overtrained: it treats training and new events alike {gap}."
-    return (
-        f"{name} is mildly overtrained {gap}. That is usual, and biases nothing here, as no event "
-        "is scored by a model that trained on it."
-    )
+    if record["level"] == "mild":
+        return (
+            f"{name} is mildly overtrained {gap}. That is usual, and biases nothing here, as no "
+            "event is scored by a model that trained on it."
+        )
+    if is_large:
+        return f"The events are too few to tell whether {name} is overtrained {gap}."
+    return f"{name} is not overtrained: it does about as well on new events as on its own {gap}."
 
 
-def overtraining_warning(methods: dict[str, OvertrainingRecord], metric: str) -> str:
+def _warning(methods: dict[str, OvertrainingRecord], metric: str) -> str:
     named = ", ".join(f"{name} {_gap(record, metric)}" for name, record in methods.items())
     return (
         f"Strongly overtrained: {named}. The quoted results are out of fold and stay valid; a "

@@ -15,7 +15,7 @@ from mvakit.stats.weighted import bin_index, effective_size, equal_edges, quanti
 _EFFICIENCIES = (0.5, 0.1, 0.01)
 _MOST_BINS = 10
 _PASSING = 10  # effective events that a bin should expect past the cut
-_FALSE_ALARMS = 1e-3
+_FALSE_ALARMS, _DOUBT = 1e-3, 0.01
 _NOTICEABLE = 0.05  # the share of the passing background that has moved to other bins
 # A decorrelation adds the fluctuations of the events that it was fitted on.
 _MAP_VARIANCE = 2.0
@@ -115,7 +115,11 @@ def _sculpted(level: SculptingLevel, allowance: float) -> bool:
 
 
 def is_flat(record: SculptingRecord) -> bool:
-    return bool(record["levels"]) and not record["sculpted"]
+    """False also where a distortion is likely, but not sure enough for a warning."""
+    doubtful = (
+        level["pvalue"] < _DOUBT and level["moved"] >= _NOTICEABLE for level in record["levels"]
+    )
+    return bool(record["levels"]) and not record["sculpted"] and not any(doubtful)
 
 
 def sculpting_warning(

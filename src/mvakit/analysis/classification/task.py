@@ -47,7 +47,7 @@ class Classification(SignalSearch):
             check_leakage,
             check_class_sizes,
             partial(check_working_points, self.working_points),
-            partial(choose_cuts_with_certainty, self.cut),
+            WithVariations(partial(choose_cuts_with_certainty, self.cut)),
             check_sculpting,
             check_modelling,
             check_reliability,

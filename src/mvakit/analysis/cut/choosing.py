@@ -2,12 +2,14 @@
 
 from dataclasses import asdict, replace
 from decimal import ROUND_FLOOR, Context
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from mvakit.analysis.checks.few_events import shortage, too_few_past_cut
+from mvakit.analysis.cut.nuisances import BackgroundShifts, parts_of
 from mvakit.analysis.cut.regions import (
     Regions,
     check_regions,
@@ -24,10 +26,10 @@ from mvakit.analysis.cut.sentences import (
     samples_sentence,
 )
 from mvakit.analysis.cut.settings import CutSettings
+from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.task import TrainedAnalysis
-from mvakit.arrays import Float64
-from mvakit.folds import uniform
+from mvakit.arrays import Bool, Float64
 from mvakit.model.contents import StoredCuts
 from mvakit.records.cut import (
     BinnedCut,
@@ -39,27 +41,26 @@ from mvakit.records.cut import (
     CutYields,
 )
 from mvakit.stats.cut import (
-    PARTS,
     Cut,
     CutChoice,
     CutEvents,
     Merit,
     TooFewEvents,
+    as_quoted,
     choose_cut,
+    combine_bins,
     heaviest_weight,
     is_allowed,
     significance_error,
-    with_unseen,
     yields_past,
 )
-from mvakit.stats.events import numbered, per_event, select
+from mvakit.stats.events import per_event, select
 from mvakit.stats.inputs import Scored
 from mvakit.stats.on_off import combined_significance, find_peak
 from mvakit.stats.weighted import Estimate, equal_edges, quantiles
 
 _SCAN_POINTS = 80
 _DEFAULT_BINS = 5
-_PART_SEED = 1 << 33  # differs from every seed that splits events for training
 
 
 class MethodCut(NamedTuple):
@@ -93,19 +94,30 @@ def method_cuts(settings: CutSettings, run: TrainedAnalysis) -> dict[str, Method
 def describe_cuts(
     settings: CutSettings, run: TrainedAnalysis, cuts: dict[str, MethodCut]
 ) -> Findings:
-    findings = Findings()
+    findings, misled = Findings(), list[str]()
+    if settings.observed:
+        findings, misled = check_regions(settings, run, _regions(settings, run))
     for name, (events, spectator, choice) in cuts.items():
-        findings.methods[name] = {"cut": _summary(choice.cut) if choice else None}
         binned = None
         if choice and settings.spectator:
             binned = _binned(events, spectator, settings, choice, run.seed)
             if any(entry["cut"] for entry in binned["bins"]):
                 findings.cuts[name] = _stored(binned, settings, choice.cut.threshold)
+        if choice and name in misled:
+            choice = choice._replace(cut=replace(choice.cut, significance=np.nan))
+            if binned:
+                _remove_significances(binned)
+        findings.methods[name] = {"cut": _summary(choice.cut) if choice else None}
         if name == run.leading:
             findings.add(_describe_cut(settings, run, events, choice, binned))
-    if settings.observed:
-        findings.add(check_regions(settings, run, _regions(settings, run)))
     return findings
+
+
+def _remove_significances(binned: BinnedCut) -> None:
+    binned["significance"] = np.nan
+    for entry in binned["bins"]:
+        if entry["cut"]:
+            entry["cut"]["significance"] = np.nan
 
 
 def _stored(binned: BinnedCut, settings: CutSettings, overall: float) -> StoredCuts:
@@ -148,22 +160,24 @@ def _cut_events(
             cluster = rows
         if not run.simulated:  # so the methods have learned from these regions
             learned = np.logical_or(*training_regions(source, settings))[rows]
-    ids = source.event_id[rows]
-    part = (uniform(ids, run.seed + _PART_SEED) * PARTS).astype(np.int64)
-    if len(ids) and np.bincount(part).max() > len(ids) / 4:  # the ids only name the folds
-        event = np.arange(len(ids)) if source.cluster is None else numbered(source.cluster[rows])
-        part = np.random.default_rng(run.seed).permutation(event.max() + 1)[event] % PARTS
+    part = parts_of(source, run.seed)[rows]
     spectator = source.spectators[settings.spectator][rows] if settings.spectator else events.score
     sample = source.sample[rows].astype(np.int64)
-    return CutEvents(events, part, sample, cluster, theta2, learned, position), spectator
+    found = CutEvents(events, part, sample, cluster, theta2, learned, position)
+    if run.systematics and settings.figure_of_merit().has_nuisances:
+        found = replace(found, shifts=BackgroundShifts(run, method))
+    return found, spectator
 
 
-def _choose(events: CutEvents, settings: CutSettings, seed: int) -> CutChoice | None:
+def _choose(
+    events: CutEvents, settings: CutSettings, seed: int, n_bins: int = 1
+) -> CutChoice | None:
     signal, score, weight = events.scored
     if not (weight[signal].sum() > 0 and weight[~signal].sum() > 0):
         return None
     try:
-        choice = choose_cut(events, settings.figure_of_merit(), settings.min_background, seed)
+        merit = settings.figure_of_merit()
+        choice = choose_cut(events, merit, settings.min_background, seed, n_bins)
     except TooFewEvents:
         return None
     threshold = _with_fewest_digits(choice.cut.threshold, score)
@@ -199,8 +213,8 @@ def _describe_cut(
         empty = "the on region" if settings.observed else "the signal"
         findings.warn(
             "few_events",
-            f"{subject} {shortage(event_weights(~signal))}, and no cut keeps "
-            f"{settings.min_background:g} effective events of it, so none is quoted. Supply "
+            f"{subject} {shortage(event_weights(~signal), settings.min_background)}, and no cut "
+            f"keeps {settings.min_background:g} effective events of it, so none is quoted. Supply "
             "more, or lower min_background."
             if weight[signal].sum() > 0
             else f"No cut is quoted, for {empty} holds no events. Check its expression.",
@@ -230,9 +244,7 @@ def _describe_cut(
         **_yields(cut),
         "purity": _purity(cut.signal, cut.background, settings),
         "totals": {"signal": weight[signal].sum(), "background": weight[~signal].sum()},
-        "without_cut": settings.figure_of_merit().significance(
-            weight[signal].sum(), weight[~signal].sum()
-        ),
+        "without_cut": _without_cut(events, settings.figure_of_merit()),
         "scaled": any(sample.is_scaled for sample in run.simulated),
         "unscaled": unscaled,
         "samples": [],
@@ -260,9 +272,16 @@ def _describe_cut(
             findings.warn("few_events", negative_yield_warning(sample))
     if binned:
         results["binned"] = binned
-        findings.sentences.append(binned_cut_sentence(results))
+        findings.sentences += filter(None, [binned_cut_sentence(results)])
     findings.results["cut"] = results
     return findings
+
+
+def _without_cut(events: CutEvents, merit: Merit) -> float:
+    signal, _, weight = events.scored
+    s, b = weight[signal].sum(), weight[~signal].sum()
+    shifts = events.shifts(np.array([-np.inf])).sum(axis=0)
+    return float(merit.significance(s, b, np.linalg.norm(shifts) / b))
 
 
 def _purity(s: Any, b: Any, settings: CutSettings) -> Any:
@@ -282,13 +301,14 @@ def _scan(cut_events: CutEvents, settings: CutSettings, chosen: float) -> CutSca
     even = np.linspace(events.score.min(), events.score.max(), _SCAN_POINTS)
     thresholds = np.unique(np.concatenate([*grids, even, [chosen]]))[::-1]
     yields = yields_past(cut_events, thresholds).sum(axis=0)[:, ::-1]
-    s, b, padded = yields[0], yields[2], with_unseen(yields, heaviest)
+    shifts = cut_events.shifts(thresholds).sum(axis=0)[:, ::-1]
+    s, b, padded = yields[0], yields[2], as_quoted(yields, shifts, heaviest)
     return {
         "threshold": thresholds[::-1],
         "signal": s,
         "background": b,
         "purity": _purity(s, b, settings),
-        "significance": merit.significance(s, padded[2]),
+        "significance": merit.significance(*padded[::2]),
         "error": significance_error(padded, merit),
         "allowed": is_allowed(yields, heaviest, settings.min_background),
     }
@@ -305,9 +325,17 @@ def _binned(
     choices: list[CutChoice] = []
     covered, without_cut = np.zeros((2, len(values)), bool)
     for low, high in pairwise(edges):
-        rows = (values >= low) & ((values <= high) if high == edges[-1] else (values < high))
+        limit = np.nextafter(high, np.inf) if high == edges[-1] else high
+        rows = (low <= values) & (values < limit)
         covered |= rows
-        if choice := _choose(events.take(rows), settings, seed + 1 + len(bins)):
+        inside, n_sharing = events.take(rows), len(edges) - 1 if merit.background_uncertainty else 1
+        if isinstance(events.shifts, BackgroundShifts):
+            counts = partial(_in_bin, str(settings.spectator), low, limit)
+            inside, n_sharing = (
+                replace(inside, shifts=replace(events.shifts, counts=counts)),
+                len(edges) - 1,
+            )
+        if choice := _choose(inside, settings, seed + 1 + len(bins), n_sharing):
             choices.append(choice)
         else:
             without_cut |= rows
@@ -317,7 +345,7 @@ def _binned(
     if merit.observed:
         combined, plain = _of_summed_counts(choices, events.take(without_cut), overall, merit, seed)
     else:
-        combined, plain = _in_quadrature([choice.cut for choice in choices])
+        combined, plain = combine_bins(choices, merit)
     return {
         "bins": bins,
         "significance": combined.value,
@@ -327,14 +355,8 @@ def _binned(
     }
 
 
-def _in_quadrature(cuts: list[Cut]) -> tuple[Estimate, float]:
-    """The corrected and the plain significance that independent bins are expected to give."""
-    rows = [(cut.significance, cut.error, cut.plain_significance) for cut in cuts]
-    if not (positive := [row for row in rows if row[0] > 0]):
-        return Estimate(np.nan, np.nan), np.nan
-    z, error, plain = np.transpose(positive)
-    total = float(np.linalg.norm(z))
-    return Estimate(total, float(np.linalg.norm(z * error)) / total), float(np.linalg.norm(plain))
+def _in_bin(spectator: str, low: float, high: float, events: Dataset) -> Bool:
+    return (low <= events.spectators[spectator]) & (events.spectators[spectator] < high)
 
 
 def _of_summed_counts(
@@ -358,7 +380,7 @@ def _of_summed_counts(
         peaks.append(find_peak(rest.region_rows, merit.alpha, 0, seed, threshold))
     plain = float(merit.significance(*counts[::2]))
     corrected = min(combined_significance([peak for peak in peaks if peak]), plain)
-    return Estimate(corrected, float(significance_error(counts, merit))), plain
+    return Estimate(corrected, float(significance_error(np.append(counts, 0), merit))), plain
 
 
 def _default_edges(values: Float64, signal_weight: Float64) -> list[float]:

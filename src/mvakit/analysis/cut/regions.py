@@ -105,12 +105,17 @@ def theta2_histogram(
     return {"edges": edges, "on": on, "off": off}
 
 
-def check_regions(settings: CutSettings, run: TrainedAnalysis, rows: Regions) -> Findings:
-    """A source only adds events to the on region. Wherever it has too few, something else acts."""
+def check_regions(
+    settings: CutSettings, run: TrainedAnalysis, rows: Regions
+) -> tuple[Findings, list[str]]:
+    """A source only adds events to the on region. Wherever it has too few, something else acts.
+
+    Also returns the methods that this misleads, whose significance means nothing.
+    """
     findings, recorded = Findings(), run.recorded
     assert recorded is not None
     if not len(rows.event):
-        return findings
+        return findings, []
     trained = {name for method in run.methods.values() for name in method.features}
     features = {name: x for name, x in recorded.scalars().items() if name in trained}
     scores = run.methods[run.leading].recorded_scores
@@ -134,15 +139,18 @@ def check_regions(settings: CutSettings, run: TrainedAnalysis, rows: Regions) ->
     names = [name for name, values in features.items() if has_deficit(values)]
     if not run.simulated:
         names = list(dict.fromkeys([*shared, *names]))
-    if names or has_deficit(scores):
+    misled = [name for name, method in run.methods.items() if set(names) & set(method.features)]
+    if not names and has_deficit(scores):
+        misled = [run.leading]
+    if misled:
         findings.warn(
             "leakage",
             f"{listing(names) if names else 'A combination of features'} can give the region "
-            "away: it tells on from off events even without a source, so the significance cannot "
-            "be trusted. Train only on features that do not depend on the position of the source, "
-            "nor on that of the event in the camera.",
+            "away: it tells on from off events even without a source, so no significance is "
+            f"quoted for {listing(misled)}. Train only on features that do not depend on the "
+            "position of the source, nor on that of the event in the camera.",
         )
-    return findings
+    return findings, misled
 
 
 def _largest_deficit(

@@ -1,11 +1,11 @@
 """The sentences on the cut."""
 
-from math import isfinite
+from math import hypot, isfinite
 
 from mvakit.errors import listing
 from mvakit.records.cut import CutRecord, SampleYield
 from mvakit.report.summary import has_expected_yields
-from mvakit.report.wording import measured, number, percent
+from mvakit.report.wording import apart, measured, number, percent
 
 _NOTICEABLE = 0.02  # of the background past the cut
 
@@ -59,7 +59,7 @@ def samples_sentence(cut: CutRecord) -> str:
     if cut["limited"]:
         words.append("A tighter cut may do better, but too few background events are left to tell.")
     if needed := sorted(cut["more_events"].items(), key=lambda item: -item[1]):
-        wishes = [f"{number(factor, 2)} times the events of {name!r}" for name, factor in needed]
+        wishes = [f"{apart(factor, 1)} times the events of {name!r}" for name, factor in needed]
         others = f", and more of {len(wishes) - 3} other sample(s)," if len(wishes) > 3 else ""
         words.append(f"About {' and '.join(wishes[:3])}{others} would lift that limit.")
     return " ".join(words)
@@ -76,15 +76,17 @@ def negative_yield_warning(sample: SampleYield) -> str:
 
 def purity_warning(cut: CutRecord) -> str:
     return (
-        f"No cut reaches a purity of {percent(cut['target_purity'])} while it keeps "
+        f"No cut reaches a purity of {100 * (cut['target_purity'] or 1):.10g}% while it keeps "
         f"{cut['min_background']:g} effective background events. The purest one reaches "
-        f"{percent(cut['purity'])}. Simulate more background, or lower min_background."
+        f"{_purity(cut)}. Simulate more background, or lower min_background."
     )
 
 
 def binned_cut_sentence(cut: CutRecord) -> str:
     binned = cut["binned"]
     found = sum(entry["cut"] is not None for entry in binned["bins"])
+    if not isfinite(cut["significance"]):
+        return ""
     if not isfinite(binned["significance"]):
         return f"No bin of {cut['spectator']} has enough events for a significance of its own."
     words = f"Separate cuts in {found} bin(s) of {cut['spectator']}"
@@ -108,7 +110,7 @@ def binned_cut_sentence(cut: CutRecord) -> str:
 def _significance(cut: CutRecord) -> str:
     """The end of the sentence on the yields, and one that names the corrected value."""
     if not isfinite(cut["significance"]):
-        return "."
+        return ". No significance is quoted: see the warnings."
     quoted = f"{measured(cut['significance'], cut['error'])}σ"
     without = f"against {number(cut['without_cut'], 3)}σ without a cut"
     without += " on the score" if cut["theta2"] else ""
@@ -124,10 +126,20 @@ def _significance(cut: CutRecord) -> str:
 
 def _aim(cut: CutRecord) -> str:
     if cut["efficiency"]:
-        return f" for a {cut['merit'].replace('_', ' ')} of {percent(cut['efficiency'])}"
+        kept = (
+            cut["signal_efficiency"] if "signal" in cut["merit"] else cut["background_efficiency"]
+        )
+        aim = percent(cut["efficiency"])
+        # Events of equal score pass together.
+        least = "" if percent(kept) == aim else "at least "
+        return f" for a {cut['merit'].replace('_', ' ')} of {least}{aim}"
     if cut["merit"] == "purity":
-        return f" for a purity of {percent(cut['purity'])}"
+        return f" for a purity of {_purity(cut)}"
     return ", where Punzi's figure of merit is highest" if cut["merit"] == "punzi" else ""
+
+
+def _purity(cut: CutRecord) -> str:
+    return percent(cut["purity"], unlike=cut["target_purity"] or 1)
 
 
 def _name_of_merit(cut: CutRecord) -> str:
@@ -135,6 +147,7 @@ def _name_of_merit(cut: CutRecord) -> str:
         return "an s/√(s+b)"
     if cut["alpha"]:
         return "a Li and Ma significance"
-    if uncertainty := cut["background_uncertainty"]:
-        return f"a significance, with the background known to {percent(uncertainty)},"
+    if uncertainty := hypot(cut["background_uncertainty"], cut["systematic_uncertainty"]):
+        source = " by the systematics" if cut["systematic_uncertainty"] else ""
+        return f"a significance, with the background known to {percent(uncertainty)}{source},"
     return "a significance"

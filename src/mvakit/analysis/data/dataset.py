@@ -89,6 +89,31 @@ class Dataset:
         }
 
     @cached_property
+    def order(self) -> Int64:
+        """The rows, file by file, however the files are listed. Random draws follow this order."""
+        if len(self.files) < 2 or not len(self):
+            return np.arange(len(self))
+
+        def place(first: int) -> tuple[object, ...]:
+            sample = self.sample[first] if self.classes and not self.is_recorded else 0
+            # Tables in memory all have one name.
+            return (
+                sample,
+                self.files[self.file[first]],
+                self.event_id[first],
+                self.x[first].tobytes(),
+            )
+
+        firsts = sorted(np.unique(self.file, return_index=True)[1], key=place)
+        rank = np.zeros(len(self.files), np.int32)
+        rank[self.file[firsts]] = np.arange(len(firsts))
+        return np.argsort(rank[self.file], kind="stable")
+
+    def rows_where(self, chosen: Bool) -> Int64:
+        """In the `order` that does not depend on that of the files."""
+        return self.order[chosen[self.order]]
+
+    @cached_property
     def _by_feature(self) -> Float32:
         """On the disk, a column of `x` would take as long to read as all of it. So it is copied."""
         if not memory.is_on_disk(self.x):
@@ -122,7 +147,7 @@ def numbered_in_files(events: Dataset) -> Int64:
 
 
 def thinned(rows: Int64, most: int) -> Int64:
-    """A random choice of these rows, in order, if there are more than `most`."""
+    """A random choice of these rows, in their order, if there are more than `most`."""
     if len(rows) <= most:
         return rows
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]

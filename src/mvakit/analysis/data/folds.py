@@ -60,10 +60,10 @@ class FoldPlan:
         return cluster if cluster.max() + 1 < len(events) else None
 
     def training_rows(self, events: Dataset, fold: int) -> Int64:
-        return np.flatnonzero((events.fold != fold) & self.task.trains_on(events))
+        return events.rows_where((events.fold != fold) & self.task.trains_on(events))
 
     def held_out_rows(self, events: Dataset, fold: int) -> Int64:
-        return np.flatnonzero((events.fold == fold) & (events.weight != 0))
+        return events.rows_where((events.fold == fold) & (events.weight != 0))
 
     def validation_share(self, n_training: int) -> float:
         if self.split:

@@ -133,7 +133,11 @@ def _most_significant_cuts(settings: CutSettings, run: TrainedAnalysis) -> Findi
     run = replace(run, ranking=tuple(sorted(cuts, key=lambda name: -found.get(name, -np.inf))))
     findings = describe_cuts(settings, run, cuts)
     findings.methods = {name: findings.methods[name] for name in run.ranking}
-    if len(found) > 1 and run.leading in found:
+    if (
+        len(found) > 1
+        and run.leading in found
+        and np.isfinite(findings.results["cut"]["significance"])
+    ):
         overall = best_of_several(found[run.leading], len(found))
         findings.results["cut"]["significance_over_methods"] = overall
         findings.sentences.append(

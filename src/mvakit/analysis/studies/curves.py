@@ -83,7 +83,8 @@ def run_studies(studies: StudySettings, run: TrainedAnalysis) -> Findings:
 
 def _train_variant(events: Dataset, plan: FoldPlan, variant: _Variant) -> StudyPoint:
     if variant.shuffle:
-        order = np.random.default_rng([plan.rule.seed, variant.shuffle]).permutation(len(events))
+        rng, order = np.random.default_rng([plan.rule.seed, variant.shuffle]), events.order.copy()
+        order[events.order] = rng.permutation(events.order)
         events = replace(events, y=events.y[order], weight=events.weight[order])
     rows = plan.training_rows(events, 0)
     rows = rows[plan.validation_draws(events, rows, plan.n_folds) < variant.share]
@@ -119,8 +120,13 @@ def _learning_curve(points: list[StudyPoint], metric: Metric, findings: Findings
     )
     gain, gain_error = curve[-1] - curve[-2], spread[-1]
     helps = gain * metric.direction > max(2 * gain_error, points[-1]["held_out_error"] / 4)
+    little = "Little" if gain * metric.direction > 2 * gain_error else "No"
     findings.sentences.append(
-        ("More simulation would probably help" if helps else "No gain from more events is evident")
+        (
+            "More simulation would probably help"
+            if helps
+            else f"{little} gain from more events is evident"
+        )
         + f": four times as many should change the {metric.name} by "
         f"{measured(gain, gain_error)}, if the learning curve goes on as a power law."
     )
@@ -166,7 +172,8 @@ def _shuffled_labels(
     if metric.gain(value, chance) > 4 * error:
         findings.warn("leakage", f"{said}, better than chance. Look for repeated events.")
     else:
-        findings.sentences.append(f"{said}: no better than chance, as it should be.")
+        beyond = "not significantly" if metric.gain(value, chance) > 2 * error else "no"
+        findings.sentences.append(f"{said}: {beyond} better than chance, as it should be.")
     return {"value": value, "error": error, "chance": chance, "points": points}
 
 

@@ -26,10 +26,11 @@ _UNCLIPPED = 0.99  # larger residuals are clipped, so that a few outliers do not
 
 def check_calibration_events(weight: Float64, share: float) -> None:
     needed = _LEAST_BEYOND / ((1 - share) / 2)
-    if not weight.sum() > 0 or effective_size(weight) < needed:
+    if not weight.sum() > 0 or effective_size(weight) < needed - 1e-9:
         raise Error(
-            f"interval: {share:g} needs {needed:.0f} effective validation events in each fold, but "
-            f"one has {effective_size(weight):.3g}. Supply more events, or ask for a lower share."
+            f"interval: {share:g} needs {np.ceil(needed - 1e-9):.0f} effective validation events "
+            f"in each fold, but one has {np.floor(effective_size(weight)):.0f}. Supply more "
+            "events, or ask for a lower share."
         )
 
 

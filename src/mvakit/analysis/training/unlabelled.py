@@ -52,7 +52,7 @@ def usable_rows(unlabelled: Dataset, labelled: Dataset, recipe: Recipe, fold: in
             f"pretrain and self_training need {_LEAST_EVENTS} unlabelled events, but fold {fold} "
             f"has {usable.sum()}, not counting its own and copies of labelled ones. Supply more."
         )
-    return thinned(np.flatnonzero(usable), _MOST_EVENTS)
+    return thinned(unlabelled.rows_where(usable), _MOST_EVENTS)
 
 
 def fit_method(recipe: Recipe, data: TrainingSet, draws: Float64) -> FittedPipeline:

@@ -54,7 +54,7 @@ def bin_probabilities(predictors: list[Predictor], recipe: Recipe, events: Datas
 def _fit_fold(events: Dataset, recipe: Recipe, plan: FoldPlan, fold: int) -> Predictor:
     rows, n_bins = plan.training_rows(events, fold), events.y.max() + 1
     by_bin = [thinned(rows[events.y[rows] == k], _MOST_EVENTS) for k in range(n_bins)]
-    rows = np.sort(np.concatenate(by_bin))
+    rows = rows[np.isin(rows, np.concatenate(by_bin))]
     data = training_set(events, recipe, rows, plan.task)
     classes = tuple(f"bin {k}" for k in range(n_bins))
     with located(f"The classifier of {recipe.name!r}, fold {fold}"):

@@ -17,6 +17,7 @@ MOST_ITERATIONS = 2000
 _SETTLED = 1e-3  # the change in an iteration, in counting errors
 # From a step size of 2 on, a fluctuation of the total would grow with each iteration.
 _STEP_SIZES = np.linspace(0.2, 1.8, 9)
+_NO_GAIN = 1e-6  # in the logarithm of the likelihood
 
 
 @dataclass(frozen=True)
@@ -64,5 +65,7 @@ def _likeliest_step_size(problem: Problem, counts: Float64, step: Float64) -> fl
     trials = counts + _STEP_SIZES[:, None] * step
     expected = np.maximum(trials @ problem.response.T + problem.background, 1e-200)
     likelihood = np.log(expected) @ problem.observed - expected.sum(axis=1)
+    # Once the result has settled, rounding must not choose.
+    likelihood += _NO_GAIN * np.isclose(_STEP_SIZES, 1)
     possible = (trials >= counts / 10).all(axis=1) | (_STEP_SIZES <= 1)
     return float(_STEP_SIZES[np.where(possible, likelihood, -np.inf).argmax()])

@@ -101,11 +101,10 @@ class Unfolding(Estimation):
 
     def split_method(self, given: MethodSettings) -> tuple[MethodSettings, Options]:
         own = _own_keys(given.method, given)
-        keys = {
-            k: getattr(given, k) for k in given.model_fields_set & set(MethodSettings.model_fields)
-        }
-        options = {k: v for k, v in given.options.items() if k not in type(own).model_fields}
-        return MethodSettings(**{**keys, **options, "method": own.regressor}), dict(own)
+        regressor = given.model_copy(update={"method": own.regressor})
+        for key in given.options.keys() & type(own).model_fields.keys():
+            delattr(regressor, key)
+        return regressor, dict(own)
 
     def check_recipe(self, recipe: Recipe) -> None:
         if classifier := recipe.task_keys.get("classifier"):

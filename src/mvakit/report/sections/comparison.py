@@ -17,7 +17,7 @@ def sections(results: RunRecord) -> Iterator[Section]:
     rows = [[reference, "", "", "the reference"]]
     for name, gap in sorted(comparison["behind"].items(), key=lambda item: item[1]["value"]):
         verdict = _verdict(gap)
-        if name == comparison["cheapest"]:
+        if name == comparison["cheapest"] and verdict != "undecided":
             verdict += ", and the cheapest to apply"
         rows.append(
             [name, measured(gap["value"], gap["error"]), number(gap.get("margin"), 2), verdict]
@@ -39,5 +39,5 @@ def sections(results: RunRecord) -> Iterator[Section]:
 
 def _verdict(gap: MetricGap) -> str:
     if not gap["real"]:
-        return "as good"
+        return "as good" if gap.get("negligible") else "undecided"
     return "worse" if gap["value"] > 0 else "better"

@@ -94,7 +94,7 @@ def _yield_table(cut: CutRecord) -> Table:
     ]
     caption = (
         f"Yields that pass and fail {cut['method']} ≥ {cut['threshold']}. The purity "
-        f"after the cut is {percent(cut['purity'])}."
+        f"after the cut is {percent(cut['purity'], unlike=cut.get('target_purity') or 1)}."
     )
     rows = list(zip(*columns, strict=True))
     return Table(["", "All", "Pass", "Fail", "Efficiency"], rows, caption)
