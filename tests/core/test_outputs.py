@@ -1,10 +1,11 @@
 import errno
 import os
+import tempfile
 
 import pytest
 
 from mvakit import Error
-from mvakit.runtime.outputs import atomic_write
+from mvakit.runtime.outputs import atomic_write, temporary_folder
 
 
 def test_a_file_appears_only_when_it_is_whole(tmp_path):
@@ -45,3 +46,17 @@ def test_not_even_force_replaces_a_folder_or_a_device(tmp_path, make):
     make(tmp_path / "out")
     with pytest.raises(Error, match="folder or a device"), atomic_write(tmp_path / "out", True):
         pass
+
+
+def test_a_full_temporary_folder_is_not_taken_for_the_outputs_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with (
+        pytest.raises(Error, match=f"temporary files in {tmp_path}: No space.*TMPDIR"),
+        atomic_write(tmp_path / "out"),
+        temporary_folder(),
+    ):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.setattr(tempfile, "_candidate_tempdir_list", lambda: [str(tmp_path / "absent")])
+    with pytest.raises(Error, match=r"temporary files.*TMPDIR"), atomic_write(tmp_path / "out"):
+        tempfile.gettempdir()

@@ -3,9 +3,12 @@ import signal
 import sys
 import warnings
 
+import numpy as np
 import pytest
 
+import mvakit
 from mvakit import Error
+from mvakit.runtime import processes
 from mvakit.runtime.processes import side_by_side
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
@@ -38,3 +41,26 @@ def test_the_jobs_run_here_if_no_process_can_start(monkeypatch):
 
     monkeypatch.setattr(os, "fork", refuse)
     assert dict(side_by_side(lambda _: os.getpid(), "ab", 2)) == {0: os.getpid(), 1: os.getpid()}
+
+
+def test_nothing_is_forked_once_a_gpu_is_open(monkeypatch, tmp_path):
+    (tmp_path / "7").symlink_to("/dev/nvidiactl")
+    monkeypatch.setattr(processes, "_OPEN_FILES", tmp_path)
+    assert dict(side_by_side(lambda _: os.getpid(), "ab", 2)) == {0: os.getpid(), 1: os.getpid()}
+
+
+@pytest.mark.slow
+def test_a_network_inside_a_selector_is_not_forked_where_there_is_a_gpu(monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setattr("torch.accelerator.is_available", lambda: True)
+    monkeypatch.setattr(os, "fork", None)
+    label, rng = np.arange(2000) % 2, np.random.default_rng(0)
+    events = {"x": rng.normal(2 * label), "y": rng.normal(size=2000), "label": label}
+    network = mvakit.MLPClassifier(max_iter=2)
+    select = {"method": "wrapper", "estimator": network, "n_features": 1, "cv": 2}
+    keys = {"methods": {"fisher": {"select": select}}, "folds": 2}
+    results = mvakit.train(
+        {"samples": [{"files": events, "label_from": "label"}], **keys}, threads=2
+    )
+    assert results.methods["fisher"]["auc"] > 0.9
+    assert not mvakit.WrapperSelector(estimator="mlp")._suits_one_thread()

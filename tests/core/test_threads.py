@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -5,15 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mvakit import Error
-from mvakit.runtime import threads
+from mvakit.runtime import memory, quotas, threads
 
 
 @pytest.fixture
-def job(monkeypatch):
+def job(monkeypatch, tmp_path):
     """The cores found on a machine of 64, without the cache."""
     for name in threads._BATCH_VARIABLES:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("joblib.cpu_count", lambda: 64)
+    monkeypatch.setattr(quotas, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(quotas, "_MOUNT", tmp_path)
     return threads.cores.__wrapped__
 
 
@@ -22,6 +27,51 @@ def job(monkeypatch):
 def test_a_job_keeps_to_the_cores_of_its_batch_slot(job, monkeypatch, name, value, cores):
     monkeypatch.setenv(name, value)
     assert job() == cores
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "membership": "0::/slurm/job/step\n",
+            "slurm/cpu.max": "800000 100000",
+            "slurm/job/cpu.max": "250000 100000",
+            "slurm/job/step/cpu.max": "max 100000",
+            "slurm/other/cpu.max": "100000 100000",
+            "slurm/job/memory.max": "1000",
+        },
+        {
+            "membership": "4:memory:/job\n3:cpu,cpuacct:/job/step\n0::/\n",
+            "cpu/job/cpu.cfs_quota_us": "150000",
+            "cpu/job/cpu.cfs_period_us": "50000",
+            "cpu/job/step/cpu.cfs_quota_us": "-1",
+            "cpu/job/step/cpu.cfs_period_us": "100000",
+            "memory/job/memory.limit_in_bytes": "1000",
+        },
+    ],
+)
+def test_a_job_keeps_to_the_least_quota_of_its_group_and_those_above(job, tmp_path, files):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert (job(), quotas.memory_bytes(), memory.available_bytes()) == (3, 1000, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("given", "cores"), [({}, "64"), ({"OMP_NUM_THREADS": "1"}, "1")])
+def test_a_local_dask_client_takes_no_cores_away(given, cores):
+    pytest.importorskip("distributed")
+    code = """
+import os, joblib, distributed
+from mvakit.runtime import quotas, threads
+joblib.cpu_count = quotas.cores = lambda: 64
+local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+with distributed.Client(n_workers=1, **local):
+    print(os.environ["OMP_NUM_THREADS"], threads.cores())
+"""
+    others = {k: v for k, v in os.environ.items() if k not in threads._BATCH_VARIABLES}
+    ran = subprocess.run([sys.executable, "-c", code], env=others | given, capture_output=True)
+    assert ran.stdout.decode().split() == ["1", cores], ran.stderr
 
 
 def test_limits_nest_and_end():

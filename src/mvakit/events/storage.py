@@ -4,7 +4,6 @@ import errno
 import glob
 import os
 import re
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
@@ -14,6 +13,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
 from mvakit.errors import Error, suggest
+from mvakit.runtime.outputs import writing_temporary
 
 PARQUET_ENDINGS = (".parquet", ".pq", ".parq")
 _URL = re.compile(r"[a-z][a-z0-9+]+://")
@@ -192,10 +192,13 @@ def _serves_ranges(url: str, version: str) -> bool:
 @lru_cache(maxsize=4)
 def _download(url: str, version: str) -> IO[bytes]:
     """Download to a temporary file, which is deleted when it drops out of the cache."""
-    copy = NamedTemporaryFile(prefix="mvakit-")  # noqa: SIM115
+    with writing_temporary():
+        copy = NamedTemporaryFile(prefix="mvakit-")  # noqa: SIM115
     with _file_system(url)[0].open(url, "rb", block_size=0) as file:
-        shutil.copyfileobj(file, copy, _REMOTE_BLOCK)
-    copy.flush()
+        while data := file.read(_REMOTE_BLOCK):
+            with writing_temporary():
+                copy.write(data)
+                copy.flush()
     return copy
 
 

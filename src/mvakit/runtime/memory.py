@@ -14,26 +14,32 @@ from typing import Any
 import numpy as np
 
 from mvakit.arrays import Array
-from mvakit.errors import Error
+from mvakit.runtime import quotas
+from mvakit.runtime.outputs import writing_temporary
 
 SMALLEST_ON_DISK = 1 << 24  # bytes: a smaller array is not worth a file
 
 
 def available_bytes() -> float:
-    """The least that the machine, `ulimit -v` and `ulimit -d` leave."""
+    """The least that the machine, the job's quota, `ulimit -v` and `ulimit -d` leave."""
     import psutil
 
     used = psutil.Process().memory_info()
     left_of_data = _left_by(resource.RLIMIT_DATA, getattr(used, "data", 0))
     left_of_addresses = _left_by(resource.RLIMIT_AS, used.vms)
-    return max(min(psutil.virtual_memory().available, left_of_data, left_of_addresses), 0)
+    left_of_quota = quotas.memory_bytes() - (used.rss - getattr(used, "shared", 0))
+    left_of_machine = psutil.virtual_memory().available
+    return max(min(left_of_machine, left_of_quota, left_of_data, left_of_addresses), 0)
 
 
 def disk_bytes() -> float:
     """The room for temporary arrays. There is none in a folder that itself lies in memory."""
     import psutil
 
-    folder = Path(tempfile.gettempdir()).resolve()
+    try:
+        folder = Path(tempfile.gettempdir()).resolve()
+    except OSError:  # not one byte fits in any
+        return 0
     mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
     if mounts and max(mounts[::-1], key=lambda m: len(m.mountpoint)).fstype in ("tmpfs", "ramfs"):
         return 0
@@ -50,16 +56,10 @@ def empty(shape: tuple[int, ...], dtype: Any, on_disk: bool) -> Array:
     n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
     if not on_disk or n_bytes < SMALLEST_ON_DISK:
         return np.empty(shape, dtype)
-    try:
-        with tempfile.TemporaryFile(prefix="mvakit-") as file:
-            if hasattr(os, "posix_fallocate"):  # or a full disk would kill the process later
-                os.posix_fallocate(file.fileno(), 0, n_bytes)
-            return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
-    except OSError as error:
-        raise Error(
-            f"Cannot keep the events in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR to "
-            "a disk with more room."
-        ) from None
+    with writing_temporary(), tempfile.TemporaryFile(prefix="mvakit-") as file:
+        if hasattr(os, "posix_fallocate"):  # or a full disk would kill the process later
+            os.posix_fallocate(file.fileno(), 0, n_bytes)
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
 def is_on_disk(array: Any) -> bool:

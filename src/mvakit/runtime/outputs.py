@@ -4,6 +4,7 @@ import fcntl
 import os
 import secrets
 import socket
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -48,8 +49,33 @@ def writing(path: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if "temporary directory" in str(error.strerror):  # some library has found none
+            raise _no_temporary_room(error) from None
         reason = os.strerror(error.errno) if error.errno else error
         raise Error(f"Cannot write {path}: {reason}.") from None
+
+
+@contextmanager
+def writing_temporary() -> Iterator[None]:
+    """The same for temporary files, which are seldom on the disk of the output."""
+    try:
+        yield
+    except OSError as error:
+        raise _no_temporary_room(error) from None
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    with writing_temporary(), tempfile.TemporaryDirectory(prefix="mvakit-") as name:
+        yield Path(name)
+
+
+def _no_temporary_room(error: OSError) -> Error:
+    place = f" in {tempfile.tempdir}" if tempfile.tempdir else ""
+    return Error(
+        f"Cannot write temporary files{place}: {error.strerror or error}. "
+        "Set TMPDIR to a folder with more room."
+    )
 
 
 @contextmanager

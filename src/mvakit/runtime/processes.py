@@ -4,7 +4,7 @@ Threads gain nothing where Python itself takes the time, as in small networks an
 forked copy starts within milliseconds, and has the events and every imported module already.
 
 A copy must not use the threads of OpenMP or a GPU, which do not survive a fork. Only Linux forks
-safely, so elsewhere the jobs run one after another.
+safely, and only before CUDA has begun. Otherwise the jobs run one after another.
 """
 
 import gc
@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from mvakit.errors import Error
@@ -25,6 +26,7 @@ from mvakit.errors import Error
 T = TypeVar("T")
 R = TypeVar("R")
 
+_OPEN_FILES = Path("/proc/self/fd")
 _inherited: list[Callable[[int], Any]] = []  # in a copy: the function that does its jobs
 _shown_warnings: dict[Any, Any] = {}
 
@@ -90,7 +92,19 @@ def _can_fork() -> bool:
         sys.platform == "linux"
         and threading.current_thread() is threading.main_thread()
         and not multiprocessing.current_process().daemon
+        and not _has_begun_cuda()
     )
+
+
+def _has_begun_cuda() -> bool:
+    """Any library that has so much as asked for a GPU keeps the driver's devices open."""
+    if (cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized():
+        return True
+    for descriptor in _OPEN_FILES.glob("*"):
+        with suppress(OSError):
+            if os.readlink(descriptor).startswith(("/dev/nvidia", "/dev/kfd")):
+                return True
+    return False
 
 
 def _quietly() -> AbstractContextManager[Any]:

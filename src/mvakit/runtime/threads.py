@@ -1,16 +1,19 @@
 """The one thread pool on which kernels run, and how many of its threads a caller may use."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
+from math import ceil
 from numbers import Integral
 from typing import TypeVar
 
 from mvakit.errors import Error
+from mvakit.runtime import quotas
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,8 +34,23 @@ def cores() -> int:
     """The number of cores for this job: the lowest of CPU affinity, quota and batch allocation."""
     import joblib  # which takes a tenth of a second
 
-    given = [int(v) for name in _BATCH_VARIABLES if (v := os.environ.get(name, "")).isdigit()]
-    return min(filter(None, [joblib.cpu_count(), *given]))
+    texts = [os.environ.get(name, "") for name in _BATCH_VARIABLES if not _is_from_dask(name)]
+    given = [int(text) for text in texts if text.isdigit()]
+    return ceil(min(filter(None, [joblib.cpu_count(), quotas.cores(), *given])))
+
+
+def _is_from_dask(variable: str) -> bool:
+    """To start local workers, Dask sets OMP_NUM_THREADS=1 and others in the caller's process."""
+    if "distributed" not in sys.modules:
+        return False
+    import psutil
+
+    for_workers = sys.modules["dask"].config.get("distributed.nanny.pre-spawn-environ")
+    return (
+        for_workers.keys() <= os.environ.keys()
+        and os.environ.get(variable) == str(for_workers.get(variable))
+        and variable not in psutil.Process().environ()  # as it was when the process began
+    )
 
 
 def count() -> int:

@@ -1,6 +1,5 @@
 """`histograms.root`."""
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from mvakit.analysis.fit.templates import observed
 from mvakit.arrays import Float64
 from mvakit.records.fit import Channel
 from mvakit.records.histograms import BinContents
+from mvakit.runtime.outputs import temporary_folder
 
 FILE_NAME = "histograms.root"
 
@@ -39,7 +39,7 @@ def channel_histograms(folder: str, channel: Channel, axis_title: str) -> Iterat
 def root_file(histograms: list[Histogram]) -> bytes:
     import uproot  # which is slow to import
 
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         path = Path(folder, FILE_NAME)
         with uproot.recreate(path) as file:
             file.update({histogram.path: _th1(histogram) for histogram in histograms})

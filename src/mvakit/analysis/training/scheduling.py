@@ -55,5 +55,6 @@ def _is_small(events: Dataset, recipe: Recipe) -> bool:
         and events.fold.max() > 0  # with `split`, there is no other fold to train beside it
         and is_built_in(type(recipe.estimator))
         and recipe.estimator._suits_one_thread()
+        and (recipe.selector is None or recipe.selector._suits_one_thread())
         and not recipe.given.pretrain
     )

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -42,6 +41,7 @@ from mvakit.arrays import Float64, Int64
 from mvakit.errors import located
 from mvakit.records.method import MethodRecord
 from mvakit.records.unfolding import Closure, Refolded
+from mvakit.runtime.outputs import temporary_folder
 from mvakit.stats.weighted import histogram
 
 _FEWEST_DEGREES = 0.5  # of freedom, for a p-value
@@ -243,7 +243,7 @@ def _histograms(methods: dict[str, MethodRecord], title: str) -> bytes:
         histograms[f"{name}/spectrum"] = spectrum
         histograms[f"{name}/covariance"] = hist.Hist(true, other, data=record["covariance"])
         histograms[f"{name}/response"] = hist.Hist(true, estimated, data=record["response"].T)
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         with uproot.recreate(path := Path(folder, "histograms.root")) as file:
             file.update(histograms)
         return path.read_bytes()

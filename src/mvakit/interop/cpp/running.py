@@ -1,18 +1,20 @@
 """Compile an exported header, and score events or compute their features with it."""
 
+import errno
 import os
 import shlex
 import shutil
 import subprocess
-import tempfile
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mvakit.arrays import Float32, Float64, Int64
 from mvakit.errors import Error
 from mvakit.interop.draft import CannotRunExport
+from mvakit.runtime.outputs import temporary_folder
 
 ID_MODULUS = 1_000_003  # ids come back as remainders, which a double holds exactly
 
@@ -88,14 +90,11 @@ def _run(
         id_of_columns="under_test::detail::computed_id(columns)" if needs_event_id else "0",
         modulus=ID_MODULUS,
     )
-    try:
-        with tempfile.TemporaryDirectory(prefix="mvakit-") as name:
-            program = Path(name) / "check"
-            program.write_bytes(_build(tuple(compiler()), header, driver))
-            program.chmod(0o700)
-            done = subprocess.run([program, *arguments], input=given, capture_output=True)
-    except OSError as error:
-        raise CannotRunExport(f"the compiler or its program could not be run ({error})") from None
+    with temporary_folder() as folder:
+        program = folder / "check"
+        program.write_bytes(_build(tuple(compiler()), header, driver))
+        program.chmod(0o700)
+        done = _started([program, *arguments], input=given)
     if done.returncode:
         said = " ".join(done.stderr.decode(errors="replace").split())[:300]
         raise Error(f"The compiled header stopped with the status {done.returncode}. {said}")
@@ -104,8 +103,7 @@ def _run(
 
 @lru_cache(maxsize=1)  # the scores and the features are checked with one program
 def _build(command: tuple[str, ...], header: bytes, driver: str) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="mvakit-") as name:
-        folder = Path(name)
+    with temporary_folder() as folder:
         (folder / "model.hpp").write_bytes(header)
         if (errors := _compile(command, driver, folder)) is None:
             return (folder / "check").read_bytes()
@@ -121,5 +119,14 @@ def _compile(command: tuple[str, ...], program: str, folder: Path) -> str | None
     """
     (folder / "check.cpp").write_text(program, "utf-8")
     arguments = ["-std=c++17", "-O0", f"{folder}/check.cpp", "-o", f"{folder}/check"]
-    done = subprocess.run([*command, *arguments], capture_output=True, text=True, errors="replace")
+    done = _started([*command, *arguments], text=True, errors="replace")
+    if done.returncode and (full := os.strerror(errno.ENOSPC)) in done.stderr:
+        raise OSError(errno.ENOSPC, full)
     return done.stderr if done.returncode else None
+
+
+def _started(command: list[Any], **options: Any) -> Any:
+    try:
+        return subprocess.run(command, capture_output=True, **options)
+    except OSError as error:
+        raise CannotRunExport(f"the compiler or its program could not be run ({error})") from None

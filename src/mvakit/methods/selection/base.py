@@ -39,6 +39,10 @@ class Selector(SelectorMixin, Learner):
         classes, index = class_indices(y, w)
         return index, tuple(map(str, classes))
 
+    def _suits_one_thread(self) -> bool:
+        """Whether it may run in a forked process."""
+        return True
+
     def _get_support_mask(self) -> Bool:
         check_is_fitted(self, "selected_")
         return np.isin(np.arange(self.n_features_in_), self.selected_)

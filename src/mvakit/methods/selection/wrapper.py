@@ -20,7 +20,7 @@ from mvakit.methods.constraints import (
 from mvakit.methods.data import TrainingSet, check_totals
 from mvakit.methods.foreign import Foreign
 from mvakit.methods.selection.base import Selector
-from mvakit.methods.table import METHODS, EstimatorType, methods_for
+from mvakit.methods.table import METHODS, EstimatorType, is_built_in, methods_for
 from mvakit.methods.transformations import fit_transformations
 from mvakit.stats.metrics import metric_for
 
@@ -123,6 +123,15 @@ class WrapperSelector(Selector):
         chosen, scores = zip(*steps[:n_wanted], strict=True)
         self.scores_ = np.array(scores)
         return list(chosen)
+
+    def _suits_one_thread(self) -> bool:
+        """It trains its estimator, which may use a GPU."""
+        inner = self.estimator
+        if inner in methods_for("classifier"):
+            inner = METHODS[inner].estimator("classifier")()
+        if inner is None or isinstance(inner, str):
+            return True
+        return is_built_in(type(inner)) and inner._suits_one_thread()
 
     def _resolve_estimator(self, estimator_type: EstimatorType) -> tuple[Any, tuple[str, ...]]:
         """The estimator and its transformations. A method given by name gets its default ones."""

@@ -6,7 +6,6 @@ hessians from |weight|. Validation events are in the same matrix, with a weight 
 """
 
 import json
-import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -22,6 +21,7 @@ from mvakit.methods.chunks import index_among
 from mvakit.methods.trees.losses import LogLoss
 from mvakit.methods.xgboost.batches import Batch, EventSummary
 from mvakit.records.details import Details, LossCurve
+from mvakit.runtime.outputs import temporary_folder
 
 LARGEST_VALUE = np.float32(1e37)  # stands in for infinity, which XGBoost refuses
 _MONITORED_EVENTS = 50_000  # each process computes the training loss on at most so many
@@ -114,13 +114,14 @@ def boost(batches: Sequence[Batch], params: XGBoostParams) -> TrainedBooster:
     with ExitStack() as stack:
         cache = None
         if params.external_memory:
-            cache = stack.enter_context(tempfile.TemporaryDirectory(prefix="mvakit-")) + "/pages"
+            cache = str(stack.enter_context(temporary_folder()) / "pages")
         try:
             return _run_rounds(*_build_matrix(batches, params, cache), params)
         except xgboost.core.XGBoostError as error:
             cause = str(error).partition("Stack trace")[0].strip()
         # Raised outside the handler, so that the matrix is freed before its files are deleted.
-        raise Error(f"XGBoost stopped: {cause}")
+        place = f" Its pages are in {cache}, which TMPDIR can move." if cache else ""
+        raise Error(f"XGBoost stopped: {cause}{place}")
 
 
 def _build_matrix(
