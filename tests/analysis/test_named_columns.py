@@ -188,12 +188,3 @@ def test_a_target_is_learned_or_refused_at_any_size(events):
         assert large.methods[name]["rmse"] == pytest.approx(expected, rel=0.05)
     with pytest.raises(mvakit.Error, match="too large"):
         train(events, target="met * 1e160", **keys)
-
-
-@pytest.mark.parametrize(("stored", "warned"), [(5e6, True), (1200.0, False)])
-def test_skimmed_nanoaod_without_its_generated_weight_is_warned_of(events, here, stored, warned):
-    with uproot.recreate("nano.root") as file:
-        file["Events"] = {name: events[name] for name in ("label", "met")}
-        file["Runs"] = {"genEventSumw": np.array([stored])}
-    results = train("nano.root", {"tree": "Events", "cross_section": 2}, luminosity=10)
-    assert ("Runs/genEventSumw" in codes(results).get("normalisation", "")) == warned

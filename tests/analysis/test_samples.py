@@ -77,7 +77,7 @@ def test_yields_follow_the_generator_weights_before_the_selection(tmp_path):
         luminosity = {"luminosity": 10} if "cross_section" in scaling else {}
         return train([keys | scaling], **luminosity).scores.groupby("label").weight.sum()
 
-    assert total(cross_section=3).sum() == pytest.approx(30 * passed / 1000)
+    assert total(cross_section=3, generated_weight="w").sum() == pytest.approx(30 * passed / 1000)
     assert total(cross_section=3, generated_weight=50).sum() == pytest.approx(30 * passed / 50)
     assert total(cross_section=3, generated_weight="Runs/genEventSumw").sum() == pytest.approx(
         30 * passed / 4000
@@ -168,16 +168,6 @@ def test_a_formula_that_loses_a_missing_value_mark_is_counted():
     features = ["a", "c", "abs(c)", "c == -999 ? -999 : abs(c)"]
     (warning,) = analyse(table, features=features, missing=[-999, "nan"]).warnings
     assert warning["message"].startswith("'abs(c)' computes with a missing-value mark in 30 events")
-
-
-def test_a_glob_that_takes_another_samples_file_is_reported(tmp_path):
-    for name in ("higgs", "top"):
-        gaussians(200, len(name)).to_parquet(tmp_path / f"{name}.parquet")
-    signal = {"files": str(tmp_path / "higgs.parquet"), "label": "signal"}
-    rest = {"files": str(tmp_path / "*.parquet"), "label": "background"}
-    assert "shared_files" in codes(train([signal, rest], features=["a"]))
-    parts = [signal | {"selection": "c > 0"}, rest | {"selection": "c <= 0"}]
-    assert "shared_files" not in codes(train(parts, features=["a"]))
 
 
 def test_a_regression_does_not_learn_from_the_label():

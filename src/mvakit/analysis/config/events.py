@@ -70,8 +70,9 @@ class SampleSettings(Settings):
     """Scale the weights by cross section × `luminosity` / `generated_weight`."""
     generated_weight: Annotated[Positive | str | None, BeforeValidator(evaluated)] = None
     """The signed sum of generator weights before any selection: a number, a branch of another tree
-    (`Runs/genEventSumw`), or an `EXPR` without `/` to sum over the files. The default sums
-    `weight`, which is wrong for skimmed files."""
+    (`Runs/genEventSumw`), or an `EXPR` without `/` to sum over the files. The default is the sum
+    that [the files store](../concepts/analysis-file.md#weights), or else that of a `weight` of one
+    column."""
     data: bool = False
     """Recorded events. They are compared with the simulation, under blinding."""
     unlabelled: bool = False

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mvakit.analysis.data.event_formula import EventFormula
 from mvakit.arrays import Bool
 from mvakit.expressions import Table
+from mvakit.model.definitions import Definitions
 from mvakit.model.inputs import Inputs
 from mvakit.model.selection import Selected
 
@@ -60,6 +62,12 @@ class BlindRegion:
         where = "" if self.blind is True else f" where {self.blind}"
         exceptions = f", except where {' or '.join(self._exceptions)}" if self._exceptions else ""
         return f"Recorded events stay blind{where}{exceptions}." if self.blind else ""
+
+    def event_formula(self, definitions: Definitions) -> EventFormula | None:
+        """Under `group`, an event may lie in a window although its rows lie on either side."""
+        if not isinstance(self.blind, str) or self._exceptions:
+            return None
+        return EventFormula.of(self.blind, definitions)
 
     def contains(self, table: Table, inputs: Inputs) -> Bool:
         """For each entry of a file's table. `inputs` has the definitions and the marks."""

@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mvakit.analysis.config.columns import definitions_of
 from mvakit.analysis.config.events import EventSettings
 from mvakit.analysis.data.blind_region import BlindRegion, surely
-from mvakit.analysis.data.columns import SampleExpressions
+from mvakit.analysis.data.columns import BLINDED, ROW_WEIGHT, SampleExpressions, operands_of
+from mvakit.analysis.data.event_formula import EventFormula
 from mvakit.analysis.data.labels import label_key
 from mvakit.analysis.data.learning import Learning
-from mvakit.analysis.data.sources import OpenFile, OpenSample
+from mvakit.analysis.data.sources import OpenFile, OpenSample, divide_their_file
 from mvakit.analysis.findings import Findings
 from mvakit.arrays import Array, Bool
 from mvakit.errors import Error, listing, located
@@ -119,10 +121,15 @@ class Blinding:
         read = sample.expressions
         if self._data and not sample.keys.data:
             read = replace(read, blind_region=self._region_of(sample))
+            if self._settings.group and (formula := self._formula(sample)):
+                read = replace(read, columns=read.columns | operands_of(BLINDED, formula))
         return replace(sample, files=files, expressions=read)
 
     def _region_of(self, sample: OpenSample) -> BlindRegion:
         return BlindRegion(self._settings.blind, tuple(self._task.visible_regions(sample.keys)))
+
+    def _formula(self, sample: OpenSample) -> EventFormula | None:
+        return self._region_of(sample).event_formula(definitions_of(self._settings.define))
 
     def _owners(self, file: OpenFile) -> list[OpenSample]:
         return [data for data in self._data if not file.keys.isdisjoint(data.file_keys)]
@@ -132,7 +139,8 @@ class Blinding:
         stray = [
             file
             for file in sample.files
-            if file.by_glob and any(not _divide(sample, data) for data in self._owners(file))
+            if file.by_glob
+            and any(not divide_their_file(sample, data) for data in self._owners(file))
         ]
         if not stray or all(map(self._owners, sample.files)):
             return sample
@@ -143,7 +151,7 @@ class Blinding:
     def _blinded(self, file: OpenFile, sample: OpenSample) -> OpenFile:
         veils = [self._veil(sample)] if self._is_recorded(sample) else []
         for data in () if sample.keys.data else self._owners(file):
-            selection = data.keys.selection if _divide(sample, data) else None
+            selection = data.keys.selection if divide_their_file(sample, data) else None
             veils.append(replace(self._veil(data), selection=selection))
         if not veils:
             return file
@@ -160,15 +168,9 @@ class Blinding:
         if sample not in self._veils:
             veil = Veil(self._region_of(sample), sample.expressions)
             if self._settings.group and not veil.hides_all:
-                veil = _with_whole_events(veil, sample)
+                veil = _with_whole_events(veil, sample, self._formula(sample))
             self._veils[sample] = veil
         return self._veils[sample]
-
-
-def _divide(sample: OpenSample, other: OpenSample) -> bool:
-    """Whether each takes its own rows, as from one table of simulated and recorded events."""
-    own, others = sample.keys.selection, other.keys.selection
-    return bool(own and others and own != others)
 
 
 def _check_some_are_recorded(samples: list[OpenSample], task: Learning) -> None:
@@ -187,15 +189,28 @@ def _check_some_are_recorded(samples: list[OpenSample], task: Learning) -> None:
         )
 
 
-def _with_whole_events(veil: Veil, sample: OpenSample) -> Veil:
+def _with_whole_events(veil: Veil, sample: OpenSample, formula: EventFormula | None) -> Veil:
     """The rows of an event may lie anywhere in a sample, so the blinded ones are found first."""
-    read, found = veil.read, [np.empty(0, np.uint64)]
-    columns = replace(veil, hidden_ids=found[0]).columns
+    read = veil.read
+    texts = [read.columns[ROW_WEIGHT], *([formula.text] if formula else [])]
+    columns = replace(veil, hidden_ids=np.empty(0)).columns + read.inputs.columns_for(texts)
+    parts = []
     for source in sample.sources:
         with suppress(Damaged):  # reading the events will meet the same damage
             for table in source.chunks(columns):
-                found.append(_ids(table.take(veil.hides(table) & read.selects(table)), read))
-    return replace(veil, hidden_ids=np.unique(np.concatenate(found)))
+                rows = table.take(read.selects(table))
+                defined = read.inputs.define(rows, texts)
+                weights = read.inputs.parse(texts[0]).numbers(defined)
+                operands = formula.operands(defined, read.inputs) if formula else weights
+                parts.append((_ids(rows, read), veil.hides(rows), weights, operands))
+    if not parts:
+        return veil
+    ids, hidden, weights, operands = map(np.concatenate, zip(*parts, strict=True))
+    ids, event = np.unique(ids, return_inverse=True)
+    hidden = np.bincount(event, hidden) > 0
+    if formula and len(ids):
+        hidden |= formula.of_events(operands, event, weights, read.inputs) != 0
+    return replace(veil, hidden_ids=ids[hidden])
 
 
 def _ids(table: Table, read: SampleExpressions) -> Array:

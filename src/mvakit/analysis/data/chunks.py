@@ -124,6 +124,8 @@ class SelectedRows:
         return finite_values(self.expression(text), self.table, f"{role} {text!r}", marks)
 
     def _column(self, column: EventColumn, text: str) -> Array:
+        if column.operands_of:
+            return column.operands_of[1].operands(self.table, self.inputs)
         if column.read_as == "number":
             return self._finite(text, column.name, self.marks)
         if column.read_as == "condition":

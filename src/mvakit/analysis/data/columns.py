@@ -8,6 +8,7 @@ import numpy as np
 from mvakit.analysis.config.columns import definitions_of
 from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.data.blind_region import BlindRegion
+from mvakit.analysis.data.event_formula import EventFormula
 from mvakit.arrays import Bool
 from mvakit.expressions import Table
 from mvakit.model.inputs import Inputs
@@ -33,6 +34,8 @@ class EventColumn:
     defaults_to_zero: bool = False  # likewise
     # A spectator is written with the scores. One that is shown is also plotted and checked.
     spectator: Literal["no", "shown", "hidden"] = "no"
+    # Under `group`: this holds the operands from which a formula gives events that other column.
+    operands_of: "tuple[EventColumn, EventFormula] | None" = None
 
 
 def spectator(expression: str, shown: bool = True) -> EventColumn:
@@ -54,6 +57,12 @@ X_AT_POINTS = EventColumn("points")  # events by points by the features that dep
 
 def spectators(*expressions: str | None, shown: bool = True) -> Columns:
     return {spectator(text, shown): text for text in expressions if text}
+
+
+def operands_of(column: EventColumn, formula: EventFormula) -> Columns:
+    return {
+        EventColumn(column.name, may_be_feature=True, operands_of=(column, formula)): formula.text
+    }
 
 
 @dataclass(frozen=True)
@@ -113,6 +122,11 @@ def sample_expressions(
         ROW_WEIGHT: settings.group and (settings.group.weight or "1"),
     }
     definitions = definitions_of(sample.define) + definitions_of(settings.define)
+    for column, text in further.items() if settings.group else ():
+        if column.spectator == "hidden":
+            further = further | operands_of(
+                column, EventFormula.of(text, definitions_of(settings.define))
+            )
     return SampleExpressions(
         Inputs(
             (),

@@ -48,6 +48,7 @@ class FilePart:
     varied: dict[str, list[Chunk | Reweighted]] = field(default_factory=dict)
     entries: int = 0
     generated: float = 0.0  # the sum of generator weights before the selection
+    generated_range: tuple[float, float] = (np.inf, -np.inf)  # the least and the greatest of them
     losses: Losses = field(default_factory=Losses)
 
     @property
@@ -122,7 +123,10 @@ def _read_chunk(table: Table, job: ReadJob, part: FilePart) -> list[Chunk | Rewe
     part.entries += len(table)
     if text := read.generated:
         defined = inputs.define(table, [text])
-        part.generated += finite_values(parse(text), defined, f"generator weight {text!r}").sum()
+        values = finite_values(inputs.parse(text), defined, f"generator weight {text!r}")
+        low, high = part.generated_range
+        part.generated += values.sum()
+        part.generated_range = min(low, values.min()), max(high, values.max())
     rows, nominal = SelectedRows(table, read, job.points), None
     if len(rows.table):
         part.chunks.append(nominal := rows.chunk())

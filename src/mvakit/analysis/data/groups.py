@@ -81,6 +81,14 @@ def grouped(rows: Dataset) -> Dataset:
             columns[column] = mean_values(event, weights, values, leading)
         elif column.in_group == "any":
             columns[column] = np.bincount(event, values) > 0
+    for column, operands in rows.columns.items():
+        if column.operands_of:
+            computed, formula = column.operands_of
+            values = formula.of_events(operands, event, weights, rows.inputs)
+            if computed.in_group == "any":
+                columns[computed] |= values != 0
+            else:
+                columns[computed] = np.where(np.isin(values, rows.inputs.missing), np.nan, values)
     return replace(
         events,
         weight=np.bincount(event, rows.weight) / np.bincount(event),

@@ -22,6 +22,7 @@ from mvakit.analysis.data.features import (
 from mvakit.analysis.data.file_columns import adopt_units, in_one_spelling
 from mvakit.analysis.data.file_parts import ReadJob, hashed_columns
 from mvakit.analysis.data.folds import FoldPlan, check_folds, plan_folds, select_test_events
+from mvakit.analysis.data.generated import with_generated_weight
 from mvakit.analysis.data.groups import check_groups, total_factors, with_factors
 from mvakit.analysis.data.joining import Classes, ReadSample, join_samples
 from mvakit.analysis.data.labels import classes_of
@@ -30,7 +31,8 @@ from mvakit.analysis.data.losses import Losses, report_losses
 from mvakit.analysis.data.points import Points, find_points
 from mvakit.analysis.data.reading import file_records, read_samples
 from mvakit.analysis.data.remarks import check_magnitudes, remark_on_events, remark_on_systematics
-from mvakit.analysis.data.sources import OpenSample, check_shared_files, open_files, open_samples
+from mvakit.analysis.data.shared_files import check_shared_files
+from mvakit.analysis.data.sources import OpenSample, open_files, open_samples
 from mvakit.analysis.data.store import EventStore
 from mvakit.analysis.data.variations import VariationPlan, plan_variations
 from mvakit.analysis.findings import Findings, Workplace
@@ -71,12 +73,12 @@ def plan_reading(
         read = sample_expressions(settings, keys, task.targets, task.columns(keys) | flattened)
         with located(f"Sample {name!r}"):
             files = open_files(keys, base, settings.skip_damaged, findings)
+            keys, read = with_generated_weight(keys, read, files)
         return OpenSample(name, keys, files, read)
 
     samples = in_one_spelling(open_samples(settings.samples, opener), settings)
     blinding = Blinding(samples, settings, task, findings)
     samples = [blinding.applied_to(sample) for sample in samples]
-    check_shared_files(samples, findings)
     needed = not methods or not all(method.features for method in methods.values())
     features = default_features(settings, samples, needed, findings)
     own = [name for method in methods.values() for name in method.features or ()]
@@ -114,6 +116,8 @@ def load_events(
     classes = (
         Classes(*classes_of(labels, settings.signal, task, findings)) if labels else Classes((), {})
     )
+
+    check_shared_files({sample: read[sample] for sample in reading.samples}, classes)
 
     def joined(samples: list[ReadSample], variation: str | None = None) -> Dataset | None:
         categorical = tuple(settings.categorical)

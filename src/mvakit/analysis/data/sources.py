@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations, product
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from mvakit.analysis.config.events import SampleSettings
 from mvakit.analysis.config.values import Options, as_list
 from mvakit.analysis.data.columns import SampleExpressions
 from mvakit.analysis.findings import Findings
-from mvakit.errors import Error, listing
+from mvakit.errors import Error
 from mvakit.events import Damaged, Source, expand, open_events
 from mvakit.events.friends import friend_keys
 from mvakit.events.storage import is_local, parquet_parts
@@ -101,27 +101,10 @@ def open_samples(samples: list[SampleSettings], opener: Opener) -> list[OpenSamp
     return opened
 
 
-def check_shared_files(samples: list[OpenSample], findings: Findings) -> None:
-    """A glob that is too wide gives the same events to two samples."""
-    paths = {
-        sample: {
-            os.path.abspath(f.location): f.name for f in sample.files if isinstance(f.location, str)
-        }
-        for sample in samples
-    }
-    for a, b in combinations(samples, 2):
-        same_events = (a.keys.tree, a.keys.selection) == (b.keys.tree, b.keys.selection)
-        if not same_events or not (
-            shared := [name for p, name in paths[a].items() if p in paths[b]]
-        ):
-            continue
-        fact = f"The samples {a.name!r} and {b.name!r} take the same events from {listing(shared)}"
-        if a.keys.data != b.keys.data:
-            continue
-        if a.keys.weight != b.keys.weight:  # as in learning a reweighting
-            findings.note(f"{fact}, with different weights.")
-        else:
-            findings.warn("shared_files", f"{fact}, so they count twice. Check their `files`.")
+def divide_their_file(sample: OpenSample, other: OpenSample) -> bool:
+    """Whether each takes its own rows, as from one table of simulated and recorded events."""
+    own, others = sample.keys.selection, other.keys.selection
+    return bool(own and others and own != others)
 
 
 def skip_or_raise(error: Damaged, skip_damaged: bool, findings: Findings) -> None:

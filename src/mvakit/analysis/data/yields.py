@@ -1,23 +1,21 @@
 """Scaling a sample to a given total, or by cross section and luminosity."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from mvakit.analysis.data.chunks import Chunk
-from mvakit.analysis.data.columns import generated_expression
 from mvakit.analysis.data.file_parts import FilePart
+from mvakit.analysis.data.generated import sum_of_branch
 from mvakit.analysis.data.labels import label_key
 from mvakit.analysis.data.sources import OpenFile, OpenSample
 from mvakit.analysis.findings import Findings
 from mvakit.arrays import Float64
-from mvakit.errors import Error, listing, located, suggest
-from mvakit.events import open_events
+from mvakit.errors import Error, listing, suggest
 
 SampleParts = list[tuple[OpenFile, FilePart]]
 
-_NANOAOD_SUMS = ("Runs/genEventSumw", "Runs/genEventSumw_")
+_FAR_ABOVE = 10  # times the mean weight: a generator weight that large is no single event's
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,11 @@ def normalisation(
         generated = _generated(sample, parts)
         if not generated > 0:
             raise Error(f"Its generator weights sum to {generated:g}, but must be positive.")
-        _remark_on_generated(sample, parts, generated, findings)
+        if not keys.generated_weight:
+            findings.note(
+                f"{sample.name} is scaled by cross section × luminosity / {generated:.6g}, the sum "
+                "of the weights in its files. If those were skimmed, give generated_weight."
+            )
         return Normalisation(keys.cross_section * luminosity / generated)
     if isinstance(keys.total, dict):
         return Normalisation(by_label=_label_factors(sample.name, parts, keys.total, findings))
@@ -50,32 +52,6 @@ def normalisation(
         weights = [chunk.weight for _, part in parts for chunk in part.chunks]
         return Normalisation(_factor(weights, keys.total))
     return Normalisation()
-
-
-def _remark_on_generated(
-    sample: OpenSample, parts: SampleParts, generated: float, findings: Findings
-) -> None:
-    scaled = f"{sample.name} is scaled by cross section × luminosity / {generated:.6g}, the sum of"
-    if sample.keys.generated_weight:
-        if summed := generated_expression(sample.keys):
-            findings.note(
-                f"{scaled} {summed!r} over its events. If each holds the whole sum, give the "
-                "number."
-            )
-        return
-    for branch in _NANOAOD_SUMS:
-        with suppress(Error):  # it is not NanoAOD
-            if not np.isclose(stored := _sum_of_branch(branch, parts), generated, rtol=1e-3):
-                findings.warn(
-                    "normalisation",
-                    f"{scaled} the weights in its files, but their {branch} sums to {stored:.6g}. "
-                    "If they were skimmed, every yield is wrong by that ratio: give "
-                    f"generated_weight: {branch}.",
-                )
-                return
-    findings.note(
-        f"{scaled} the weights in its files. If those were skimmed, give generated_weight."
-    )
 
 
 def _label_factors(
@@ -113,18 +89,34 @@ def _generated(sample: OpenSample, parts: SampleParts) -> float:
     if isinstance(given, float):
         return given
     if given and "/" in given:
-        return _sum_of_branch(given, parts)
-    return sum(part.generated for _, part in parts)
+        return sum_of_branch(given, list(dict.fromkeys(file for file, _ in parts)))
+    summed = sum(part.generated for _, part in parts)
+    return _total_in_each_event(sample, parts, summed) or summed
 
 
-def _sum_of_branch(path: str, parts: SampleParts) -> float:
-    tree, column = path.rsplit("/", 1)
-    total = 0.0
-    for file in dict.fromkeys(file for file, _ in parts):
-        with located(f"generated_weight names the branch {column!r} of the tree {tree!r}"):
-            runs = open_events(file.location, tree)
-            runs.check([column])
-        total += sum(
-            float(np.sum(table.column(column), dtype=float)) for table in runs.chunks([column])
+def _total_in_each_event(sample: OpenSample, parts: SampleParts, summed: float) -> float | None:
+    """The value of `generated_weight`, if that holds the whole sum and must not be summed again."""
+    read = sample.expressions
+    own, of_weight = (
+        set(read.inputs.columns_for([t or "1"])) for t in (read.generated, read.weight)
+    )
+    entries, selected = np.sum([(part.entries, part.selected) for _, part in parts], axis=0)
+    weight = sum(np.abs(c.weight).sum() for _, part in parts for c in part.chunks) / selected
+    if own <= of_weight or summed / entries < _FAR_ABOVE * weight:
+        return None
+    filled = [(file, part.generated_range) for file, part in parts if part.entries]
+    values = {value for _, extremes in filled for value in extremes}
+    by_file = dict(filled)
+    if len(values) == len(by_file) == 1 and min(values) >= weight * selected / 2:
+        return min(values)
+    meanings = [f"{summed:.10g} if it is each event's own generator weight"]
+    if all(low == high for low, high in by_file.values()):
+        meanings.insert(
+            0, f"{sum(low for low, _ in by_file.values()):.10g} if it is that of each file"
         )
-    return total
+    if len(values) == 1:
+        meanings.insert(0, f"{min(values):.10g} if it is the sum of the whole sample")
+    raise Error(
+        f"generated_weight: {read.generated!r} is far larger than the weights, so it may hold a "
+        f"sum already. Give the number: {', or '.join(meanings)}."
+    )
