@@ -73,11 +73,12 @@ def test_categories_that_are_fractions_are_found(dtype):
     assert_allclose(from_lightgbm(text).score(plain(table)), expected)
 
 
-def test_a_flag_beside_a_categorical_does_not_stop_the_usual_model():
+def test_a_flag_beside_a_categorical_is_refused_only_if_a_wrong_guess_could_go_unnoticed():
     table, y = frame(flag=[0, 1], pdg=pd.Categorical(PARTICLES))
     text, expected = with_lightgbm(table, y)
-    with pytest.warns(UserWarning, match="'pdg' fit its categories best"):
-        assert_allclose(from_lightgbm(text).score(plain(table)), expected)
+    with pytest.raises(mvakit.Error, match=r"'flag' or 'pdg'.*categories=\{'pdg'"):
+        from_lightgbm(text)
+    assert_allclose(from_lightgbm(text, {"pdg": PARTICLES}).score(plain(table)), expected)
     table, y = frame(flag=[0, 1], kind=pd.Categorical(["e", "mu"]))
     text, expected = with_lightgbm(table, y)
     with warnings.catch_warnings(action="error"):
@@ -85,7 +86,7 @@ def test_a_flag_beside_a_categorical_does_not_stop_the_usual_model():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("error::UserWarning:mvakit")
 def test_any_mixture_of_columns_gives_lightgbms_scores_or_an_error():
     rng = np.random.default_rng(0)
     n_right = 0
@@ -140,12 +141,13 @@ def test_xgboost_keeps_categories_of_any_integer_type(values, form):
     assert_allclose(found, booster.inplace_predict(table), atol=1e-6)
 
 
-def test_types_that_were_set_by_hand_mean_codes_with_a_warning():
+def test_types_that_were_set_by_hand_are_refused_until_the_user_says_that_they_are_codes():
     table, y = frame(pdg=PARTICLES)
     x = table.to_numpy()
     booster = with_xgboost(x, y, feature_names=["x", "pdg"], feature_types=["q", "c"])
-    with pytest.warns(UserWarning, match="'pdg' are taken as XGBoost's category codes"):
-        model = from_xgboost(bytes(booster.save_raw()))
+    with pytest.raises(mvakit.Error, match=r"codes of 'pdg'.*with None"):
+        from_xgboost(bytes(booster.save_raw()))
+    model = from_xgboost(bytes(booster.save_raw()), categories={"pdg": None})
     assert_allclose(model.score(table), booster.inplace_predict(x), atol=1e-6)
 
 

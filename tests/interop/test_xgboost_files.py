@@ -3,7 +3,6 @@
 import gzip
 import json
 import pickle
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +32,7 @@ def test_every_format_scores_as_the_version_that_wrote_it(version, tmp_path):
         found = mvakit.load(path, best_iteration=False).score(stored["x"])
         assert_allclose(found, stored[stem], atol=2e-6, err_msg=name)
         if stem == "pruned" and version in ("0.90", "1.0.2"):
-            with pytest.warns(UserWarning, match="does not record num_parallel_tree"):
+            with pytest.raises(mvakit.Error, match="does not record num_parallel_tree"):
                 mvakit.load(path, best_iteration=True)
         elif f"{stem}.best" in stored:
             found = mvakit.load(path, best_iteration=True).score(stored["x"])
@@ -57,27 +56,36 @@ def test_large_unsigned_categories_survive_ubjson():
     assert_allclose(from_xgboost(content).score({"id": ids}), expected, atol=2e-6)
 
 
-def test_trees_past_the_best_iteration_are_used_with_a_warning():
+@pytest.mark.filterwarnings("error")
+def test_a_booster_uses_the_trees_past_its_best_iteration_as_its_predict_does():
     content, x, expected = saved("3.0.5", "pruned.json")
-    with pytest.warns(UserWarning, match="best after 2 of its 6 trees.*--best-iteration"):
-        assert_allclose(from_xgboost(content).score(x), expected, atol=2e-6)
-    with warnings.catch_warnings(action="error"):
-        from_xgboost(content, best_iteration=False)
-        from_xgboost(saved("1.5.2", "logistic.json")[0])  # which calls its last iteration the best
+    assert_allclose(from_xgboost(content).score(x), expected, atol=2e-6)
     with pytest.raises(mvakit.Error, match="no best iteration"):
         from_xgboost(saved("3.0.5", "logistic.json")[0], best_iteration=True)
 
 
-def test_the_best_iteration_is_what_the_scikit_learn_class_predicts(tmp_path):
+@pytest.mark.parametrize("kind", ["XGBClassifier", "XGBRegressor"])
+@pytest.mark.parametrize(("name", "n_parallel"), [("model.ubj", 1), ("model.json", 2)])
+def test_a_scikit_learn_class_stops_at_its_best_iteration(tmp_path, kind, name, n_parallel):
     xgboost = pytest.importorskip("xgboost")
     rng = np.random.default_rng(0)
     x = rng.normal(size=(400, 2))
     y = x[:, 0] + 2 * rng.normal(size=400) > 0
-    fitted = xgboost.XGBClassifier(early_stopping_rounds=3, n_jobs=1)
+    fitted = getattr(xgboost, kind)(early_stopping_rounds=3, n_jobs=1, num_parallel_tree=n_parallel)
     fitted.fit(x[:200], y[:200], eval_set=[(x[200:], y[200:])], verbose=False)
-    fitted.save_model(tmp_path / "model.ubj")
-    model = mvakit.load(tmp_path / "model.ubj", best_iteration=True)
-    assert_allclose(model.score(x), fitted.predict_proba(x)[:, 1], atol=1e-6)
+    fitted.save_model(path := tmp_path / name)
+    own = fitted.predict_proba(x)[:, 1] if kind == "XGBClassifier" else fitted.predict(x)
+    assert_allclose(mvakit.load(path).score(x), own, atol=1e-6)
+    of_all = fitted.get_booster().inplace_predict(x)
+    assert_allclose(mvakit.load(path, best_iteration=False).score(x), of_all, atol=1e-6)
+    assert not np.allclose(own, of_all)
+
+
+def test_a_base_score_that_two_versions_read_differently_is_refused():
+    document = json.loads(saved("1.5.2", "logistic.json")[0]) | {"version": [1, 3]}
+    document["learner"]["objective"]["name"] = "binary:logitraw"
+    with pytest.raises(mvakit.Error, match="Save it as JSON"):
+        from_xgboost(json.dumps(document).encode())
 
 
 def test_the_missing_mark_that_xgboost_1_saves_is_missing():

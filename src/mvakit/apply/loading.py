@@ -30,8 +30,8 @@ def load(
         and refused for all others.
     best_iteration : bool, default=None
         For an XGBoost model that was stopped early: True uses the trees up to its best iteration,
-        as `XGBClassifier` does, and False uses all, as `Booster.predict` does. By default all are
-        used, with a warning.
+        as `XGBClassifier` does, and False uses all, as `Booster.predict` does. By default it
+        follows the class that saved the file.
     categories : dict, default=None
         For a model of XGBoost or LightGBM whose file does not say what its category codes stand
         for. It maps the name of each feature that was a pandas Categorical in training to its

@@ -4,7 +4,6 @@ Both libraries replace a pandas Categorical by its codes 0, 1, 2, ... before the
 always saves enough to repeat that. Where the file cannot tell, the user must.
 """
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -97,24 +96,12 @@ def place_lists(
         return dict(zip(declared, lists, strict=True))
     if all(_equal_to_codes(lists[k]) for k in open_lists):
         return {first[k]: lists[k] for k in range(len(lists)) if first[k] == last[k]}
-    if usual and _placements(top_codes, top_codes[declared], highest) == (declared, declared):
-        warnings.warn(
-            "The LightGBM model does not say which features were pandas Categoricals. "
-            f"{listing(names[j] for j in declared)} fit its categories best, and are taken. If "
-            "that is wrong, give `categories` to mvakit.load.",
-            stacklevel=2,
-        )
-        return dict(zip(declared, lists, strict=True))
     k = next(k for k in open_lists if not _equal_to_codes(lists[k]))
     reason = (
         f"The LightGBM model does not say whether the pandas categories "
         f"{listing(map(label, lists[k]))} belong to {names[first[k]]!r} or {names[last[k]]!r}."
     )
-    error = ask_for_categories(reason, names[first[k]])
-    if not harmless:
-        raise error
-    warnings.warn(f"{error} Until then it takes the codes of all categories.", stacklevel=2)
-    return {}
+    raise ask_for_categories(reason, names[declared[k] if usual else first[k]])
 
 
 def _placements(

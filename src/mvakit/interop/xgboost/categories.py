@@ -1,6 +1,5 @@
 """The categories of the DataFrame that an XGBoost model was trained on."""
 
-import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -39,13 +38,6 @@ def _report_unknown(learner: LearnerJson, unknown: list[str]) -> None:
     """Decide whether these features held plain codes in training, or may have come from pandas."""
     if _types(learner) and not learner.get("feature_names"):
         return  # an array, since a DataFrame would have given names
-    if "q" in _types(learner):  # pandas gives "float" and "int", so the types were set by hand
-        warnings.warn(
-            f"The values of {listing(unknown)} are taken as XGBoost's category codes. If it was "
-            "trained on pandas Categoricals, give their `categories` to mvakit.load.",
-            stacklevel=2,
-        )
-        return
     raise ask_for_categories(
         f"The XGBoost model does not say which categories the codes of {listing(unknown)} stand "
         "for. They are lost before XGBoost 3.1, in a sliced booster, and if they are not ASCII.",

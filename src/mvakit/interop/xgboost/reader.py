@@ -44,7 +44,7 @@ _NEWEST_VERSION = [3, 4]  # that the scores were compared with
 def from_xgboost(
     content: bytes, best_iteration: bool | None = None, categories: GivenCategories | None = None
 ) -> Model:
-    """A model whose score is that of `Booster.predict`, in the version that wrote the file."""
+    """A model whose score is that of the class, and the version, that wrote the file."""
     with as_format_error("XGBoost"):
         document = _read_document(content)
         learner, version = document["learner"], _version(document)
@@ -130,12 +130,10 @@ def _base_margin(document: DocumentJson) -> Float64:
     if version < [1]:
         return score  # these versions saved the margin itself
     if objective == "binary:logitraw" and version == [1, 3]:
-        warnings.warn(
+        raise Error(
             "XGBoost 1.3.1 changed what base_score means for binary:logitraw, and this binary file "
-            "may be from before or after. If it is from 1.3.0, all scores are off by a constant.",
-            stacklevel=2,
+            "may be from before or after. Save it as JSON, in the version that wrote it."
         )
-        return score
     if _LINKS[objective] == "sigmoid" or (objective == "binary:logitraw" and version < [1, 3, 1]):
         return np.log(score / (1 - score))
     return np.log(score) if _LINKS[objective] == "exp" else score
