@@ -4,7 +4,6 @@ import awkward as ak
 import numpy as np
 import pandas as pd
 import pytest
-import uproot
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mvakit
