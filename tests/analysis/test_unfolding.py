@@ -100,6 +100,68 @@ def test_generated_counts_correct_for_the_acceptance():
     assert record.methods["tikhonov"]["acceptance"][-1] == pytest.approx(1)
 
 
+def fakes(seed, n):
+    return pd.DataFrame({"size": np.random.default_rng(seed).normal(1, 0.6, n), "energy": np.nan})
+
+
+def missed(table, mark=np.nan):
+    lost = np.random.default_rng(len(table)).random(len(table)) > table.energy / 6
+    return table.assign(size=table["size"].mask(lost, mark)), lost
+
+
+@pytest.mark.parametrize("method", ["tikhonov", "ibu", "dsea"])
+def test_fakes_are_subtracted_and_misses_are_an_inefficiency(method):
+    simulation, data = missed(SIMULATION)[0], DATA[~missed(DATA)[1]]
+    n_fakes = 2 * simulation["size"].count() // 10, 2 * len(data) // 10
+    simulation, data = (
+        pd.concat([simulation, fakes(6, n_fakes[0])]),
+        pd.concat([data, fakes(7, n_fakes[1])]),
+    )
+    own = {"classifier": "logistic"} if method == "dsea" else {}
+    results = unfold(simulation, data, methods={method: LINEAR | own})
+    record = results.methods[method]
+    assert_agrees(record)
+    assert record["fakes"] == pytest.approx(n_fakes[1], abs=2)
+    assert record["resolution"] < 0.3
+    assert not results.warnings
+    assert results.scores.label.isna().sum() == n_fakes[0]
+
+
+def test_an_event_that_lacks_a_feature_which_all_data_have_is_a_miss():
+    def with_rows(table):
+        table = table.assign(id=np.arange(len(table)), pointing=np.arange(len(table)) % 7)
+        return pd.concat([table, table])
+
+    simulation = with_rows(pd.concat([missed(SIMULATION, -999)[0], fakes(6, 5)]))
+    keys = {"missing": [-999], "event_id": "id", "group": True, "features": ["size", "pointing"]}
+    record = unfold(simulation, with_rows(DATA[~missed(DATA)[1]]), **keys).methods["tikhonov"]
+    assert_agrees(record)
+    assert record["acceptance"][0] == pytest.approx(1.4 / 6, abs=0.03)
+
+
+def test_rows_with_a_count_have_the_errors_of_their_single_events():
+    single = DATA.assign(size=DATA["size"].round(2))
+    binned = single.value_counts("size").reset_index()
+    expected = unfold(data=single).methods["tikhonov"]
+    sample = {"files": binned, "data": True}
+    record = unfold(samples=[{"files": SIMULATION}, sample | {"count": "count"}]).methods[
+        "tikhonov"
+    ]
+    assert_allclose(record["covariance"], expected["covariance"])
+    with pytest.raises(mvakit.Error, match="write count: count"):
+        unfold(samples=[{"files": SIMULATION}, sample | {"weight": "count"}])
+
+
+@pytest.mark.parametrize("keys", [{"method": "ibu", "iterations": 1}, {"strength": 1e6}])
+def test_the_errors_cover_the_bias_of_a_strong_regularisation(keys):
+    data = pd.concat([DATA, events(2, 4000, 1.01).query("3.5 < energy < 9")])
+    truth = np.histogram(data.energy, EDGES)[0]
+    record = unfold(data=data, methods={"tikhonov": keys | LINEAR}).methods["tikhonov"]
+    statistical = np.hypot(record["data_errors"], record["simulation_errors"])
+    assert np.abs((record["spectrum"] - truth) / statistical).max() > 3
+    assert_agrees(record, truth)
+
+
 def test_copies_of_an_event_count_once(plain):
     def twice(table):
         return pd.concat([table.assign(id=np.arange(len(table)))] * 2)
@@ -184,7 +246,11 @@ def test_edges_far_below_the_resolution_are_refused_unless_regularised_by_hand()
 def test_a_nearly_empty_bin_and_a_wrong_simulation_get_warnings():
     assert "few_events" in codes(unfold(data=DATA[:300]))
     blurred = events(1, 10_000, 2.7, resolution=0.5)
-    assert "refolding" in codes(unfold(data=blurred))
+    results = unfold(data=blurred)
+    record = results.methods["tikhonov"]
+    assert "refolding" in codes(results)
+    scale = np.sqrt(record["chi2"] / record["degrees_of_freedom"])
+    assert (errors(record) > scale * np.array(record["data_errors"])).all()
 
 
 @pytest.mark.parametrize(

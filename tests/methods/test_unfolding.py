@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -75,7 +76,7 @@ def test_the_jacobian_covers_all_iterations():
     assert_allclose(after(5, posed).jacobian, numeric / 1e-3, atol=1e-5)
 
 
-def experiment(rng, solver, n_simulated=20_000, bump=0, signed=False, acceptance=False):
+def experiment(rng, solver, n_simulated=20_000, bump=0, signed=False, acceptance=False, n=20_000):
     """A slope of 1 simulated and of 1.7 observed. Returns the result and the parent spectrum."""
 
     def selected(true):
@@ -92,11 +93,9 @@ def experiment(rng, solver, n_simulated=20_000, bump=0, signed=False, acceptance
     if isinstance(solver, Tikhonov):
         bins = bins.with_halves(true, estimate, weight)
     simulation = Simulation.of(bins, true, estimate_bin(estimate, cells), weight, None, generated)
-    data = np.r_[
-        rng.exponential(1 / 1.7, rng.poisson(20_000)), rng.normal(1.8, 0.3, rng.poisson(bump))
-    ]
+    data = np.r_[rng.exponential(1 / 1.7, rng.poisson(n)), rng.normal(1.8, 0.3, rng.poisson(bump))]
     data = estimate_bin(rng.normal(data[selected(data)], 0.25), cells)
-    parent = -20_000 * np.diff(np.exp(-1.7 * EDGES)) + bump * np.diff(norm.cdf(EDGES, 1.8, 0.3))
+    parent = -n * np.diff(np.exp(-1.7 * EDGES)) + bump * np.diff(norm.cdf(EDGES, 1.8, 0.3))
     return unfold(
         simulation, Counts.of(data, np.ones(len(data)), len(cells) - 1), None, solver
     ), parent
@@ -118,6 +117,46 @@ def test_pulls_against_the_parent_spectrum_are_standard(solver, keys):
     assert_allclose(pulls.mean(axis=0), 0, atol=0.3)
     assert_allclose(pulls.std(axis=0), 1, atol=0.2)
     assert np.mean([r.chi2 / r.degrees_of_freedom for r, _ in results]) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("adaptive", [False, True])
+def test_iterations_have_errors_that_cover_in_bins_of_few_events(adaptive):
+    rng, solver = np.random.default_rng(0), IterativeBayes(adaptive=adaptive)
+    results = [experiment(rng, solver, 10_000, n=600) for _ in range(80)]  # 9 in the last bin
+    pulls = np.array([(result.spectrum - parent) / result.errors for result, parent in results])
+    assert_allclose(pulls.mean(axis=0), 0, atol=0.35)
+    assert_allclose(pulls.std(axis=0), 0.95, atol=0.25)
+
+
+@pytest.mark.slow
+def test_pulls_are_standard_with_fakes_and_misses():
+    rng, pulls = np.random.default_rng(0), []
+
+    def sample(n, slope):
+        true = rng.exponential(1 / slope, rng.poisson(n))
+        seen = rng.random(len(true)) < 0.6
+        fakes = rng.normal(1, 0.7, rng.poisson(0.25 * n))
+        return true[seen], rng.normal(true[seen], 0.25), true[~seen], fakes
+
+    for _ in range(100):
+        (true, estimate, lost, fakes), (_, data, _, fake_data) = (
+            sample(10_000, 1),
+            sample(10_000, 1.5),
+        )
+        weight = np.ones(len(true))
+        bins = TrueBins.around(EDGES, true, weight)
+        cells = bins.estimate_edges(estimate, weight, None)
+        lost = Counts.of(bins.slice_of(lost), np.ones(len(lost)), len(bins.positions))
+        fakes, data = (
+            Counts.of(estimate_bin(x, cells), np.ones(len(x)), len(cells) - 1)
+            for x in (fakes, np.r_[data, fake_data])
+        )
+        simulation = Simulation.of(bins, true, estimate_bin(estimate, cells), weight)
+        result = unfold(replace(simulation, misses=lost, fakes=fakes), data, None, Tikhonov())
+        pulls.append((result.spectrum + 10_000 * np.diff(np.exp(-1.5 * EDGES))) / result.errors)
+    assert_allclose(np.mean(pulls, axis=0), 0, atol=0.3)
+    assert_allclose(np.std(pulls, axis=0), 1, atol=0.2)
 
 
 def test_reweighting_the_simulation_removes_the_bias_of_its_shape(monkeypatch):

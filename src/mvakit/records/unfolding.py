@@ -29,12 +29,15 @@ class Closure(TypedDict):
 class UnfoldingMetrics(TypedDict, total=False):
     edges: Numbers
     spectrum: Numbers  # counts in the bins of `edges`
-    covariance: Numbers  # from the data, the simulation and the background together
+    covariance: Numbers  # from all the following together
     data_errors: Numbers  # the parts of the errors, which add in quadrature
     simulation_errors: Numbers
     background_errors: Numbers
+    regularisation_errors: Numbers  # zero where the result follows the data
+    mismatch_errors: Numbers  # zero unless no spectrum describes the data
+    fakes: float  # the subtracted events that have no true value
     simulated_spectrum: Numbers  # scaled to the total of `spectrum`
-    acceptance: Numbers  # only with `generated_counts`
+    acceptance: Numbers  # only where lost events are corrected for
     resolved: Numbers  # the share of a change in each true bin that the result follows
     regressor: str
     logarithmic: bool  # whether the regressor learned the target's logarithm

@@ -103,7 +103,7 @@ class SelectedRows:
             chunk.columns[COPY] = self._file_table.column(COPY.name)[self._file_rows]
         if read.ids:
             chunk.event_id = event_id_of(map(self.expression, read.ids), table)
-        if targets := [self._finite(t, "target", self.inputs.missing) for t in read.targets]:
+        if targets := [self._target(text) for text in read.targets]:
             chunk.target = targets[0] if len(targets) == 1 else np.column_stack(targets)
         if read.label_from:
             chunk.label, chunk.labels = self._labels(read.label_from)
@@ -119,6 +119,11 @@ class SelectedRows:
         if not self.read.weight:
             return np.ones(len(self.table))
         return self._finite(self.read.weight, "weight", self.marks)
+
+    def _target(self, text: str) -> Float64:
+        if self.read.targets_may_be_missing:
+            return self._column(EventColumn("target"), text)
+        return self._finite(text, "target", self.inputs.missing)
 
     def _finite(self, text: str, role: str, marks: tuple[float, ...]) -> Float64:
         return finite_values(self.expression(text), self.table, f"{role} {text!r}", marks)

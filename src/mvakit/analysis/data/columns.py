@@ -78,6 +78,7 @@ class SampleExpressions:
     columns: Columns
     count: str | None = None
     blind_region: BlindRegion | None = None  # for simulated events that are compared with data
+    targets_may_be_missing: bool = False
 
     def with_inputs(self, inputs: Inputs) -> "SampleExpressions":
         return replace(self, inputs=replace(inputs, definitions=self.inputs.definitions))

@@ -63,7 +63,7 @@ class FoldPlan:
         return events.rows_where((events.fold != fold) & self.task.trains_on(events))
 
     def held_out_rows(self, events: Dataset, fold: int) -> Int64:
-        return events.rows_where((events.fold == fold) & (events.weight != 0))
+        return events.rows_where((events.fold == fold) & self.task.has_answer(events))
 
     def validation_share(self, n_training: int) -> float:
         if self.split:

@@ -28,7 +28,8 @@ def check_groups(rows: Dataset) -> None:
             f"{_place(rows, unusable.argmax())}. Leave such rows out with a selection."
         )
     first = np.unique(event, return_index=True)[1]
-    differs = (rows.y != rows.y[first][event]).reshape(len(rows), -1).any(axis=1)
+    same = np.isclose(rows.y, rows.y[first][event], 0, 0, equal_nan=True)
+    differs = ~same.reshape(len(rows), -1).all(axis=1)
     if differs.any():
         raise Error(
             f"group: in {len(np.unique(event[differs])):,} events the rows have different labels "

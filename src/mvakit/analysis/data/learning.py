@@ -28,6 +28,7 @@ class Learning(Settings):
     supervised: ClassVar[bool] = False  # whether methods learn `Dataset.y`
     needs_classes: ClassVar[bool] = False  # whether it cannot do without two or more
     learns_from_data: ClassVar[bool] = False  # whether `data: true` stands in for simulation
+    targets_may_be_missing: ClassVar[bool] = False  # if so, `has_answer` must tell such events
     # Its keys that no fit depends on. A change to any other makes `--resume` train again.
     keys_after_training: ClassVar[frozenset[str]] = frozenset()
 
@@ -76,6 +77,10 @@ class Learning(Settings):
     def split_method(self, given: MethodSettings) -> tuple[MethodSettings, Options]:
         """The keys of what is trained, and those of what the task then does with its scores."""
         return given, {}
+
+    def has_answer(self, events: Dataset) -> Bool:
+        """The events on which methods can be judged."""
+        return events.weight != 0
 
     def trains_on(self, events: Dataset) -> Bool:
         """The events that methods may learn from."""

@@ -71,6 +71,7 @@ def plan_reading(
 
     def opener(name: str, keys: SampleSettings) -> OpenSample:
         read = sample_expressions(settings, keys, task.targets, task.columns(keys) | flattened)
+        read = replace(read, targets_may_be_missing=task.targets_may_be_missing)
         with located(f"Sample {name!r}"):
             files = open_files(keys, base, settings.skip_damaged, findings)
             keys, read = with_generated_weight(keys, read, files)

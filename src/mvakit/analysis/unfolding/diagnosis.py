@@ -5,6 +5,7 @@ import numpy as np
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.unfolding.binning import FEWEST_EVENTS, Counts, is_filled
+from mvakit.analysis.unfolding.samples import Estimates
 from mvakit.arrays import Bool, Float64
 from mvakit.errors import Error
 from mvakit.records.method import MethodRecord
@@ -14,20 +15,24 @@ from mvakit.stats.events import per_event, select
 
 _WELL_FILLED = 30  # with fewer events, a bin leans on its neighbours at any resolution
 _UNRESOLVED, _POORLY_RESOLVED = 0.4, 0.65  # shares of a change in a bin that the result follows
-_FALSE_ALARMS = 0.001
+BAD_FIT = 0.001  # a p-value
 _MOST_LISTED = 4
 
 
-def check_simulation(events: Dataset, edges: Float64, generated: list[float] | None) -> None:
-    """Before any training. `events.y` is the target as given."""
-    inside = (edges[0] <= events.y) & (events.y <= edges[-1])
-    index = np.searchsorted(edges[1:-1], events.y[inside], side="right")
+def check_simulation(
+    true: Float64, events: Dataset, edges: Float64, generated: list[float] | None
+) -> None:
+    """`true` is the target of these events, as it was given."""
+    if not len(true):
+        raise Error("No simulated event has both a target and the features that the data have.")
+    inside = (edges[0] <= true) & (true <= edges[-1])
+    index = np.searchsorted(edges[1:-1], true[inside], side="right")
     counts = Counts.of(index, events.weight[inside], len(edges) - 1, select(events.cluster, inside))
     if (sparse := ~is_filled(counts.sums, counts.variances)).any():
         raise Error(
             f"edges: the simulation has too few events for a response in {_bins(edges, sparse)}. "
             f"Each bin needs {FEWEST_EVENTS} effective events, and the target runs from "
-            f"{number(events.y.min())} to {number(events.y.max())}. Merge or drop these bins, or "
+            f"{number(true.min())} to {number(true.max())}. Merge or drop these bins, or "
             "simulate more."
         )
     if generated and (excess := counts.sums > np.array(generated) * (1 + 1e-6)).any():
@@ -39,7 +44,7 @@ def check_simulation(events: Dataset, edges: Float64, generated: list[float] | N
         )
 
 
-def check_data(recorded: Dataset, background: Dataset) -> None:
+def check_data(recorded: Estimates, background: Estimates) -> None:
     observed, subtracted = (per_event(s.weight, s.cluster) for s in (recorded, background))
     total, variance = observed.sum(), observed @ observed
     if not is_filled(total, variance):
@@ -56,6 +61,11 @@ def check_data(recorded: Dataset, background: Dataset) -> None:
         )
 
 
+def leaning_bins(resolved: Float64, events: Float64) -> Bool:
+    """The bins that have many events, and yet take much from the regularisation."""
+    return (events >= _WELL_FILLED) & (resolved < _POORLY_RESOLVED)
+
+
 def diagnose(name: str, record: MethodRecord, events: Float64) -> Findings:
     """`events` is the effective number of observed events from each bin."""
     findings, edges, resolved = Findings(), record["edges"], record["resolved"]
@@ -68,34 +78,31 @@ def diagnose(name: str, record: MethodRecord, events: Float64) -> Findings:
             f"{_coarser(edges, float(np.median(resolved[filled])))}, or better features. With "
             "--resume, other edges need no new training."
         )
-    if (leaning := filled & (resolved < _POORLY_RESOLVED)).any():
+    if (leaning := leaning_bins(resolved, events)).any():
         remedy = "regularise less" if record["regularisation_given"] else "supply more events"
         findings.warn(
             "resolution",
             f"{name} follows as little as {percent(max(resolved[leaning].min(), 0))} of a change "
-            f"in {_bins(edges, leaning)}, and takes the rest from the regularisation. The errors "
-            f"leave out that bias. The resolution is {resolution(record)}: widen the edges, or "
-            f"{remedy}.",
+            f"in {_bins(edges, leaning)}, and takes the rest from the regularisation, which adds "
+            f"to its errors. The resolution is {resolution(record)}: for smaller errors, widen the "
+            f"edges or {remedy}.",
         )
     if (sparse := events < FEWEST_EVENTS).any():
         findings.warn(
             "few_events",
             f"{name} finds fewer than {FEWEST_EVENTS} observed events from {_bins(edges, sparse)}, "
-            "too few for a reliable value and error. Merge or drop such bins.",
+            "so the result there is little more than a limit. Wider bins would say more.",
         )
-    if record["pvalue"] is not None and record["pvalue"] < _FALSE_ALARMS:
+    if record["pvalue"] is not None and record["pvalue"] < BAD_FIT:
+        causes = "The simulation or the background may be wrong, or a bin may hide structure."
         findings.warn(
             "refolding",
             f"Folded with the response, the result of {name} does not describe the data (χ² = "
-            f"{record['chi2']:.1f} for {record['degrees_of_freedom']:.1f} degrees of freedom). "
-            "The simulation or the background may be wrong, the regularisation too strong, or "
-            "the spectrum may have structure within a bin.",
-        )
-    if (pull := record["closure"]["largest_pull"]) > 1:
-        findings.warn(
-            "closure",
-            f"On a test spectrum with a bump, {name} is off by up to {pull:.1f} times its error, "
-            "so it may be as biased on the data. Use wider edges, or less regularisation.",
+            f"{record['chi2']:.1f} for {record['degrees_of_freedom']:.1f} degrees of freedom), and "
+            "its errors are enlarged for that. "
+            + (
+                causes if np.any(record["mismatch_errors"]) else "The regularisation is too strong."
+            ),
         )
     return findings
 
@@ -119,9 +126,15 @@ def spectrum_sentences(name: str, record: MethodRecord) -> list[str]:
     edges, kind = record["edges"], "generated" if "acceptance" in record else "selected"
     total = measured(np.sum(record["spectrum"]), np.sqrt(np.sum(record["covariance"])))
     chosen = "as given" if record["regularisation_given"] else "by the rule"
-    subtracted = np.sum(record["refolded"]["background"])
-    after = f", after {number(subtracted)} background events are subtracted" if subtracted else ""
-    closure = f"on a test spectrum its bias is at most {record['closure']['largest_pull']:.2f} σ."
+    subtracted, fakes = np.sum(record["refolded"]["background"]), record.get("fakes", 0.0)
+    others = [f"{number(subtracted - fakes)} background events"] * (
+        not np.isclose(subtracted, fakes)
+    )
+    others += [f"{number(fakes)} fakes without a true value"] * bool(fakes)
+    after = f", after {' and '.join(others)} are subtracted" if others else ""
+    pull = record["closure"]["largest_pull"]
+    closure = f"on a test spectrum its bias is at most {pull:.2f} statistical errors"
+    closure += ", which the covariance includes." if pull > 1 else "."
     fit = (
         f"Refolded, it has χ² = {record['chi2']:.1f} for {record['degrees_of_freedom']:.1f} "
         f"degrees of freedom against the data, and {closure}"

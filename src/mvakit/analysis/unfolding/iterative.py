@@ -5,8 +5,9 @@ and others, IEEE DSAA (2018) 21, for DSEA+.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
+from typing import ClassVar
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class IterativeBayes:
     Without `iterations`, it stops when the result has settled, or before an error passes its limit.
     """
 
+    least_share: ClassVar[float] = 0.6
     iterations: int | None = None
     adaptive: bool = False  # whether the likelihood chooses the size of each step, as in DSEA+
 
@@ -43,6 +45,16 @@ class IterativeBayes:
             if (change < _SETTLED * limit.counting_errors).all():
                 break
         return last
+
+    def for_errors(self, problem: Problem, solution: Solution, smooth: Float64) -> Solution:
+        """Each iteration multiplies, so a bin that has fluctuated low stops following the data.
+
+        Its own derivatives would call it precise. Those for a `smooth` number of events do not.
+        """
+        counts = np.maximum(solution.counts, smooth)
+        steps = iterates(replace(problem, observed=problem.expected(counts)), self.adaptive)
+        last = next(islice(steps, int(solution.regularisation) - 1, None))
+        return last._replace(counts=counts)
 
 
 def iterates(problem: Problem, adaptive: bool = False) -> Iterator[Solution]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -27,6 +27,8 @@ class Simulation:
     bins: TrueBins
     counts: Counts  # by cell and slice, flattened
     generated: Float64 | None = None  # in the user's bins, before any event was lost
+    misses: Counts | None = None  # by slice
+    fakes: Counts | None = None  # by cell
 
     @classmethod
     def of(
@@ -60,7 +62,7 @@ class Simulation:
         """The weight in each slice that was generated, but not observed."""
         bins, lost = self.bins, np.zeros(len(self.in_slices))
         if self.generated is None:
-            return lost
+            return self.misses.sums * bins.inside if self.misses else lost
         seen = self.in_slices[bins.inside].reshape(len(self.generated), -1)
         # Only each bin's total is known, so the slope within it comes from its neighbours.
         widths = np.diff(bins.edges)
@@ -72,6 +74,21 @@ class Simulation:
         totals = np.maximum(self.generated - seen.sum(axis=1), 0)
         lost[bins.inside] = (missing * (totals / missing.sum(axis=1))[:, None]).ravel()
         return lost
+
+    @cached_property
+    def lost_variances(self) -> Float64:
+        if self.generated is None and self.misses:
+            return self.misses.variances
+        # The lost events are taken to have the weights of their bin's observed ones.
+        variances = self.counts.variances.reshape(self.table.shape).sum(axis=0)
+        typical_weight = variances @ self.bins.membership / self.in_bins
+        return typical_weight[self.bins.bin_of_slice] * self.lost
+
+    @cached_property
+    def fake_shares(self) -> Float64:
+        """The fakes in each cell, as a share of all reconstructed events."""
+        fakes = self.fakes.sums if self.fakes else np.zeros(len(self.table))
+        return np.maximum(fakes, 0) / (fakes.sum() + self.in_slices.sum())
 
     def spectrum(self, factors: Float64 | float = 1.0) -> Float64:
         """The true counts in the user's bins, with these factors on the slices' weights."""
@@ -190,4 +207,10 @@ class Solution(NamedTuple):
 
 
 class Solver(Protocol):
+    # Of the smooth first result: a bin that has emptied below this would distort the response.
+    least_share: ClassVar[float]
+
     def solve(self, problem: Problem, limit: ErrorLimit) -> Solution: ...
+
+    def for_errors(self, problem: Problem, solution: Solution, smooth: Float64) -> Solution:
+        """The counts at which errors are propagated, and the derivatives there."""

@@ -39,6 +39,8 @@ class Unfolded:
     background_covariance: Float64
     events: Float64  # the effective number of observed events that came from each bin
     resolved: Float64  # the share of a change in each true bin that the result follows
+    unfollowed: Float64  # bins by bins: what the result would get wrong if a true bin doubled
+    fakes: float  # the factor on the simulation's fakes
     factors: Float64  # for each slice: they turn the simulation into the result
     regularisation: float
     chi2: float
@@ -63,6 +65,12 @@ def unfold(
     observed, subtracted = (np.maximum(c.sums, 0) / unit for c in (data, background))
     excess_covariance = data.covariance / unit**2 - sparse.diags_array(observed)
     other_variances = excess_covariance.diagonal() + background.variances / unit**2
+    # Fakes are the same share of the data as of the simulation.
+    reconstructed, fake_shares = data.sums.sum() - background.sums.sum(), simulation.fake_shares
+    subtracted = subtracted + fake_shares * reconstructed / unit
+    fake_factor = reconstructed * (1 - fake_shares.sum()) / simulation.in_slices.sum()
+    if simulation.fakes:
+        other_variances += simulation.fakes.variances * (fake_factor / unit) ** 2
 
     def problem_of(shaped: Shaped) -> Problem:
         shape = simulation.in_bins, simulation.curvature, simulation.straight
@@ -86,17 +94,22 @@ def unfold(
         counts = solution.counts
         on_cells, on_spectrum = _effects_of_shape(simulation, before, shaped, counts)
         feedback = np.eye(len(counts)) + solution.jacobian @ on_cells
-        if (np.abs(counts - before) < _AGREEMENT * limit.counting_errors).all():
+        after = np.maximum(counts, solver.least_share * limit.counts)
+        if (np.abs(after - before) < _AGREEMENT * limit.counting_errors).all():
             break
         # Taking the result as the next shape would overshoot, nearly by as much each time.
-        before = np.maximum(before + np.linalg.solve(feedback, counts - before), counts / 2)
+        before = np.maximum(before + np.linalg.solve(feedback, after - before), after / 2)
     # The data also act on the result through the shape that the simulation is given.
-    jacobian, expected = np.linalg.solve(feedback, solution.jacobian), problem.expected(counts)
-    by_cell = (shaped.to_spectrum + on_spectrum) @ jacobian
+    filled = solver.for_errors(problem, solution, limit.counts)
+    jacobian = np.linalg.solve(np.eye(len(counts)) + filled.jacobian @ on_cells, filled.jacobian)
+    at_fixed_fakes = (shaped.to_spectrum + on_spectrum) @ jacobian
+    through_fakes = at_fixed_fakes @ fake_shares
+    by_cell = at_fixed_fakes - through_fakes[:, None]
     on_cells += shaped.response
 
     # Expected counts give the variance: with the observed ones, a deficit would look precise.
-    floor = np.maximum(expected, expected / 10 - excess_covariance.diagonal())
+    varying, expected = problem.expected(filled.counts), problem.expected(counts)
+    floor = np.maximum(varying, varying / 10 - excess_covariance.diagonal())
     of_data = _propagated(by_cell, excess_covariance + sparse.diags_array(floor))
     # A bin that has come out as zero no longer responds to the data, but may hold an event.
     of_data += np.diag(np.maximum(shaped.to_spectrum.max(axis=1) ** 2 - of_data.diagonal(), 0))
@@ -104,13 +117,21 @@ def unfold(
     parts = to_users * np.maximum(counts, 1e-9)
     tested = expected >= _FEWEST_FOR_CHI2
     fitted = np.einsum("cb,bc->c", on_cells, jacobian)
+    of_simulation = _simulation_covariance(simulation, shaped, at_fixed_fakes, factors)
+    if simulation.fakes:
+        of_total = np.outer(through_fakes, through_fakes) * simulation.counts.covariance.sum()
+        of_simulation += fake_factor**2 * (
+            _propagated(by_cell, simulation.fakes.covariance) + of_total
+        )
     return Unfolded(
         unit * shaped.to_spectrum @ counts,
         unit**2 * of_data,
-        _simulation_covariance(simulation, shaped, by_cell, factors),
+        of_simulation,
         _propagated(by_cell, background.covariance),
         to_users @ counts,
         (to_users @ jacobian @ on_cells @ (parts / parts.sum(axis=1)[:, None]).T).diagonal(),
+        unit * (at_fixed_fakes @ on_cells - shaped.to_spectrum - on_spectrum) @ parts.T,
+        fake_factor,
         factors,
         solution.regularisation,
         ((observed - expected) ** 2 / cell_variances(shaped, counts))[tested].sum(),
@@ -155,10 +176,7 @@ def _simulation_covariance(
     through_acceptance = bins.slices_to_users[:, in_slice] - shaped.to_spectrum[:, in_bin]
     influence = through_response + through_acceptance
     covariance = _propagated(influence * factors[in_slice], counts.covariance[filled][:, filled])
-    # The lost events are taken to have the weights of their bin's observed ones.
-    typical_weight = np.bincount(in_bin, counts.variances[filled]) / simulation.in_bins
-    of_lost = typical_weight[bins.bin_of_slice] * simulation.lost * factors**2
-    return covariance + np.diag(bins.slices_to_users @ of_lost)
+    return covariance + np.diag(bins.slices_to_users @ (simulation.lost_variances * factors**2))
 
 
 def _propagated(jacobian: Float64, covariance: sparse.csr_array) -> Float64:
@@ -184,7 +202,9 @@ def closure_test(
     change = 3**-place * (1 + 0.5 * np.exp(-0.5 * ((place - 0.5) / width) ** 2))
     smooth = _without_noise(simulation, result.factors, place) * change
     factors = smooth * (simulation.in_slices @ result.factors) / (simulation.in_slices @ smooth)
-    expected = np.maximum(simulation.table @ factors + (background.sums if background else 0), 0)
+    signal, fakes = simulation.table @ factors, simulation.fake_shares
+    others = fakes * signal.sum() / (1 - fakes.sum()) + (background.sums if background else 0)
+    expected = np.maximum(signal + others, 0)
     variances = expected * (data.variances.sum() / data.sums.sum())
     pseudo_data = Counts(expected, sparse.diags_array(variances, format="csr"))
     return simulation.spectrum(factors), unfold(simulation, pseudo_data, background, solver)

@@ -27,9 +27,18 @@ from mvakit.analysis.studies.curves import run_studies
 from mvakit.analysis.task import Check, TrainedAnalysis
 from mvakit.analysis.training.recipes import Recipe
 from mvakit.analysis.unfolding.bin_classifier import classifier_like
-from mvakit.analysis.unfolding.check import spectrum_files, unfold_spectra
+from mvakit.analysis.unfolding.check import unfold_spectra
 from mvakit.analysis.unfolding.diagnosis import check_simulation, regressor_sentence
+from mvakit.analysis.unfolding.files import spectrum_files
+from mvakit.analysis.unfolding.method import Axis
+from mvakit.analysis.unfolding.samples import (
+    COMPLETE,
+    has_features,
+    is_reconstructed,
+    with_complete_events,
+)
 from mvakit.analysis.unfolding.settings import UNFOLDING_METHODS, DseaSettings, UnfoldingMethod
+from mvakit.arrays import Bool
 from mvakit.errors import Error, check_choice, listing, located
 from mvakit.methods.table import methods_for
 from mvakit.records.method import MethodRecord
@@ -44,6 +53,7 @@ class Unfolding(Estimation):
     name = "unfolding"
     default_methods = ("tikhonov",)
     samples_add_up = False
+    targets_may_be_missing = True
     keys_after_training = frozenset({"edges", "generated_counts"})
 
     generated_counts: Annotated[list[PositiveFormula], Field(min_length=1)] | None = None
@@ -92,12 +102,26 @@ class Unfolding(Estimation):
             raise Error("target_transform: log needs positive edges.")
 
     def prepare(self, events: Dataset) -> Dataset:
-        edges = np.array(self.edges)
-        check_simulation(grouped(events), edges, self.generated_counts)
+        if (infinite := np.isinf(events.y)).any():
+            raise Error(
+                f"The target is infinite at entry {events.entry[infinite][0]} of "
+                f"{events.files[events.file[infinite][0]]}. Correct it, or make it missing."
+            )
+        if not (complete := has_features(events) & ~np.isnan(events.y)).all():
+            events = events.with_column(COMPLETE, complete)
+        edges, known = np.array(self.edges), grouped(events)
+        known = known.take(is_reconstructed(known, []) & ~np.isnan(known.y))
+        check_simulation(known.y, known, edges, self.generated_counts)
         if not self.logarithmic:
             return events
         positive = np.maximum(events.y, _LOWEST * edges[0])
         return replace(events, y=np.log(positive)).with_column(GIVEN_TARGET, positive)
+
+    def has_answer(self, events: Dataset) -> Bool:
+        return super().has_answer(events) & events.columns.get(COMPLETE, True)
+
+    def trains_on(self, events: Dataset) -> Bool:
+        return super().trains_on(events) & events.columns.get(COMPLETE, True)
 
     def split_method(self, given: MethodSettings) -> tuple[MethodSettings, Options]:
         own = _own_keys(given.method, given)
@@ -123,10 +147,10 @@ class Unfolding(Estimation):
         ]
 
     def evaluate(self, run: TrainedAnalysis) -> Findings:
-        spectra = run.result_of(
-            partial(unfold_spectra, np.array(self.edges), self.generated_counts)
-        )
-        findings = super().evaluate(run)
+        axis = Axis(np.array(self.edges), self.logarithmic, self.generated_counts)
+        run = replace(run, ranking=tuple(run.methods))
+        spectra = run.result_of(partial(unfold_spectra, axis))
+        findings = super().evaluate(with_complete_events(run))
         findings.sentences[:0], spectra.sentences = spectra.sentences, []
         findings.add(spectra)
         findings.files |= spectrum_files(spectra.methods, self._axis_title)

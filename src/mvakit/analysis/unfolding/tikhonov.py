@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 from itertools import islice
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import kl_div
@@ -25,6 +26,7 @@ class Tikhonov:
     Without a `strength`, it takes the weakest that keeps the errors within their limit.
     """
 
+    least_share: ClassVar[float] = 0.0
     strength: float | None = None
 
     def solve(self, problem: Problem, limit: ErrorLimit) -> Solution:
@@ -33,6 +35,9 @@ class Tikhonov:
             allowed = (s for s in _STRENGTHS if limit.allows(_jacobian(problem, s, limit.counts)))
             strength = next(allowed, _STRENGTHS[-1])
         return fit(problem, strength, limit.counts)
+
+    def for_errors(self, problem: Problem, solution: Solution, smooth: Float64) -> Solution:
+        return solution
 
 
 def fit(problem: Problem, strength: float, start: Float64) -> Solution:

@@ -19,8 +19,8 @@ from mvakit.report.wording import measured, number, percent
 ORDER = 4
 _RULE = (
     "Unless it is given, the regularisation is the weakest that keeps each bin's error below 20%, "
-    "or below three times its counting error if that is more. The errors are statistical: they "
-    "come from the sizes of the data, the simulation and the background."
+    "or below three times its counting error if that is more. The table gives the parts of the "
+    "errors, which add in quadrature."
 )
 
 
@@ -129,8 +129,14 @@ def _table(name: str, record: MethodRecord, target: str) -> Table:
         "Error from data": [number(error, 2) for error in record["data_errors"]],
         "From simulation": [number(error, 2) for error in record["simulation_errors"]],
     }
-    if np.any(record["background_errors"]):
-        columns["From background"] = [number(error, 2) for error in record["background_errors"]]
+    further = {
+        "From background": record["background_errors"],
+        "From regularisation": record.get("regularisation_errors", []),
+        "From mismatch": record.get("mismatch_errors", []),
+    }
+    for title, part in further.items():
+        if np.any(part):
+            columns[title] = [number(error, 2) for error in part]
     if "acceptance" in record:
         columns["Acceptance"] = list(map(percent, record["acceptance"]))
     columns["Resolved"] = [f"{share:.0%}" for share in record["resolved"]]
