@@ -1,9 +1,11 @@
 import bz2
 import gzip
 import lzma
+import re
 
 import fuzz_events
 import numpy as np
+import pyarrow as pa
 import pytest
 from event_files import read
 from hypothesis import given, settings
@@ -11,6 +13,8 @@ from hypothesis import strategies as st
 
 from mvakit import Error
 from mvakit.events import Damaged, lines, open_events, parse_layout
+from mvakit.events.digit_groups import without_groups
+from mvakit.events.lines import bytes_of, strings_of
 from mvakit.expressions import parse
 
 CLEAN = "pt,n,kind\n1250.5,1,sig\n-0.25,2,bkg\n,3,sig\n"
@@ -269,3 +273,13 @@ def test_real_tables_agree_with_pandas(shared):
         assert read(shared / "data" / name) == expected.rename(columns=str.strip).to_dict("list")
     magic = shared / "data/magic/magic04.data"
     assert read(magic)["column1"] == np.loadtxt(magic, delimiter=",", usecols=0).tolist()
+
+
+@given(st.lists(st.lists(st.sampled_from(["1", "0", "23", "'456", "'", ".", "-"])).map("".join)))
+def test_signs_between_thousands_go_only_where_the_groups_are_of_three(cells):
+    data, edges = bytes_of(pa.array(cells, pa.large_string()))
+    expected = [
+        re.sub(r"^-*[1-9]\d{0,2}('\d{3})+(?![\d'])", lambda m: m[0].replace("'", ""), cell)
+        for cell in cells
+    ]
+    assert strings_of(*without_groups(data, edges, ord("'"))).to_pylist() == expected

@@ -90,8 +90,12 @@ def _numbers(array: Any, dtype: np.dtype) -> Any:
     values = _unpack_bits(data, end) if dtype.kind == "b" else np.frombuffer(data, dtype, end)
     if not array.null_count:
         return values[array.offset :]
-    masked = np.ma.array(values, mask=~_unpack_bits(validity, end))[array.offset :]
-    return masked.filled(np.nan) if dtype.kind == "f" else masked
+    values, absent = values[array.offset :], ~_unpack_bits(validity, end)[array.offset :]
+    if dtype.kind != "f":
+        return np.ma.array(values, mask=absent)
+    values = values.copy()
+    values[np.flatnonzero(absent)] = np.nan
+    return values
 
 
 def _unpack_bits(buffer: Any, count: int) -> Any:

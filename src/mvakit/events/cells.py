@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mvakit.arrays import Array
+from mvakit.arrays import Array, Bool
 from mvakit.errors import Error
 from mvakit.events import arrow
 from mvakit.events.layout import Layout
@@ -97,21 +97,30 @@ class NumberFormat:
         """Also without the words for a missing value, and with Fortran's exponent as e."""
         trimmed = _trimmed(cells)
         plain = _translated(trimmed if plain is cells else _trimmed(plain), b"dD", b"ee")
-        is_missing = pc.is_in(trimmed, pa.array(self.missing, cells.type))
-        return pc.if_else(is_missing, None, plain) if is_missing.true_count else plain
+        data, edges = bytes_of(trimmed)
+        # A word for a missing value seldom ends in a digit, and looking one up takes time.
+        may_end_in_digit = any(word[-1:].isdigit() for word in self.missing)
+        unsure = np.arange(len(cells))
+        if len(data) and not may_end_in_digit:
+            unsure = np.flatnonzero((data[edges[1:] - 1] - ord("0") > 9) | (np.diff(edges) == 0))
+        present = np.ones(len(cells), bool)
+        words = pa.array(self.missing, cells.type)
+        present[unsure] = ~arrow.from_arrow(pc.is_in(trimmed.take(unsure), words))
+        return plain if present.all() else strings_of(*bytes_of(plain), present)
 
     def _without_groups(self, plain: pa.Array, cells: pa.Array) -> pa.Array:
         """Without the signs between thousands. Commas and points have been swapped by now."""
-        signs = {None: _SPACES[:2] + "'’", " ": _SPACES, "'": "'’"}.get(self.thousands, ",")
-        text, bare = bytes_of(plain)[0].tobytes(), plain
-        for sign in (sign for sign in signs if sign.encode()[0] in text):
-            bare = pc.replace_substring(bare, sign, "")
-        if bare is plain:
+        signs = {None: "'’" + _SPACES[:2], " ": _SPACES[::-1], "'": "'’"}.get(self.thousands, ",")
+        text = bytes_of(plain)[0].tobytes()
+        found = [sign for sign in signs if sign.encode()[0] in text]
+        if not found:
             return plain
-        grouped = (
-            rf"^[+\-−]?[1-9]\d{{0,2}}([{signs}]\d{{3}})+([.{'' if self.decimal else ','}]\d*)?$"
-        )
-        return pc.if_else(pc.match_substring_regex(plain, grouped), bare, plain)
+        from mvakit.events.digit_groups import without_groups
+
+        for other in (sign for sign in found if sign != signs[0]):
+            plain = pc.replace_substring(plain, other, signs[0])
+        data, edges = without_groups(*bytes_of(plain), ord(signs[0]))
+        return strings_of(data, edges, _present(plain))
 
     def _without_words(self, plain: pa.Array, cells: pa.Array) -> pa.Array:
         plain = pc.ascii_lower(pc.utf8_trim_whitespace(plain))
@@ -134,8 +143,12 @@ def _translated(cells: pa.Array, old: bytes, new: bytes) -> pa.Array:
     text = data.tobytes()
     if not any(byte in text for byte in old):
         return cells
-    changed = strings_of(np.frombuffer(text.translate(bytes.maketrans(old, new)), np.uint8), edges)
-    return pc.if_else(cells.is_valid(), changed, None) if cells.null_count else changed
+    changed = np.frombuffer(text.translate(bytes.maketrans(old, new)), np.uint8)
+    return strings_of(changed, edges, _present(cells))
+
+
+def _present(cells: pa.Array) -> Bool | None:
+    return arrow.from_arrow(cells.is_valid()) if cells.null_count else None
 
 
 def _are_numbers(cells: pa.Array) -> bool:

@@ -1,6 +1,7 @@
 """The key by which a friend's rows are joined to the events, such as the run and event numbers."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class Key:
     def arrays(self, table: Table) -> tuple[list[Array], Bool]:
         """Arrays that identify and order the rows with a complete key, and which rows those are."""
         parts = self.values(table)
-        complete = np.logical_and.reduce([present for _, present in parts])
+        complete = reduce(np.logical_and, [present for _, present in parts])
         arrays: list[Array] = []
         for values, present in parts:
             kept = values if complete.all() else values[complete[present]]

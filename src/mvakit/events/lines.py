@@ -46,8 +46,10 @@ def bytes_of(texts: pa.Array) -> tuple[UInt8, Int64]:
     return np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]], edges - edges[0]
 
 
-def strings_of(data: UInt8, edges: Int64) -> pa.LargeStringArray:
-    return pa.LargeStringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), pa.py_buffer(data))
+def strings_of(data: UInt8, edges: Int64, present: Bool | None = None) -> pa.LargeStringArray:
+    validity = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
+    buffers = pa.py_buffer(edges), pa.py_buffer(data), validity
+    return pa.LargeStringArray.from_buffers(len(edges) - 1, *buffers)
 
 
 @contextmanager

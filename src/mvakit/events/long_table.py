@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,13 +27,19 @@ _SHARE_OF_MEMORY = 0.25  # beyond this share of what is free, the sorted rows go
 
 
 class _Rows(NamedTuple):
-    """Some rows of the friend."""
+    """Some rows of the friend, as runs of rows that follow each other with one key."""
 
-    keys: list[Array]
+    keys: list[Array]  # of each run
+    lengths: Int64
     columns: dict[str, ColumnValues]
 
-    def part(self, rows: slice) -> "_Rows":
-        return _Rows([a[rows] for a in self.keys], {n: a[rows] for n, a in self.columns.items()})
+    def split(self, run: int) -> tuple["_Rows", "_Rows"]:
+        def part(runs: slice, rows: slice) -> _Rows:
+            columns = {name: values[rows] for name, values in self.columns.items()}
+            return _Rows([array[runs] for array in self.keys], self.lengths[runs], columns)
+
+        row = self.lengths[:run].sum()
+        return part(slice(run), slice(row)), part(slice(run, None), slice(row, None))
 
 
 class ListFriend(KeyedFriend):
@@ -78,10 +85,12 @@ class ListFriend(KeyedFriend):
         for table in self._friend.chunks([*self._key.columns, *names, *filter(None, [flag])]):
             if flag and not (exists := np.ma.filled(table.column(flag), 0) != 0).all():
                 table = table.take(exists)
-            keys, complete = self._key.arrays(table)
+            starts = _run_starts([table.column(name) for name in self._key.columns], len(table))
+            keys, complete = self._key.arrays(table.take(starts))
+            lengths = np.diff(starts, append=len(table))
             if complete.any():
-                table = table if complete.all() else table.take(complete)
-                yield _Rows(keys, {name: table.column(name) for name in names})
+                table = table if complete.all() else table.take(complete.repeat(lengths))
+                yield _Rows(keys, lengths[complete], {name: table.column(name) for name in names})
 
     def _side_by_side(self, names: list[str], events: Iterable[Table]) -> Iterator[Table]:
         blocks = _whole_keys(self._rows(names))
@@ -102,16 +111,14 @@ class ListFriend(KeyedFriend):
         """Count the rows of each key, and then put every row in its place."""
         index = held.index
         if index is None:
-            index, counts = _counted(rows.keys for rows in self._rows([]))
+            index, counts = _counted(self._rows([]))
             held.rows, held.index = np.append(0, np.cumsum(counts)), index
         n_rows, next_place = int(held.rows[-1]), held.rows[:-1].copy()
         n_bytes = 8 * n_rows * len(names)
         on_disk = _SHARE_OF_MEMORY * memory.available_bytes() < n_bytes < memory.disk_bytes()
         columns: dict[str, Any] = dict.fromkeys(names)
         for rows in self._rows(names):
-            starts, lengths = _runs(rows.keys)
-            ranks = index.find([array[starts] for array in rows.keys])
-            places = _places(ranks, lengths, next_place)
+            places = _places(index.find(rows.keys), rows.lengths, next_place)
             for name, values in rows.columns.items():
                 columns[name] = _put(columns[name], places, values, n_rows, on_disk)
         held.columns |= {name: np.empty(0) if a is None else a for name, a in columns.items()}
@@ -152,44 +159,50 @@ def _ascend(chunks: Iterable[list[Array] | None]) -> bool:
     return True
 
 
-def _runs(keys: list[Array]) -> tuple[Int64, Int64]:
-    """Where each stretch of rows with one key starts, and its length."""
-    changes = np.logical_or.reduce([array[1:] != array[:-1] for array in keys])
-    starts = np.flatnonzero(np.append(True, changes))
-    return starts, np.diff(starts, append=len(keys[0]))
+def _run_starts(columns: list[Any], n_rows: int) -> Int64:
+    """The first row, and all in which one of these columns may differ from the row before."""
+    changes = np.zeros(n_rows, bool)
+    changes[:1] = True
+    for values in columns:
+        is_plain = type(values) is np.ndarray and values.ndim == 1
+        changes[1:] |= values[1:] != values[:-1] if is_plain else True
+    return np.flatnonzero(changes)
 
 
 def _whole_keys(chunks: Iterable[_Rows]) -> Iterator[tuple[Held, tuple[Any, ...] | None]]:
     """Sorted rows in blocks that part no key's rows, each with its last key."""
     waiting: list[_Rows] = []
+    n_values = 0
     for rows in chunks:
-        last_start = _runs(rows.keys)[0][-1]
-        if last_start:
-            waiting.append(rows.part(slice(last_start)))
-        if waiting and _key_at(waiting[-1].keys, -1) != _key_at(rows.keys, -1):
-            yield _block(waiting)
-            waiting = []
-        waiting.append(rows.part(slice(last_start, None)))
+        n_values += rows.lengths.sum() * (1 + sum(map(_width, rows.columns.values())))
+        if n_values >= CHUNK_VALUES // 2:
+            before, rows = rows.split(_run_starts(rows.keys, len(rows.lengths))[-1])
+            waiting += [before] if len(before.lengths) else []
+            if waiting and _key_at(waiting[-1].keys, -1) != _key_at(rows.keys, -1):
+                yield _block(waiting)
+                waiting, n_values = [], 0
+        waiting.append(rows)
     if waiting:
         yield _block(waiting)
 
 
+def _width(values: Any) -> int:
+    return 1 if is_awkward(values) else prod(values.shape[1:])
+
+
 def _block(parts: list[_Rows]) -> tuple[Held, tuple[Any, ...]]:
-    keys = [np.concatenate(arrays) for arrays in zip(*(part.keys for part in parts), strict=True)]
+    index, (*keys, counts) = _merged([[*part.keys, part.lengths] for part in parts])
     columns = {n: concatenate([part.columns[n] for part in parts]) for n in parts[0].columns}
-    starts, _ = _runs(keys)
-    index = KeyIndex([array[starts] for array in keys])
-    return Held(index, np.append(starts, len(keys[0])), columns), _key_at(keys, -1)
+    return Held(index, np.append(0, np.cumsum(counts)), columns), _key_at(keys, -1)
 
 
-def _counted(chunks: Iterable[list[Array]]) -> tuple[KeyIndex, Int64]:
+def _counted(chunks: Iterable[_Rows]) -> tuple[KeyIndex, Int64]:
     """The distinct keys and the number of rows of each, in memory for a few times those keys."""
     piles: list[list[Array]] = []  # each holds the arrays of some keys, and then their counts
     n_piled = 0
-    for keys in chunks:
-        starts, lengths = _runs(keys)
-        piles.append([*(array[starts] for array in keys), lengths])
-        if (n_piled := n_piled + len(starts)) > 2 * len(piles[0][0]) + CHUNK_VALUES // 4:
+    for keys, lengths, _ in chunks:
+        piles.append([*keys, lengths])
+        if (n_piled := n_piled + len(lengths)) > 2 * len(piles[0][0]) + CHUNK_VALUES // 4:
             piles = [_merged(piles)[1]]
             n_piled = len(piles[0][0])
     index, pile = _merged(piles or [[np.empty(0, np.int64)] * 2])

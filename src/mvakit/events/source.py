@@ -311,12 +311,16 @@ def as_lists(items: Any, lengths: Int64) -> Any:
     import awkward as ak
 
     items = as_column(items)
-    if isinstance(items, np.ndarray) and items.dtype == object:
-        items = ak.from_iter(items)
-    elif isinstance(items, np.ndarray) and items.dtype == np.float16:  # which awkward cannot sum
+    if isinstance(items, np.ndarray) and items.dtype == np.float16:  # which awkward cannot sum
         items = items.astype(np.float32)
-    offsets = ak.index.Index64(np.append(0, np.cumsum(lengths)))
-    return ak.Array(ak.contents.ListOffsetArray(offsets, ak.to_layout(items)))
+    if type(items) is np.ndarray and items.ndim == 1 and items.dtype.kind in "biuf":
+        content = ak.contents.NumpyArray(items)  # as below, but much quicker
+    else:
+        is_objects = isinstance(items, np.ndarray) and items.dtype == object
+        content = ak.to_layout(ak.from_iter(items) if is_objects else items)
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(offsets), content))
 
 
 def leaf_fields(
