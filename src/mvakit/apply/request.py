@@ -18,6 +18,7 @@ from mvakit.events import (
     open_as_stored,
     open_events,
 )
+from mvakit.model.definitions import Definitions
 from mvakit.runtime.outputs import check_distinct
 
 _ENDINGS = re.compile(r"(?<=.)\.[^.]*?(\.(gz|bz2|xz))?$", re.IGNORECASE)
@@ -65,6 +66,7 @@ class ApplyRequest:
     format: str | None = None
     columns: ColumnOptions = field(default_factory=ColumnOptions)
     read_options: ReadOptions = field(default_factory=lambda: ReadOptions())
+    sample_definitions: Definitions = ()  # from `--read-as`
     efficiency: float | None = None
     best_iteration: bool | None = None
     skip_damaged: bool = False

@@ -15,6 +15,7 @@ from mvakit.apply.counts import ScoringCounts
 from mvakit.apply.loading import load
 from mvakit.apply.output import ScoreFile
 from mvakit.apply.request import ApplyRequest, InputFile
+from mvakit.apply.sample_definitions import model_with, options_with
 from mvakit.apply.scorer import empty_column
 from mvakit.errors import Error, listing
 from mvakit.events import Damaged, format_of, open_as_stored, open_writer
@@ -36,9 +37,10 @@ def apply(
     outputs = [
         ScoreFile(p, "", ScoreFile(p, "").check(request.force, request.resume)) for p in paths
     ]
-    models = _load_models(request)
+    of_sample = request.sample_definitions
+    models = {name: model_with(of_sample, model) for name, model in _load_models(request).items()}
     inputs = [item for items in inputs_by_output.values() for item in items]
-    chain = Chain.of(models, request.columns, _format(request, paths))
+    chain = Chain.of(models, options_with(of_sample, request.columns), _format(request, paths))
     with (
         open_executor(scheduler, threads) as executor,
         marked(paths[0]) if executor.client else nullcontext() as marker,
@@ -97,7 +99,7 @@ class _ScoringRun:
         self.shared_work = executor.share(work)
         self.notes: list[str] = []
         models = {name: _file_digest(path) for name, path in request.models.items()}
-        load_options = request.efficiency, request.best_iteration
+        load_options = request.efficiency, request.best_iteration, request.sample_definitions
         self.settings_digest = jobs.digest(VERSION, models, load_options, request.columns)
 
     def key(self, *checks: jobs.CheckedInput) -> str:

@@ -275,6 +275,7 @@ def apply(
     friends: options.FriendsOption = None,
     friend_by: options.FriendByOption = None,
     layout: options.LayoutOption = None,
+    read_as: options.ReadAsOption = None,
     efficiency: options.EfficiencyOption = None,
     best_iteration: options.BestIterationOption = None,
     skip_damaged: options.SkipDamagedOption = False,
@@ -300,13 +301,17 @@ def apply(
         folds="average" if average_folds else "hash" if no_event_id else "rule",
         copy=copy,
     )
+    read_options, of_sample = options.read_as(
+        read_as, files, options.read_options(tree, columns, friends, friend_by, layout)
+    )
     request = ApplyRequest(
         {name: model} | {key: os.path.expanduser(path) for key, path in further.items()},
         files,
         output,
         format=format,
         columns=column_options,
-        read_options=options.read_options(tree, columns, friends, friend_by, layout),
+        read_options=read_options,
+        sample_definitions=of_sample,
         efficiency=efficiency,
         best_iteration=best_iteration,
         skip_damaged=skip_damaged,

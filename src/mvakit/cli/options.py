@@ -1,14 +1,17 @@
 """The flags that several commands share."""
 
 import re
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from mvakit.errors import Error
+from mvakit.runtime.progress import printable
 
 if TYPE_CHECKING:
     from mvakit.events import ReadOptions
+    from mvakit.model.definitions import Definitions
 
 _NAMED_FORMS = {
     "--define": "NAME=EXPR, such as pt=pt*1.02",
@@ -37,6 +40,12 @@ FriendByOption = Annotated[
 ]
 LayoutOption = Annotated[
     list[str] | None, value_option("KEY=VALUE", "Say how to read a text table, as in decimal=,")
+]
+ReadAsOption = Annotated[
+    str | None,
+    value_option(
+        "ANALYSIS[:SAMPLE]", "Read the files as this sample of an analysis or a run does."
+    ),
 ]
 ThreadsOption = Annotated[
     int | None, value_option("N", "Threads to use. By default, the cores given to the job.")
@@ -123,3 +132,17 @@ def read_options(
     if layout_keys := parse_layout(layout or ()):
         options["layout"] = layout_keys
     return options
+
+
+def read_as(
+    choice: str | None, files: list[str], given: "ReadOptions"
+) -> tuple["ReadOptions", "Definitions"]:
+    """The flags completed by the keys of the chosen sample, and that sample's named columns."""
+    if choice is None:
+        return given, ()
+    from mvakit.analysis.data.read_as import read_as
+
+    options, definitions, notes = read_as(choice, files, given)
+    for note in notes:
+        print(printable(note), file=sys.stderr)
+    return options, definitions

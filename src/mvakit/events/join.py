@@ -130,7 +130,8 @@ class JoinedFriend(KeyedFriend):
         remedy = (
             "The friend is empty."
             if self._allow_missing
-            else "If that is expected, give the friend `allow_missing: true` in an analysis file."
+            else "If that is expected, give the friend `allow_missing: true` in an analysis file "
+            "(for apply, with --read-as)."
         )
         return Error(
             f"{n_missing:,} of the {n_rows:,} rows of {self._main.title} have a key that is "
@@ -142,7 +143,8 @@ class JoinedFriend(KeyedFriend):
         return Error(
             f"{count:,} key(s) are repeated in the friend {self.title}, such as {example}. "
             "If its rows are the hits or tracks of an event, give the friend `as: list` in an "
-            "analysis file. Otherwise add a column to `by` (--friend-by)."
+            "analysis file (for apply, with --read-as). Otherwise add a column to `by` "
+            "(--friend-by)."
         )
 
 

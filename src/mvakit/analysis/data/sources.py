@@ -90,15 +90,19 @@ Opener = Callable[[str, SampleSettings], OpenSample]
 
 
 def open_samples(samples: list[SampleSettings], opener: Opener) -> list[OpenSample]:
-    opened: list[OpenSample] = []
+    return [opener(*named) for named in zip(sample_names(samples), samples, strict=True)]
+
+
+def sample_names(samples: list[SampleSettings]) -> list[str]:
+    names: list[str] = []
     for number, keys in enumerate(samples):
         name = keys.name or _default_name(keys, samples)
-        if any(name == other.name for other in opened):
+        if name in names:
             if keys.name:
                 raise Error(f"Two samples are called {name!r}. Rename one.")
             name = f"{name} {number}"
-        opened.append(opener(name, keys))
-    return opened
+        names.append(name)
+    return names
 
 
 def divide_their_file(sample: OpenSample, other: OpenSample) -> bool:
