@@ -16,6 +16,8 @@ class Limit(NamedTuple):
 
 EXPRESSION_LENGTH = Limit(20_000, "characters in an expression")
 EXPRESSION_DEPTH = Limit(100, "levels of nesting in an expression")
+LIST_COPIES = Limit(256, "lists joined into one by Concatenate")
+LIST_DEPTH = Limit(8, "levels of nested lists")
 ANALYSIS_BYTES = Limit(4 << 20, "bytes in an analysis file")
 ANALYSIS_DEPTH = Limit(30, "levels of nesting in an analysis file")
 ANALYSIS_VALUES = Limit(200_000, "values in an analysis file, with aliases expanded")

@@ -99,16 +99,6 @@ def test_a_mistake_is_named(events, keys, message):
         train(events, **keys)
 
 
-def test_a_guarded_index_is_warned_of(events):
-    results = train(events, features=["met", "Length$(Jet_pt) > 1 ? Jet_pt[1] : -1"])
-    assert "Alt$" in codes(results)["guarded_index"]
-
-
-def test_integers_that_are_meant_as_a_mask_are_warned_of(events):
-    results = train(events, define={"tagged": "Jet_pt[Jet_b]"}, features=["met", "Sum(tagged)"])
-    assert "[Jet_b != 0]" in codes(results)["integer_mask"]
-
-
 def test_train_weight_replaces_the_weight_in_training_alone(events):
     steep = train(events, {"weight": "exp(-met / 3)"}, features=["met"])
     assert "train_weight" in codes(steep)["starved_training"]
@@ -171,12 +161,12 @@ def test_the_default_features_of_objects_are_their_lists(events):
 
 
 @pytest.mark.parametrize(
-    ("feature", "warned"),
+    ("feature", "shifted"),
     [("1.7e9 + met", True), ("met * 1e38", True), ("met * 1e-50", True), ("met + 0.1", False)],
 )
-def test_a_feature_that_float32_cannot_hold_is_named(events, feature, warned):
+def test_a_feature_that_float32_cannot_hold_is_named(events, feature, shifted):
     results = train(events, features=["w", feature])
-    assert (repr(feature) in codes(results).get("precision", "")) == warned
+    assert any(feature in note and "float32" in note for note in results["notes"]) == shifted
 
 
 def test_a_target_is_learned_or_refused_at_any_size(events):

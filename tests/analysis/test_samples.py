@@ -162,12 +162,14 @@ def test_a_stray_label_is_not_silently_background():
     assert "'gamma.'" in warning["message"]
 
 
-def test_a_formula_that_loses_a_missing_value_mark_is_counted():
+def test_a_formula_passes_a_mark_on_whether_or_not_it_says_so():
     table = gaussians(500)
     table.loc[:29, "c"] = -999
-    features = ["a", "c", "abs(c)", "c == -999 ? -999 : abs(c)"]
-    (warning,) = analyse(table, features=features, missing=[-999, "nan"]).warnings
-    assert warning["message"].startswith("'abs(c)' computes with a missing-value mark in 30 events")
+    plain, explicit = (
+        analyse(table, features=["a", text], missing=[-999, "nan"])
+        for text in ("abs(c)", "c == -999 ? -999 : abs(c)")
+    )
+    assert plain.scores.equals(explicit.scores) and not plain.warnings
 
 
 def test_a_regression_does_not_learn_from_the_label():

@@ -13,8 +13,6 @@ from mvakit.expressions import (
     Dialect,
     Table,
     define,
-    guarded_index_warning,
-    integer_mask_warning,
     parse,
     substitute,
 )
@@ -64,7 +62,7 @@ def test_without_boolean_masks_a_condition_gives_the_indices_0_and_1():
         ("Argsort(-x)", [0, 2, 1]),
         ("Take(x, -4)", [nan, 3, nan, 1]),
         ("Sum(x > x[7])", 0),
-        ("Sum(x[i])", nan),
+        ("Sum(x[i - 1])", nan),
         ("x[i > 0 ? true : false]", [3, 1]),
         ("Sum$(hits[x > 0])", 7),
     ],
@@ -90,7 +88,7 @@ def test_sorting_and_taking_agree_with_plain_loops(events):
 @pytest.mark.parametrize(
     ("text", "says"),
     [
-        ("v[u > 1]", "same length, but one event has 3 and 2"),
+        ("v[u > 1]", "same length, but have 3 and 2"),
         ("DeltaR(v, u, v, u)", "DeltaR must have the same length"),
         ("InvariantMass(v, v, v, u)", "same length"),
         ("Sum(a)", "needs a list"),
@@ -102,33 +100,6 @@ def test_sorting_and_taking_agree_with_plain_loops(events):
 def test_a_mistake_with_lists_is_explained(text, says):
     with pytest.raises(Error, match=says):
         values(text, a=[1], v=[[1, 2, 3]], u=[[1, 2]], image=np.ones((1, 2, 2)))
-
-
-@pytest.mark.parametrize(
-    ("text", "warns"),
-    [
-        ("nJet > 5 ? Jet_pt[5] : -1", True),
-        ("2 * (Jet_pt.size() < 2 ? 0 : log(Jet_pt[1]))", True),
-        ("Sum(good) > 0 ? Jet_pt[good][0] : 0", True),
-        ("nJet < 2 || Jet_pt[1] < 30", True),
-        ("!(nJet > 1 && Jet_pt[1] > 30)", True),
-        ("nJet > 1 && Jet_pt[1] > 30", False),
-        ("nJet > 5 ? Alt$(Jet_pt[5], 0) : -1", False),
-        ("Any(good) ? Max(Jet_pt[good]) : -1", False),
-        ("Jet_pt[0] > 50 ? Jet_pt[0] : 50", False),
-    ],
-)
-def test_a_condition_that_cannot_protect_an_index_gets_a_warning(text, warns):
-    assert ("Alt$" in (guarded_index_warning(text) or "")) == warns
-
-
-@pytest.mark.parametrize(
-    ("index", "warns"),
-    [([1, 0, 1], True), ([True, False, True], False), ([1, 0], False), ([2, 0, 1], False)],
-)
-def test_integers_that_look_like_a_mask_get_a_warning(index, warns):
-    table = Table.of({"pt": [[50.0, 40.0, 30.0]], "good": [index]})
-    assert bool(integer_mask_warning("Max(pt[good])", lambda: table)) == warns
 
 
 def test_substitution_replaces_only_columns():

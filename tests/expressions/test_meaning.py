@@ -53,10 +53,13 @@ GUARDED = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("guards", [False, True])
-def test_precedence_and_edge_cases_match_root(guards):
-    for text, expected in AS_IN_ROOT.items():
-        assert numbers(text, guards, **EVENT) == [pytest.approx(expected, nan_ok=True)], text
+@pytest.mark.parametrize("dialect", Dialect)
+def test_precedence_and_edge_cases_match_root(dialect):
+    today = {"a>1||v[5]>1": 1, "a>1?1:v[5]": 1} if dialect == Dialect.V3 else {}
+    for text, expected in (AS_IN_ROOT | today).items():
+        if not (today and text == "Sum$(v*u)"):  # which is refused
+            found = parse(text, dialect).numbers(Table.of(EVENT))
+            assert found.tolist() == [pytest.approx(expected, nan_ok=True)], text
 
 
 @pytest.mark.parametrize("text", GUARDED)
@@ -176,7 +179,7 @@ def test_definitions_see_the_original_columns():
         ("a[0]", "not a list"),
         ("a + 'x'", "number is needed"),
         ("a == 'x'", "compares numbers"),
-        ("Sum$(Alt$(u, 5) * v)", "cannot lengthen"),
+        ("Sum$(Alt$(u, 5) * v)", "same length"),
         ("-" * 200 + "a", "levels of nesting"),
         ("abs(" * 3000 + "a" + ")" * 3000, "levels of nesting"),
         ("a" * 20_001, "characters"),

@@ -60,6 +60,7 @@ def edge_table(n=150):
         "flag": rng.random(n) < 0.5,
         "kind": rng.choice(["g", "h", "", "é"], n),
         "tight": ak.unflatten(rng.random(jets.sum()) < 0.6, jets),
+        "bits": ak.unflatten(rng.integers(0, 8, jets.sum()), jets),
         "owner": ak.unflatten(rng.integers(-1, 5, muons.sum()), muons),
         "hits": ak.unflatten(ak.unflatten(floats(hits.sum()), hits), jets),
     }
@@ -98,29 +99,32 @@ WRITTEN = """
     (i << 62) % 11; big == big - 1; big > big - 1; 18446744073709551615 - big < 1e19; a % i; 1.5f
     kind == "g"; kind != "é"; kind == ""; (a > 0 ? kind : "h") == "h"; kind == kind; "2" + a
     v[tight]; v[good]; v[owner]; v[tight & (w > 0)]; v[tight * good]; v[Where(tight, w > 0, false)]
-    v[tight ? true : good]; hits[tight]; hits[owner]; hits[i]; hits * a; v * owner; v[v > w[3]]
+    v[tight ? true : good]; hits[tight]; hits[owner]; hits[i]; hits * a; v[v > w[3]]
     Sum$(v * (Iteration$ < 2)); MaxIf$(v, Iteration$ != i); Sum$(Iteration$ * Max$(v * Iteration$))
     Take(v, -2); Take(v, i, a); Take(v, owner); Take(v, Reverse(Argsort(w))); Sort(owner)
     Sum(v[owner]); Mean(owner); Mean(good); ArgMax(owner); ArgMin(v); i > 0 ? Max(v) : -1
     InvariantMass(v, w, w, v); InvariantMasses(v, w, v, a, w, v, b, 1); DeltaR(v, v[0], w, w[0])
     DeltaPhi(v * 100, a, 180); Concatenate(v, owner); Alt$(v[owner], 7); Alt$(log(a), 3); second
+    i < 2 || v[i] > 0; v.size() > 1 ? v[1] : -1; v[bits & 2]; v[tested]; v[i & 1]; abs(b); b < -500
+    v.size() == owner.size() && Sum(v * owner) > 0; v.size() != owner.size() ? 0 : Sum(v[owner > 0])
+    abs(Alt$(v[3], -999)); a > 0 ? -999 : a; Median(v); Median(bits); StdDev(v); CumSum(v); Diff(v)
+    Diff(bits); Diff(tight); Smooth(v); Smooth(v, 4); Spectrum(v); Spectrum(Concatenate(bits, bits))
+    v[1:]; v[-2:]; v[:-i]; v[i - 2 : i + 1]; v[::2]; v[a:]; hits[1:3]; v[1:][tight[1:]]
 """
 
 
 @compiles
 @pytest.mark.slow
-@pytest.mark.parametrize("dialect", [Dialect.V3, Dialect.TMVA])
+@pytest.mark.parametrize("dialect", [Dialect.V3, Dialect.V2, Dialect.TMVA])
 def test_every_operator_and_function_gives_mvakits_values(dialect, seed=0, n_random=100):
     rng, table = random.Random(seed), edge_table()
-    definitions = (("good", "v > 0"), ("second", "v[1]"), ("b", "b * 2"))
+    definitions = (("good", "v > 0"), ("second", "v[1]"), ("b", "b * 2"), ("tested", "bits & 4"))
     inputs = Inputs((), (-999.0,), dialect=dialect, definitions=definitions)
-    defined = inputs.define(table, ["good + second + b"])
+    defined = inputs.define(table, ["good + second + b + tested"])
     written = [text.strip() for text in WRITTEN.strip().replace("\n", ";").split(";")]
-    texts = [*written, *(random_expression(rng, 2) for _ in range(n_random))]
+    texts = [*written, "v * owner", *(random_expression(rng, 2) for _ in range(n_random))]
     features = [shown for text in texts for shown in as_features(text, defined, inputs.parse)]
-    assert not dialect.has_masks or all(
-        as_features(text, defined, inputs.parse) for text in written
-    )
+    assert dialect.follows_draw or all(as_features(text, defined, inputs.parse) for text in written)
     for name, (arity, *_) in ARITIES.items():
         if name[0].islower() or "::" in name:
             features += [f"{name}({', '.join(pair[:arity])})" for pair in (["a", "b"], ["i", "2"])]

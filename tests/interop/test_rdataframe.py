@@ -12,6 +12,7 @@ from interop.test_root import run_root
 from interop.weight_files import max_difference
 
 import mvakit
+from mvakit.expressions import Dialect
 from mvakit.model.inputs import Inputs
 
 pytestmark = [
@@ -120,3 +121,57 @@ def test_define_takes_any_type_of_column_and_follows_variations(tmp_path):
     )
     expected = model.score([[1, 2.5, (2**64 - 1) % 7, 5, -3, size] for size in (1, 2)])
     assert max_difference(np.loadtxt(tmp_path / "found.txt"), [*expected, 1]) < 1e-12
+
+
+def test_define_restores_what_root_flattens_and_follows_each_dialect(tmp_path):
+    run_root(
+        tmp_path,
+        """
+        TFile file("arrays.root", "recreate");
+        TTree tree("Events", "");
+        float grid[2][3], cube[2][2][2], pt[9], eta;
+        int n, id[9], y;
+        bool good[9];
+        char kind[4];
+        tree.Branch("grid", grid, "grid[2][3]/F"), tree.Branch("cube", cube, "cube[2][2][2]/F");
+        tree.Branch("n", &n), tree.Branch("pt", pt, "pt[n]/F"), tree.Branch("id", id, "id[n]/I");
+        tree.Branch("good", good, "good[n]/O"), tree.Branch("kind", kind, "kind/C");
+        tree.Branch("eta", &eta), tree.Branch("y", &y);
+        for (int entry = 0; entry < 300; ++entry) {
+          y = entry % 2, n = entry % 9, eta = entry % 5 ? gRandom->Gaus(y) : -999;
+          strcpy(kind, entry % 3 ? "mu" : "e");
+          for (int k = 0; k < 6; ++k) grid[k / 3][k % 3] = gRandom->Gaus(y);
+          for (int k = 0; k < 8; ++k) cube[k / 4][k / 2 % 2][k % 2] = gRandom->Gaus();
+          for (int k = 0; k < n; ++k)
+            pt[k] = gRandom->Exp(30), id[k] = gRandom->Integer(8), good[k] = gRandom->Rndm() < 0.6;
+          tree.Fill();
+        }
+        tree.Write();
+        """,
+    )
+    changed = ("n > 1 ? pt[1] : -1", "abs(eta)", "Sum$(pt[id & 4])", "Sum$(pt[good])", "log(eta)")
+    series = ("Median(pt)", "StdDev(Diff(pt))", "Max(Smooth(pt[1:]))", "Spectrum(CumSum(pt))[1]")
+    arrays = ("Sum$(grid[1])", "grid[1][2]", "cube[1][0][1]", 'kind == "mu"', "kind")
+    sample = {"files": str(tmp_path / "arrays.root"), "label_from": "y"}
+    keys = {"features": [*changed, *series, *arrays], "categorical": ["kind"], "missing": [-999]}
+    (trained,) = mvakit.train({"samples": [sample], "methods": ["fisher"], **keys}).models.values()
+    models = {"trained": trained}
+    for dialect in Dialect:
+        models[dialect.name] = model_of(Inputs(changed, (-999.0,), dialect=dialect))
+    for name, model in models.items():
+        mvakit.export(model, tmp_path / f"{name}.hpp", namespace=f"as_{name}")
+    defines = "".join(f'df = as_{name}::define(df, "p_{name}");' for name in models)
+    run_root(
+        tmp_path,
+        f"""
+        ROOT::RDF::RNode df = ROOT::RDataFrame("Events", "arrays.root");
+        {defines}
+        auto integers = df.Redefine("good", "ROOT::RVecI(good)");
+        as_trained::define(integers, "p_integers").Snapshot("Events", "defined.root", "p_.*");
+        """,
+        "".join(f'#include "{name}.hpp"\n' for name in models),
+    )
+    defined, events = columns_of(tmp_path / "defined.root"), columns_of(tmp_path / "arrays.root")
+    for name, model in (models | {"integers": trained}).items():
+        assert max_difference(defined[f"p_{name}"], model.score(events)) < 1e-6
+    assert len({tuple(defined[f"p_{dialect.name}"]) for dialect in Dialect}) == len(Dialect)

@@ -16,6 +16,7 @@ from mvakit.model.contents import Grouping, StoredCuts
 from mvakit.model.inputs import Inputs
 from mvakit.model.model import Model
 from mvakit.model.objects import Collection
+from mvakit.model.shifts import Shift
 from mvakit.predictors.compose import Beside, chain
 from mvakit.predictors.linear import Linear
 from mvakit.predictors.links import Link
@@ -28,20 +29,29 @@ def main(path):
     events = {
         "pt": rng.exponential(30, (n, 3)).round(1),
         "met": rng.exponential(30, n).round(1),
+        "clean": rng.integers(0, 2, (n, 3)),
         "run": np.arange(n) // 5,
         "event": np.arange(n),
     }
+    events["pt"][::7, 1] = -999
     inputs = Inputs(
         ("ht", "jets"),
+        missing=(-999.0,),
         shapes={"jets": (2, 1)},
-        definitions=(("good", "pt > 20"), ("ht", "Sum(pt[good])")),
-        collections={"jets": Collection(("pt / met",), "pt", 2)},
+        booleans=("clean",),
+        inner_shapes={"grid": (3,)},
+        without_marks=("ht",),
+        shifts={"ht": Shift(50.0, 0.1)},
+        definitions=(
+            ("good", "pt > 20 && clean"),
+            ("ht", "Any(good) ? Sum(pt[good]) + pt[good][0] : 0"),
+        ),
+        collections={"jets": Collection(("pt / met",), "pt", None, slots=2, longest=2)},
         titles={"ht": "$H_T$ [GeV]"},
     )
     jets = chain(Columns(3, [1, 2]), Objects(Linear([[1.0]], [0.5]), 2, "sum"))
-    predictors = tuple(
-        chain(Beside((jets, Linear([[k / 50], [0], [0]], [1.0]))), Link("sort", 2)) for k in (1, 2)
-    )
+    lines = (chain(Columns(3, [0]), Linear([[k / 50]], [1.0])) for k in (1, 2))
+    predictors = tuple(chain(Beside((jets, line)), Link("sort", 2)) for line in lines)
     model = Model(
         inputs,
         predictors,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvakit.model.model import Model
+from mvakit.model.objects import Collection
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import steps_of
 from mvakit.predictors.forest import Forest
@@ -77,7 +78,7 @@ def _further_tables(model: Model) -> Iterator[TitledTable]:
         yield TitledTable("Named columns", ["name", "expression", "title"], rows)
     for name, collection in inputs.collections.items():
         order = f"by falling {collection.sort}" if collection.sort else "as they come"
-        title = f"The collection {name}: up to {collection.max:,} objects, {order}"
+        title = f"The collection {name}: {_objects(collection)}, {order}"
         uses = ["feature"] * len(collection.features) + ["pairs"] * len(collection.pairs)
         texts = [*collection.features, *collection.pairs]
         yield TitledTable(title, ["expression", "use"], list(zip(texts, uses, strict=True)))
@@ -92,6 +93,10 @@ def _further_tables(model: Model) -> Iterator[TitledTable]:
         )
 
 
+def _objects(collection: Collection) -> str:
+    return f"up to {collection.max:,} objects" if collection.max else "any number of objects"
+
+
 def _feature_rows(model: Model) -> list[tuple[str, str]]:
     return [(name, _training_values(model, name)) for name in model.features]
 
@@ -103,10 +108,12 @@ def _training_values(model: Model, name: str) -> str:
         return _abbreviate(", ".join(inputs.categories[name]))
     words = ["×".join(map(str, inputs.shapes[name])) + " values"] if name in inputs.shapes else []
     if name in inputs.collections:
-        return f"a collection of up to {inputs.collections[name].max:,} objects"
+        return f"a collection of {_objects(inputs.collections[name])}"
     if model.ranges is not None:
         low, high = model.ranges[:, inputs.spans[name]]
         words.append(f"{np.fmin.reduce(low):.6g} to {np.fmax.reduce(high):.6g}")
+        if name in inputs.shifts:
+            words[-1] += f" as {inputs.written(name)}"
     if model.saw_missing is not None and model.saw_missing[inputs.spans[name]].any():
         words.append("or missing")
     return ", ".join(words) or "unknown"

@@ -90,7 +90,7 @@ class PassEventCuts(CombineRows):
 
     def _values(self, rows: Table) -> Float64:
         inputs, text = self.rows.model.inputs, self.cuts.expression
-        binned = inputs.parse(text).numbers(inputs.define(rows, [text]))
+        binned = inputs.parse(text).as_feature.numbers(inputs.define(rows, [text]))
         return np.column_stack([super()._values(rows), binned])
 
     def _means(self, event: Int64, weights: Float64, values: Float64) -> Float64:

@@ -15,7 +15,7 @@ from mvakit.apply.steps import Chunk, EventScores, PassCuts, Score, Select, Step
 from mvakit.errors import Error, listing
 from mvakit.events import Column, Source
 from mvakit.events.units import conversion
-from mvakit.expressions import ColumnValues, Table, define, parse
+from mvakit.expressions import ColumnValues, Table, parse, vary
 
 ScoredChunk = tuple[dict[str, ColumnValues], ScoringCounts]
 
@@ -130,10 +130,13 @@ class FileScorer:
         return table.with_columns({name: made[name] for name in self.schedule[step]})
 
     def _define(self, table: Table) -> Table:
-        parsed = {name: parse(text) for name, text in self._definitions.items()}
-        return define(
-            table, {n: e for n, e in parsed.items() if all(c in table for c in e.columns)}
-        )
+        """A definition leaves alone the marks of the models that read it."""
+        models = [step.model.inputs for step in self.schedule if isinstance(step, Score)]
+        parsed = {}
+        for name, text in self._definitions.items():
+            marks = (mark for inputs in models if name in inputs.columns for mark in inputs.missing)
+            parsed[name] = parse(text).with_marks(tuple(dict.fromkeys(marks)))
+        return vary(table, {n: e for n, e in parsed.items() if all(c in table for c in e.columns)})
 
     def _needed_by(self, steps: Iterable[Step]) -> set[Step]:
         """The steps that must run before these, among them a selection that comes earlier."""

@@ -1,6 +1,5 @@
 """The steps of a chain. Each reads some columns of a chunk of events, and makes new ones."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -80,8 +79,7 @@ class Compute(Step):
 
     def run(self, table: Table, chunk: Chunk) -> list[ColumnValues]:
         # Events that fail the selection are evaluated too, for the lengths of their lists.
-        expression, uncounted = parse(self.text), table.with_columns({})
-        uncounted.invalid = Counter()
+        expression, uncounted = parse(self.text), table.uncounted()
         values = expression.values(uncounted)
         if uncounted.invalid and chunk.selected and chunk.selected.lengths is None:
             expression.values(table.take(chunk.selected.passes))  # counts only these
@@ -126,9 +124,11 @@ class Score(Step):
         if not len(x):
             return np.empty((0, model.n_outputs))
         if self.folds == "average":
-            scores = model.mean_of_folds(x)
+            scores, ids = model.mean_of_folds(x), None
         else:
-            scores = model.score_matrix(x, model.row_ids(x, events, self.folds == "hash"))
+            ids = model.row_ids(x, events, self.folds == "hash")
+            scores = model.score_matrix(x, ids)
+        model.rescore_long_lists(events, scores, ids)
         chunk.counts.models[self.name] = count_rows(model, x, scores)
         return scores
 
@@ -153,6 +153,7 @@ class PassCuts(Step):
     def run(self, table: Table, chunk: Chunk) -> list[ColumnValues]:
         inputs, scores = self.model.inputs, table.column(self.score)
         defined, binned = inputs.define(table, self._texts), inputs.row_expression(self._texts[0])
+        binned = binned.as_feature
         if not inputs.rows:
             return [passes_cuts(self.cuts, scores, binned.numbers(defined))]
         import awkward as ak

@@ -18,7 +18,7 @@ from mvakit.arrays import Array
 from mvakit.errors import Error
 from mvakit.events import storage
 from mvakit.events.hdf5_scaling import Scaling, scaling
-from mvakit.events.hdf5_stored import stored_attribute, stored_rows
+from mvakit.events.hdf5_stored import meant_dtype, stored_attribute, stored_rows
 from mvakit.events.source import (
     CHUNK_VALUES,
     Column,
@@ -124,7 +124,7 @@ def _rows(dataset: Any, begin: int, end: int) -> Any:
     if not dataset.id.get_type().detect_class(h5py.h5t.BITFIELD) or dataset.dtype.hasobject:
         return dataset[begin:end]
     rows = stored_rows(dataset, begin, end)
-    return np.ndarray(rows.shape, dataset.dtype, rows)
+    return np.ndarray(rows.shape, meant_dtype(dataset), rows)
 
 
 def _flag(item: h5py.HLObject, name: str) -> bool:
@@ -180,11 +180,11 @@ def _plain_datasets(group: Any) -> dict[str, h5py.Dataset]:
 
 def _columns(item: Any, file_name: str) -> Iterator[_ColumnLocation]:
     if isinstance(item, h5py.Dataset):
-        for field_path, dtype in leaf_fields(item.dtype):
+        for field_path, dtype in leaf_fields(meant_dtype(item)):
             yield ".".join(field_path), _column(dtype, item.shape[1:]), item, field_path
     elif "pandas_type" not in item.attrs:
         for name, dataset in _plain_datasets(item).items():
-            yield name, _column(dataset.dtype, dataset.shape[1:]), dataset, ()
+            yield name, _column(meant_dtype(dataset), dataset.shape[1:]), dataset, ()
     elif (kind := _attribute(item, "pandas_type")) in ("frame_table", "series_table"):
         yield from _pandas_table(item["table"])
     elif kind == "series":
@@ -241,14 +241,14 @@ def _block_column(dataset: h5py.Dataset) -> Column:
         return Column("other", "pickle", refusal=_PICKLED)
     if "value_type" in dataset.attrs or not _flag(dataset, "transposed"):
         return Column("other", "pandas", refusal=_PANDAS_ENCODED)
-    return Column.from_dtype(dataset.dtype)
+    return Column.from_dtype(meant_dtype(dataset))
 
 
 def _pandas_table(table: Any) -> Iterator[_ColumnLocation]:
     """The columns of a DataFrame in pandas' format "table"."""
     found = {}
     for field in table.dtype.names[1:]:  # the first is the index
-        dtype = table.dtype[field]
+        dtype = meant_dtype(table)[field]
         stored_type = _text(table.attrs.get(f"{field}_dtype", ""))
         coded = _text(table.attrs.get(f"{field}_meta", "")) == "category" or "time" in stored_type
         column = (

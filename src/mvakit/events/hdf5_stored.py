@@ -8,7 +8,7 @@ conversion can read them.
 from typing import Any
 
 import numpy as np
-from h5py import h5s
+from h5py import h5s, h5t
 
 from mvakit.arrays import Array
 
@@ -33,3 +33,27 @@ def stored_attribute(attribute: Any) -> Array:
     values = np.empty(attribute.shape, f"V{stored.get_size()}")
     attribute.read(values, stored)
     return values
+
+
+def meant_dtype(dataset: Any) -> np.dtype:
+    """The dataset's type, with bool for the booleans of PyTables, which h5py calls bytes."""
+
+    def meant(stored: Any, dtype: np.dtype) -> np.dtype:
+        if not stored.detect_class(h5t.BITFIELD):
+            return dtype
+        if dtype.subdtype:
+            return np.dtype((meant(stored.get_super(), dtype.base), dtype.shape))
+        if not (fields := dtype.fields):
+            return np.dtype(bool) if dtype == np.uint8 else dtype
+        types = [meant(stored.get_member_type(k), dtype[k]) for k in range(len(fields))]
+        offsets = [place[1] for place in fields.values()]
+        return np.dtype(
+            {
+                "names": list(fields),
+                "formats": types,
+                "offsets": offsets,
+                "itemsize": dtype.itemsize,
+            }
+        )
+
+    return dataset.dtype if dataset.dtype.hasobject else meant(dataset.id.get_type(), dataset.dtype)

@@ -1,8 +1,7 @@
 """Formulas in the language of `TTree::Draw` and RDataFrame, evaluated on columns without `eval`."""
 
-from mvakit.expressions.advice import guarded_index_warning, integer_mask_warning
 from mvakit.expressions.dialects import Dialect
-from mvakit.expressions.expression import Expression, define, parse, quote
+from mvakit.expressions.expression import Expression, define, parse, quote, vary
 from mvakit.expressions.substitution import substitute
 from mvakit.expressions.table import ColumnValues, Table, is_table
 
@@ -12,10 +11,9 @@ __all__ = [
     "Expression",
     "Table",
     "define",
-    "guarded_index_warning",
-    "integer_mask_warning",
     "is_table",
     "parse",
     "quote",
     "substitute",
+    "vary",
 ]

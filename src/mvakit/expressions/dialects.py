@@ -12,6 +12,8 @@ class Dialect(StrEnum):
     TMVA = "tmva"  # as in TTree::Draw
     V1 = "mvakit-1"  # invalid arithmetic is missing, and NaN is never compared
     V2 = "mvakit-2"  # a list of booleans as an index is a mask
+    # Conditions guard what follows them, lists are not cut to length, a bit test is a mask, and
+    # arithmetic on a mark is missing.
     V3 = "mvakit-3"
 
     @property
@@ -22,6 +24,11 @@ class Dialect(StrEnum):
     @property
     def has_masks(self) -> bool:
         return self not in (Dialect.TMVA, Dialect.V1)
+
+    @property
+    def follows_draw(self) -> bool:
+        """Whether it lacks the changes of V3, and so treats lists as `TTree::Draw` does."""
+        return self in (Dialect.TMVA, Dialect.V1, Dialect.V2)
 
 
 CURRENT = Dialect.V3

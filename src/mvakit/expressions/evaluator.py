@@ -1,7 +1,9 @@
 """Evaluate a syntax tree on a table of events."""
 
 import operator
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,9 @@ from mvakit.errors import Error
 from mvakit.expressions import lists, rvec
 from mvakit.expressions.arithmetic import FUNCTIONS, NEGATIVE, OPERATORS, integer_operation
 from mvakit.expressions.dialects import Dialect
-from mvakit.expressions.nodes import Call, Name, Node, Number, OperatorChain, Text
+from mvakit.expressions.marks import without_marks
+from mvakit.expressions.masks import MaskOrIndices, Role, looks_like_flags, role_of
+from mvakit.expressions.nodes import Call, Name, Node, Number, OperatorChain, Text, is_negated
 from mvakit.expressions.table import Table, UnparsedText
 from mvakit.expressions.values import (
     MISSING,
@@ -47,14 +51,22 @@ _COMPARISONS = {
 class Evaluator:
     """Evaluates the nodes of one expression, and caches its columns and reductions."""
 
-    def __init__(self, table: Table, dialect: Dialect) -> None:
+    def __init__(
+        self, table: Table, dialect: Dialect, roles: Mapping[str, Role], is_settled: bool
+    ) -> None:
+        """`roles` and `is_settled` are those of an `Expression`."""
         self._table = table
+        self._dialect = dialect
         self._guards = dialect.has_root_guards
-        self._masks = dialect.has_masks
-        self._columns: dict[str, Value] = {}
+        self._lasting = PAST_END if dialect.follows_draw else VALID  # what no condition clears
+        self._roles = roles
+        self._is_settled = is_settled
+        self._columns: dict[Name, Value] = {}
         self._reductions: dict[int, Value] = {}
         self._iteration: Value | None = None
         self._iteration_used = False
+        # The conditions before the present node, each with the truth value that makes it needless.
+        self._conditions: list[tuple[Value, bool]] = []
 
     def value(self, node: Node) -> Value:
         match node:
@@ -64,16 +76,56 @@ class Evaluator:
                 return Value(as_int64_if_possible(np.array(int(integer), object)))
             case Text(text):
                 return Value(np.array(text, object), text=True)
-            case Name(name):
-                if name not in self._columns:
-                    self._columns[name] = from_column(self._table.column(name))
-                return self._columns[name]
+            case Name():
+                if node not in self._columns:
+                    self._columns[node] = self._column(node)
+                return self._columns[node]
             case OperatorChain(symbols, operands):
                 result = self.value(operands[0])
                 for symbol, operand in zip(symbols, operands[1:], strict=True):
-                    result = self._elementwise(symbol, [result, self.value(operand)])
+                    if symbol in ("&&", "||"):
+                        right = self._unless(result, symbol == "||", operand)
+                    else:
+                        right = self.value(operand)
+                    result = self._elementwise(symbol, [result, right])
                 return result
         return self._call(node)
+
+    def _column(self, node: Name) -> Value:
+        if not node.marks:
+            return from_column(self._table.column(node.name))
+        if (computed := self._table.unmarked(node.name, node.marks)) is not None:
+            return from_column(computed)
+        return without_marks(self.value(Name(node.name)), node.marks)
+
+    def _unless(self, condition: Value, truth: bool, node: Node) -> Value:
+        """The value of a node that is not needed in the events where the condition has `truth`."""
+        self._conditions.append((condition, truth))
+        value = self.value(node)
+        self._conditions.pop()
+        return value
+
+    def _check_lengths(self, what: str, values: list[Value]) -> None:
+        """Refuse lists of different lengths, except in events that a condition has ruled out."""
+        for first, second in pairwise(v.list_lengths[0] for v in values if v.list_lengths):
+            if not (differs := first != second).any():
+                continue
+            for condition, truth in () if self._dialect.follows_draw else self._conditions:
+                if not condition.list_lengths:
+                    condition = self.number(condition)
+                    differs &= condition.missing() | ((condition.data != 0) != truth)
+            if differs.any():
+                row = int(differs.argmax())
+                raise Error(
+                    f"{what} must have the same length, but have {first[row]} and {second[row]} "
+                    f"elements at {self._table.place(row)}. Apply the same mask to each, or take "
+                    "as many elements of each, as in x[:2]."
+                )
+
+    def _aligned(self, values: list[Value]) -> list[Value]:
+        if not self._dialect.follows_draw:
+            self._check_lengths("Lists that are combined", values)
+        return align_lists(values)
 
     def number(self, value: Value) -> Value:
         """Convert a value to numbers. Text is accepted only if it spells a number."""
@@ -104,19 +156,39 @@ class Evaluator:
             return self._reductions[id(node)]
         if name in _COUNTERS:
             return self._counter(name)
-        values = [self.value(operand) for operand in node.operands]
+        if name == "?:":
+            test = self.value(node.operands[0])
+            branches = zip((False, True), node.operands[1:], strict=True)
+            values = [test, *(self._unless(test, truth, branch) for truth, branch in branches)]
+        else:
+            values = [self.value(operand) for operand in node.operands]
         if any(value.list_lengths for value in values):
             values = list(map(_keep_boolean, node.operands, values))
-        if name in rvec.LIST_FUNCTIONS:
-            numbers = [self.number(value) for value in values]
-            return rvec.LIST_FUNCTIONS[name].apply(name, numbers, len(self._table))
-        if name == "[]" and self._masks and rvec.is_mask(values[1]):
-            return rvec.masked(values[0], values[1], len(self._table))
+        if function := rvec.LIST_FUNCTIONS.get(name):
+            if function.in_step:
+                self._check_lengths(f"The lists given to {name}", values)
+            return function.apply(name, [self.number(v) for v in values], len(self._table))
         if name == "[]":
-            return lists.element(values[0], self.number(values[1]), len(self._table))
+            return self._indexed(values[0], self.number(values[1]), node.operands[1])
+        if name == "[:]":
+            bounds = [self.number(value) for value in values[1:3]]
+            from_end = [is_negated(bound) for bound in node.operands[1:3]]
+            return lists.sliced(values[0], bounds, from_end, int(values[3].data), len(self._table))
         if name == "@":
             return Value(values[0].list_lengths[0] if values[0].list_lengths else np.array(1))
         return self._elementwise(name, values)
+
+    def _indexed(self, indexed: Value, index: Value, written: Node) -> Value:
+        is_mask = self._dialect.has_masks and index.data.dtype == bool
+        if index.list_lengths and not is_mask and not self._dialect.follows_draw:
+            role = role_of(written, self._roles)
+            is_mask = role == "mask"
+            if role is None and not self._is_settled and looks_like_flags(index, indexed):
+                raise MaskOrIndices.of(written)
+        if not (is_mask and index.list_lengths):
+            return lists.element(indexed, index, len(self._table))
+        self._check_lengths("A list and its mask", [indexed, index])
+        return rvec.masked(indexed, index, len(self._table))
 
     def _counter(self, name: str) -> Value:
         if name != "Iteration$":
@@ -143,11 +215,11 @@ class Evaluator:
         values = [self.value(operand) for operand in node.operands]
         if node.function == "Length$":
             return values[0]
-        values = align_lists([self.number(value) for value in values])
+        values = self._aligned([self.number(value) for value in values])
         return lists.mask_elements(*values) if len(values) == 2 else values[0]
 
     def _elementwise(self, name: str, values: list[Value]) -> Value:
-        values = align_lists(values)
+        values = self._aligned(values)
         literal = any(value.text and not value.data.ndim for value in values)
         if name in ("==", "!=") and (literal or all(value.text for value in values)):
             result = self._compare_text(name, *values)
@@ -157,7 +229,7 @@ class Evaluator:
             result = self._on_numbers(name, [self.number(value) for value in values])
         if not values:
             return result
-        padded = result.padded or any(value.padded for value in values)
+        padded = self._dialect.follows_draw and any(v.padded for v in (result, *values))
         data, state = np.asarray(result.data), np.asarray(result.state)
         if name in ("&", "|", "*") and values[0].list_lengths:
             # Masks are also combined in these ways, and must stay masks.
@@ -209,14 +281,14 @@ class Evaluator:
         state = state_x | state_y
         if state.any():
             decided = ((x == is_or) & (state_x == 0)) | ((y == is_or) & (state_y == 0))
-            state = np.where(decided, state & PAST_END, state)
+            state = np.where(decided, state & self._lasting, state)
         return Value(x | y if is_or else x & y, state)
 
     def _choice(self, condition: Value, a: Value, b: Value) -> Value:
         """`condition ? a : b`."""
         taken, condition_state = condition.data != 0, self._state_with_nans(condition)
         state = np.where(condition_state == 0, np.where(taken, a.state, b.state), condition_state)
-        return Value(select(taken, a.data, b.data), state | (a.state | b.state) & PAST_END)
+        return Value(select(taken, a.data, b.data), state | (a.state | b.state) & self._lasting)
 
     def _compare_text(self, symbol: str, a: Value, b: Value) -> Value:
         for side, other in ((a, b), (b, a)):

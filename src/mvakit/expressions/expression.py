@@ -1,9 +1,10 @@
 """A parsed expression, and its values in the forms that callers need."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -14,9 +15,22 @@ from mvakit.arrays import Array, Bool
 from mvakit.errors import Error, located
 from mvakit.expressions.dialects import CURRENT, Dialect
 from mvakit.expressions.evaluator import Evaluator
-from mvakit.expressions.nodes import Name, Node, walk
-from mvakit.expressions.table import Table
-from mvakit.expressions.values import INVALID, Value, broadcast, event_indices, integer_range
+from mvakit.expressions.marks import Marks, is_mark, reading_marks
+from mvakit.expressions.masks import Role
+from mvakit.expressions.nodes import Name, Node, Number, walk
+from mvakit.expressions.table import Table, Unmarked
+from mvakit.expressions.values import (
+    INVALID,
+    MISSING,
+    Value,
+    broadcast,
+    event_indices,
+    from_column,
+    has_flags,
+    integer_range,
+    same_lengths,
+    select,
+)
 
 _PLAIN_NAME = re.compile(r"(?!(true|false|kTRUE|kFALSE)\Z)[^\W\d]\w*(\.\w+)*")
 
@@ -49,18 +63,84 @@ def parse(text: str, dialect: Dialect = CURRENT) -> "Expression":
 
 def define(table: Table, definitions: Mapping[str, "Expression"]) -> Table:
     """Add or replace columns. Each expression sees the original columns, not the new ones."""
-    return table.with_columns(
-        {name: expression.values(table) for name, expression in definitions.items()}
-    )
+    columns, unmarked = {}, {}
+    for name, expression in definitions.items():
+        columns[name], unmarked[name] = expression.both_values(table)
+    return table.with_columns(columns, unmarked)
+
+
+def vary(table: Table, replacements: Mapping[str, "Expression"]) -> Table:
+    """As `define`, but a column keeps its value where the new one is computed from a mark.
+
+    >>> shift = parse("m * 1.02").with_marks((-999,))
+    >>> vary(Table.of({"m": [100, -999]}), {"m": shift}).column("m")
+    array([ 102., -999.])
+    """
+    varied = define(table, replacements)
+    for name, expression in replacements.items():
+        marks = expression.marks
+        seen = varied.unmarked(name, marks)
+        if seen is None or seen is varied.column(name) or name not in table:
+            continue
+        old, new, seen = map(from_column, (table.column(name), varied.column(name), seen))
+        if old.text or new.text or not same_lengths(old.list_lengths, new.list_lengths):
+            continue
+        marked, became_mark = is_mark(old.data, marks), is_mark(new.data, marks)
+        kept = seen.missing() & (marked | ~(new.missing() | became_mark))
+        new = replace(
+            new, data=select(kept, old.data, new.data), state=np.where(kept, old.state, new.state)
+        )
+        seen = replace(new, state=new.state | np.where(kept, marked, seen.missing()) * MISSING)
+        unmarked = Unmarked(marks, _as_column(seen))
+        varied = varied.with_columns({name: _as_column(new)}, {name: unmarked})
+    return varied
 
 
 @dataclass(frozen=True)
 class Expression:
-    """A parsed formula. Each method evaluates it on a table and returns another type of array."""
+    """A parsed formula. Each method evaluates it on a table and returns another type of array.
+
+    Attributes
+    ----------
+    marks : tuple of float
+        The numbers that stand for a missing value. Only `as_feature` reads them so.
+    roles : mapping
+        The named columns that are known to be masks or indices.
+    is_settled : bool
+        Whether other integers in brackets are known to be indices, however they look in a table.
+    """
 
     text: str
     tree: Node
     dialect: Dialect = CURRENT
+    marks: Marks = ()
+    roles: Mapping[str, Role] = field(default_factory=dict, compare=False)
+    is_settled: bool = False
+
+    def with_marks(self, marks: Marks) -> "Expression":
+        return replace(self, marks=marks)
+
+    @cached_property
+    def as_feature(self) -> "Expression":
+        """The expression whose value is missing wherever a mark would enter it."""
+        return replace(self, tree=reading_marks(self.tree, self.marks)) if self.marks else self
+
+    def both_values(self, table: Table) -> tuple[Any, Unmarked]:
+        """Its `values`, and those of `as_feature`, to be a column of a table."""
+        with self._error_context(table):
+            is_marked = bool(self.marks) and self._meets_a_mark(table)
+        if not is_marked:
+            return self.values(table), Unmarked(self.marks, None)
+        uncounted = table.uncounted()  # log(-999) is no invalid arithmetic
+        return self.values(uncounted), Unmarked(self.marks, self.as_feature.values(table))
+
+    def _meets_a_mark(self, table: Table) -> bool:
+        for node, _ in walk(self.as_feature.tree):
+            if isinstance(node, Number) and math.isnan(node.value):
+                return True
+            if isinstance(node, Name) and node.marks and _holds_marks(table, node.name, self.marks):
+                return True
+        return False
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -115,7 +195,7 @@ class Expression:
     def values(self, table: Table) -> Any:
         """The values as a column of a table: numbers, text, arrays or lists."""
         with self._error_context(table):
-            if isinstance(self.tree, Name):
+            if isinstance(self.tree, Name) and not self.tree.marks:
                 return table.column(self.tree.name)
             return _as_column(self._evaluate(table, text=True))
 
@@ -132,15 +212,21 @@ class Expression:
         """
         if not isinstance(self.tree, Name):
             return None
-        column = table.column(self.tree.name)
+        name, marks = self.tree.name, self.tree.marks
+        computed = table.unmarked(name, marks)
+        column = table.column(name) if computed is None else computed
         usable = isinstance(column, np.ndarray) and not hasattr(column, "mask")
-        return column if usable and column.dtype.kind in kinds else None
+        if not usable or column.dtype.kind not in kinds:
+            return None
+        if marks and computed is None and (marked := is_mark(column, marks)).any():
+            return np.where(marked, np.nan, column) if "f" in kinds else None
+        return column
 
     def _evaluate(self, table: Table, text: bool = False) -> Value:
-        evaluator = Evaluator(table, self.dialect)
+        evaluator = Evaluator(table, self.dialect, self.roles, self.is_settled)
         value = evaluator.value(self.tree)
         value = broadcast(value if text else evaluator.number(value), len(table))
-        if (invalid := value.state & INVALID != 0).any():
+        if has_flags(value.state) and (invalid := value.state & INVALID != 0).any():
             rows = (
                 np.unique(event_indices(value.list_lengths)[invalid])
                 if value.list_lengths
@@ -157,6 +243,12 @@ class Expression:
                 "Jet_pt[0], or reduce the list with Sum$, Max$, Min$ or Length$."
             )
         return value
+
+
+def _holds_marks(table: Table, name: str, marks: Marks) -> bool:
+    if (computed := table.unmarked(name, marks)) is not None:
+        return computed is not table.column(name)
+    return bool(is_mark(from_column(table.column(name)).data, marks).any())
 
 
 def _exact_integers(value: Value, table: Table) -> Array:
@@ -183,12 +275,12 @@ def _common_shape(value: Value) -> list[int] | None:
 
 
 def _as_column(value: Value) -> Any:
-    data, missing = _writeable(value.data), value.missing()
     if value.text:
-        data = np.where(missing, np.array(None), data)
-    elif data.dtype.kind == "f":
+        data = np.where(value.missing(), np.array(None), value.data)
+    elif value.data.dtype.kind == "f":
         data = _writeable(value.floats())
     else:
+        data, missing = _writeable(value.data), value.missing()
         if data.dtype == object:
             low, high = integer_range(data)
             data = data.astype(np.uint64 if low >= 0 and high < 2**64 else np.float64)

@@ -4,15 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from mvakit import limits
 from mvakit.errors import Error
 from mvakit.expressions.arithmetic import truncate
 from mvakit.expressions.values import (
+    INVALID,
     MISSING,
     PAST_END,
+    VALID,
     Value,
     as_int64_if_possible,
     broadcast,
+    common_length,
     event_indices,
+    has_flags,
     integer_range,
     list_starts,
     local_indices,
@@ -40,8 +45,36 @@ def element(lists: Value, index: Value, n_events: int) -> Value:
     return Value(data, state, index.list_lengths, lists.text)
 
 
+def sliced(
+    lists: Value, bounds: list[Value], from_end: list[bool], step: int, n_events: int
+) -> Value:
+    """`lists[start:stop:step]`. A missing bound gives a list of one missing element."""
+    if not lists.list_lengths or any(bound.list_lengths for bound in bounds):
+        raise Error("A slice needs a list, and one number for each of its ends.")
+    lists, lengths = broadcast(lists, n_events), lists.list_lengths[0]
+    bounds = [truncate(bound) for bound in bounds]
+    start, stop = (
+        np.clip(bound.data + lengths * counts_back, 0, lengths).astype(np.int64)
+        for bound, counts_back in zip(bounds, from_end, strict=True)
+    )
+    unknown = np.broadcast_to(bounds[0].state | bounds[1].state, n_events)
+    counts = np.where(unknown == 0, np.maximum(-((start - stop) // step), 0), 1)
+    if len(lists.list_lengths) > 1 or unknown.any():
+        places = start.repeat(counts) + local_indices(counts) * step
+        state = np.where(unknown == 0, VALID, unknown & INVALID | MISSING).repeat(counts)
+        return element(lists, Value(places, state, (counts,)), n_events)
+    if all(common_length(part) is not None for part in (lengths, start, stop)):
+        window = slice(start[0], stop[0], step)
+        data = lists.data.reshape(n_events, lengths[0])[:, window].ravel()
+        if not has_flags(lists.state):
+            return Value(data, VALID, (counts,), lists.text)
+    first = list_starts(lengths) + start - list_starts(counts) * step
+    return lists.pick(first.repeat(counts) + np.arange(0, counts.sum() * step, step), (counts,))
+
+
 def _sublists(lists: Value, chosen: np.ndarray, found: np.ndarray, index: Value) -> Value:
     """Index nested lists, whose elements are lists themselves."""
+    limits.LIST_DEPTH.check(len(index.list_lengths) + len(lists.list_lengths) - 1, "It")
     list_lengths = []
     for lengths in lists.list_lengths[1:]:
         list_lengths.append(lengths[chosen])
@@ -59,10 +92,13 @@ def reduce_lists(function: str, value: Value, n_events: int) -> Value:
     Elements flagged PAST_END are skipped, and an empty list gives 0.
     """
     value = broadcast(value, n_events)
-    rows = event_indices(value.list_lengths) if value.list_lengths else np.arange(n_events)
-    if (beyond := value.state & PAST_END != 0).any():
-        value, rows = value.pick(~beyond), rows[~beyond]
-    counts = np.bincount(rows, minlength=n_events)
+    if len(value.list_lengths) == 1 and not has_flags(value.state):
+        counts = value.list_lengths[0]
+    else:
+        rows = event_indices(value.list_lengths) if value.list_lengths else np.arange(n_events)
+        if (beyond := value.state & PAST_END != 0).any():
+            value, rows = value.pick(~beyond), rows[~beyond]
+        counts = np.bincount(rows, minlength=n_events)
     if function == "Length$":
         return Value(counts)
     data = value.data.astype(np.int64) if value.data.dtype == bool else value.data
@@ -75,7 +111,8 @@ def reduce_lists(function: str, value: Value, n_events: int) -> Value:
     first, filled = list_starts(counts)[counts > 0], counts > 0
     combine = {"Sum$": np.add, "Min$": np.minimum, "Max$": np.maximum}[function]
     result[filled] = combine.reduceat(data, first)
-    state[filled] = np.bitwise_or.reduceat(value.state, first)
+    if has_flags(value.state):
+        state[filled] = np.bitwise_or.reduceat(value.state, first)
     return Value(as_int64_if_possible(result) if result.dtype == object else result, state)
 
 

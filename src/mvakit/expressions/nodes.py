@@ -19,6 +19,7 @@ class Name:
     """A reference to a column."""
 
     name: str
+    marks: tuple[float, ...] = ()  # the numbers that are read as missing here
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ class OperatorChain:
 
 @dataclass(frozen=True)
 class Call:
-    """A function under its name as written, or an operator: `-`, `!`, `?:`, `[]` or `@`.
+    """A function under its name as written, or an operator: `-`, `!`, `?:`, `[]`, `[:]` or `@`.
 
-    `@` stands for `.size()`.
+    `@` stands for `.size()`. The operands of a slice are its list, start, stop and step.
     """
 
     function: str
@@ -51,3 +52,20 @@ def walk(root: Node) -> Iterator[tuple[Node, int]]:
         yield node, depth
         if isinstance(node, OperatorChain | Call):
             pending.extend((operand, depth + 1) for operand in reversed(node.operands))
+
+
+def is_negated(node: Node) -> bool:
+    """Whether a minus sign stands before it. Such a bound of a slice counts from the end."""
+    return isinstance(node, Call) and node.function == "-"
+
+
+def written_number(node: Node) -> float | None:
+    """The value of a number as it is typed, with or without a minus sign."""
+    match node:
+        case Number(bool()):
+            return None
+        case Number(value):
+            return value
+        case Call("-", (Number(value),)):
+            return -value
+    return None

@@ -15,6 +15,7 @@ from mvakit.expressions.evaluator import ARITIES
 from mvakit.expressions.nodes import Call, Name, Node, Number, OperatorChain, Text, walk
 
 _CONSTANTS = {"pi": math.pi, "true": True, "false": False, "kTRUE": True, "kFALSE": False}
+_END = 2**31  # past the end of any list
 
 _HINTS = {
     r"(?<![=!<>])=(?!=)": "Equality is written ==.",
@@ -71,6 +72,13 @@ class _TreeBuilder(Transformer[Token, Node]):
     def index(self, *operands: Node) -> Node:
         return Call("[]", operands)
 
+    def slice(self, sliced: Node, start: Node | None, stop: Node | None, step: Node | None) -> Node:
+        if step is not None and not _is_count(step):
+            raise Error(
+                "The step of a slice must be a whole number from 1 up. Reverse turns a list."
+            )
+        return Call("[:]", (sliced, start or Number(0), stop or Number(_END), step or Number(1)))
+
     def number(self, token: Token) -> Node:
         if token[:2].lower() == "0x":
             if len(token) > 18:
@@ -114,4 +122,10 @@ class _TreeBuilder(Transformer[Token, Node]):
             counts = " or ".join(map(str, ARITIES[name]))
             noun = "argument" if counts == "1" else "arguments"
             raise Error(f"{name} takes {counts} {noun}, not {len(operands)}.")
+        if name == "Smooth" and not all(map(_is_count, operands[1:])):
+            raise Error("The width in Smooth must be a whole number from 1 up, as in Smooth(x, 5).")
         return Call(name, operands)
+
+
+def _is_count(node: Node) -> bool:
+    return isinstance(node, Number) and isinstance(node.value, int) and 1 <= node.value < _END

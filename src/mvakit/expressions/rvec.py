@@ -7,13 +7,12 @@ MISSING and not PAST_END, so that `nJet > 0 ? Max(Jet_pt) : -1` works as it does
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
 from mvakit.arrays import Array, Bool, Int64
 from mvakit.errors import Error
-from mvakit.expressions import kinematics, lists
+from mvakit.expressions import kinematics, lists, series
 from mvakit.expressions.arithmetic import OPERATORS, Function, truncate
 from mvakit.expressions.values import (
     INVALID,
@@ -22,7 +21,9 @@ from mvakit.expressions.values import (
     Value,
     align_lists,
     broadcast,
+    common_length,
     event_indices,
+    has_flags,
     list_starts,
     local_indices,
     select,
@@ -38,6 +39,7 @@ class ListFunction:
     arities: tuple[int, ...]
     n_lists: int
     evaluate: Callable[..., Value]
+    in_step: bool = False  # whether it pairs the elements of its lists, which must be equally long
 
     def apply(self, name: str, values: list[Value], n_events: int) -> Value:
         if any(len(value.list_lengths) > 1 for value in values):
@@ -47,32 +49,19 @@ class ListFunction:
         return self.evaluate(*(broadcast(value, n_events) for value in values))
 
 
-def is_mask(index: Value) -> bool:
-    return bool(index.list_lengths) and index.data.dtype == bool
-
-
 def masked(values: Value, mask: Value, n_events: int) -> Value:
     """`values[mask]`: the elements for which the mask is true."""
     if not values.list_lengths:
         raise Error("It applies a mask to something that is not a list.")
     if len(mask.list_lengths) > 1:
         raise Error("A mask cannot be a nested list.")
-    _check_lengths("A list and its mask", [values, mask])
+    if len(values.list_lengths) == 1:
+        values, mask = align_lists([values, mask])
     kept = _passes(broadcast(mask, n_events))
     if len(values.list_lengths) == 1:
         return broadcast(values, n_events).pick(np.flatnonzero(kept), (_count(mask, kept),))
     positions = local_indices(mask.list_lengths[0])[kept]
     return lists.element(values, Value(positions, VALID, (_count(mask, kept),)), n_events)
-
-
-def _check_lengths(what: str, values: list[Value]) -> None:
-    for first, second in pairwise(value.list_lengths[0] for value in values if value.list_lengths):
-        if (differs := first != second).any():
-            row = differs.argmax()
-            raise Error(
-                f"{what} must have the same length, but one event has {first[row]} and "
-                f"{second[row]} elements."
-            )
 
 
 def _passes(value: Value) -> Bool:
@@ -87,7 +76,8 @@ def _count(value: Value, flags: Bool) -> Int64:
 
 def _reduce(function: str, value: Value) -> Value:
     """Reduce each list. A missing element makes the result missing."""
-    state = value.state & INVALID | value.missing() * MISSING
+    missing = value.missing()
+    state = value.state & INVALID | missing * MISSING if missing.any() else VALID
     return lists.reduce_lists(function, replace(value, state=state), len(value.list_lengths[0]))
 
 
@@ -108,7 +98,11 @@ def _extreme(function: str, value: Value) -> Value:
 
 
 def _position_of_extreme(function: str, value: Value) -> Value:
-    extreme, rows = _reduce(function, value), event_indices(value.list_lengths)
+    extreme = _reduce(function, value)
+    if length := common_length(value.list_lengths[0]):
+        search = np.argmax if function == "Max$" else np.argmin
+        return Value(search(value.data.reshape(-1, length), axis=1), extreme.state)
+    rows = event_indices(value.list_lengths)
     matches = np.flatnonzero(value.data == extreme.data[rows])
     events, first = np.unique(rows[matches], return_index=True)
     positions = np.zeros(len(extreme.data), np.int64)
@@ -173,7 +167,6 @@ def _first_or_last(lengths: Int64, n: Value) -> Value:
 
 
 def _where(condition: Value, a: Value, b: Value) -> Value:
-    _check_lengths("The lists given to Where", [condition, a, b])
     condition, a, b = align_lists([condition, a, b])
     taken = _passes(condition)
     state = np.where(taken, a.state, b.state)
@@ -188,19 +181,36 @@ def _concatenate(a: Value, b: Value) -> Value:
     return joined.pick(np.argsort(rows, kind="stable"), (a.list_lengths[0] + b.list_lengths[0],))
 
 
-def _each(name: str, function: Callable[..., Array], *values: Value) -> Value:
-    _check_lengths(f"The lists given to {name}", list(values))
+def _each(function: Callable[..., Array], *values: Value) -> Value:
     aligned = align_lists(list(values))
     result = Function(len(values), function).apply(aligned, root_guards=False)
     return replace(result, list_lengths=aligned[0].list_lengths)
 
 
 def _invariant_mass(*values: Value) -> Value:
-    _check_lengths("The lists given to InvariantMass", list(values))
-    lengths = values[0].list_lengths
-    components = kinematics.four_momentum(*(value.floats() for value in values))
+    aligned = align_lists(list(values))
+    lengths = aligned[0].list_lengths
+    components = kinematics.four_momentum(*(value.floats() for value in aligned))
     sums = [_reduce("Sum$", Value(part, VALID, lengths)) for part in components]
     return Function(4, kinematics.mass).apply(sums, root_guards=False)
+
+
+def _differences(value: Value) -> Value:
+    """Each element less the one before it. Integers, such as time stamps, stay exact."""
+    (lengths,) = value.list_lengths
+    state = value.state[1:] | value.state[:-1] if has_flags(value.state) else VALID
+    later, earlier = Value(value.data[1:], state), Value(value.data[:-1])
+    steps = OPERATORS["-"].apply([later, earlier], root_guards=False)
+    within_a_list = np.ones(len(value.data), bool)
+    within_a_list[np.cumsum(lengths)[lengths > 0] - 1] = False
+    return steps.pick(within_a_list[:-1], (np.maximum(lengths - 1, 0),))
+
+
+def _smooth(value: Value, width: Value | None = None) -> Value:
+    function = series.smooth
+    if width is not None:
+        function = partial(series.smooth, width=int(width.data.max(initial=1)))
+    return series.of_each_list(function, value)
 
 
 LIST_FUNCTIONS = {
@@ -216,12 +226,16 @@ LIST_FUNCTIONS = {
     "Sort": ListFunction((1,), 1, _sort),
     "Reverse": ListFunction((1,), 1, _reverse),
     "Take": ListFunction((2, 3), 1, _take),
-    "Where": ListFunction((3,), 0, _where),
+    "Where": ListFunction((3,), 0, _where, in_step=True),
     "Concatenate": ListFunction((2,), 2, _concatenate),
-    "InvariantMass": ListFunction((4,), 4, _invariant_mass),
-    "DeltaPhi": ListFunction((2, 3), 0, partial(_each, "DeltaPhi", kinematics.delta_phi)),
-    "DeltaR": ListFunction((4, 5), 0, partial(_each, "DeltaR", kinematics.delta_r)),
-    "InvariantMasses": ListFunction(
-        (8,), 0, partial(_each, "InvariantMasses", kinematics.pair_mass)
-    ),
+    "InvariantMass": ListFunction((4,), 4, _invariant_mass, in_step=True),
+    "DeltaPhi": ListFunction((2, 3), 0, partial(_each, kinematics.delta_phi), in_step=True),
+    "DeltaR": ListFunction((4, 5), 0, partial(_each, kinematics.delta_r), in_step=True),
+    "InvariantMasses": ListFunction((8,), 0, partial(_each, kinematics.pair_mass), in_step=True),
+    "Median": ListFunction((1,), 1, partial(series.of_each_list, series.median)),
+    "StdDev": ListFunction((1,), 1, partial(series.of_each_list, series.standard_deviation)),
+    "CumSum": ListFunction((1,), 1, partial(series.of_each_list, series.cumulative_sum)),
+    "Diff": ListFunction((1,), 1, _differences),
+    "Smooth": ListFunction((1, 2), 1, _smooth),
+    "Spectrum": ListFunction((1,), 1, partial(series.of_each_list, series.spectrum)),
 }

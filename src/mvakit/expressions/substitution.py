@@ -11,7 +11,7 @@ _TOKEN = re.compile(
     r"""  "[^"]*" | '[^']*' | \.?\d[\w.]* | \.size\s*\(
         | `(?P<quoted>(?:[^`]|``)*)`
         | @?(?P<sized>[^\W\d]\w*(?:\.\w+)*)\.size\s*\(\s*\)
-        | (?P<name>[^\W\d]\w*(?:(?:\.|::)\w+)*\$?)(?P<call>\s*\()?""",
+        | (?P<name>[^\W\d]\w*(?:\.\w+|::[^\W\d]\w*)*\$?)(?P<call>\s*\()?""",
     re.VERBOSE,
 )
 
@@ -34,12 +34,12 @@ def substitute(text: str, expressions: Mapping[str, str]) -> str:
             return token[0]
         length += len(expressions[name])
         limits.EXPRESSION_LENGTH.check(length, "With its named columns written out, an expression")
-        return _as_operand(expressions[name]) + (".size()" if token["sized"] else "")
+        return as_operand(expressions[name]) + (".size()" if token["sized"] else "")
 
     return _TOKEN.sub(written_out, text)
 
 
-def _as_operand(text: str) -> str:
+def as_operand(text: str) -> str:
     tree = parse(text).tree
     is_operator = isinstance(tree, OperatorChain) or getattr(tree, "function", "") in (
         "-",

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sized
 from copy import copy
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,16 @@ ColumnValues: TypeAlias = "Array | ak.Array"
 
 class UnparsedText(str):
     """Text that a reader found in a numeric column, and could not parse as a number."""
+
+
+class Unmarked(NamedTuple):
+    """A computed column, with missing values wherever one of these marks has entered it."""
+
+    marks: tuple[float, ...]
+    values: Any  # None where that changes nothing
+
+    def take(self, rows: Array | slice) -> "Unmarked":
+        return self if self.values is None else Unmarked(self.marks, _packed(self.values[rows]))
 
 
 class Table:
@@ -46,6 +56,8 @@ class Table:
         self._names = dict.fromkeys(columns)
         self._fetch = lambda name: as_column(columns[name])
         self._cache: dict[str, ColumnValues] = {}
+        self._added: dict[str, ColumnValues] = {}
+        self._unmarked: dict[str, Unmarked] = {}
 
     @classmethod
     def of(cls, events: Any, origin: str = "The table") -> "Table":
@@ -78,24 +90,44 @@ class Table:
         """A NumPy array, masked where integers are missing, or an awkward array of lists."""
         if name not in self._names:
             raise Error(f"There is no column {name!r}. {suggest(name, self._names)}")
+        if name in self._added:
+            return self._added[name]
         if name not in self._cache:
             self._cache[name] = self._fetch(name)
         return self._cache[name]
 
+    def unmarked(self, name: str, marks: tuple[float, ...]) -> Any:
+        """A computed column as features see it, or None unless it was computed with these marks."""
+        if (found := self._unmarked.get(name)) is None or found.marks != marks:
+            return None
+        return self.column(name) if found.values is None else found.values
+
     def take(self, rows: Array | slice) -> "Table":
         """The events that a mask, an array of row numbers or a slice picks."""
         taken = copy(self)
-        taken.entries, taken._cache = self.entries[rows], {}
+        taken.entries, taken._cache, taken._added = self.entries[rows], {}, {}
         taken._fetch = lambda name: _packed(self.column(name)[rows])
+        taken._unmarked = {name: found.take(rows) for name, found in self._unmarked.items()}
         return taken
 
-    def with_columns(self, columns: Mapping[str, ArrayLike]) -> "Table":
+    def with_columns(
+        self, columns: Mapping[str, ArrayLike], unmarked: Mapping[str, Unmarked] | None = None
+    ) -> "Table":
         """The same events with columns added or replaced."""
         wider = copy(self)
         wider._names = self._names | dict.fromkeys(columns)
-        wider._cache = {name: as_column(values) for name, values in columns.items()}
-        wider._fetch = self.column
+        wider._added = self._added | {name: as_column(values) for name, values in columns.items()}
+        wider._unmarked = dict(self._unmarked)
+        for name in columns:
+            wider._unmarked.pop(name, None)
+        wider._unmarked |= unmarked or {}
         return wider
+
+    def uncounted(self) -> "Table":
+        """The same table, for arithmetic that is not to be added to `invalid`."""
+        other = copy(self)
+        other.invalid = Counter()
+        return other
 
     def place(self, row: int) -> str:
         """Describe for a message where a row is in its file, such as "entry 12"."""

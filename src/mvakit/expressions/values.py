@@ -11,8 +11,8 @@ from mvakit.errors import Error
 from mvakit.expressions.table import is_awkward
 
 # The flags in `Value.state`: a missing input, invalid arithmetic, and an index past the end of a
-# list. The first two are cleared when the other side of && or || decides the result, or when ?:
-# takes the other branch. As in ROOT, only Alt$ clears PAST_END.
+# list. They are cleared when the other side of && or || decides the result, or when ?: takes the
+# other branch. In the dialects that follow TTree::Draw, only Alt$ clears PAST_END.
 MISSING, INVALID, PAST_END = np.uint8(1), np.uint8(2), np.uint8(4)
 VALID: Any = np.uint8(0)
 
@@ -46,18 +46,21 @@ class Value:
 
     def pick(self, index: Array, list_lengths: tuple[Int64, ...] = ()) -> "Value":
         """Select elements by an index array or a mask, and give them new list lengths."""
-        data, state = (part[index] if part.ndim else part for part in (self.data, self.state))
+        data = self.data[index] if self.data.ndim else self.data
+        state = self.state[index] if self.state.ndim else self.state
         return replace(self, data=data, state=state, list_lengths=list_lengths)
 
     def missing(self) -> Bool:
         """Which elements are flagged or NaN."""
-        flagged = self.state != 0
-        return flagged | np.isnan(self.data) if self.data.dtype.kind == "f" else flagged
+        if self.data.dtype.kind != "f":
+            return self.state != 0
+        nans = np.isnan(self.data)
+        return nans if nans.ndim and not has_flags(self.state) else nans | (self.state != 0)
 
     def floats(self) -> Array:
         """The data as float64, with NaN for the flagged elements."""
         data = self.data.astype(np.float64, copy=False)
-        return np.where(self.state != 0, np.nan, data) if self.state.any() else data
+        return np.where(self.state != 0, np.nan, data) if has_flags(self.state) else data
 
 
 def from_column(column: Any) -> Value:
@@ -127,6 +130,16 @@ def list_starts(lengths: Int64) -> Int64:
     return np.cumsum(lengths) - lengths
 
 
+def common_length(lengths: Int64) -> int | None:
+    """The length of all the lists, if they share one, as fixed arrays do."""
+    return int(lengths[0]) if len(lengths) and (lengths == lengths[0]).all() else None
+
+
+def has_flags(state: Array) -> bool:
+    """`state.any()`, which is quick also for a constant that has been broadcast."""
+    return bool(state[:1].any() if state.strides == (0,) else state.any())
+
+
 def local_indices(lengths: Int64) -> Int64:
     """The index of each element within its list."""
     return np.arange(lengths.sum()) - np.repeat(list_starts(lengths), lengths)
@@ -143,13 +156,14 @@ def event_indices(list_lengths: tuple[Int64, ...]) -> Int64:
 def align_lists(values: list[Value]) -> list[Value]:
     """Give operands the same list lengths, so that they can be combined element by element.
 
-    A scalar is repeated for each element. As in ROOT, lists are cut to the shortest.
+    A scalar is repeated for each element, and lists are cut to the shortest. The evaluator has
+    refused those that may not be.
     """
     lists = [value for value in values if value.list_lengths]
     if not lists:
         return values
     list_lengths = lists[0].list_lengths
-    if not all(_same_lengths(value.list_lengths, list_lengths) for value in lists):
+    if not all(same_lengths(value.list_lengths, list_lengths) for value in lists):
         if any(len(value.list_lengths) > 1 for value in lists):
             raise Error("It combines nested lists of different shapes. Index them first.")
         if any(value.padded for value in lists):
@@ -162,17 +176,19 @@ def align_lists(values: list[Value]) -> list[Value]:
 
 def _match_lengths(value: Value, list_lengths: tuple[Int64, ...]) -> Value:
     """Repeat a scalar, or shorten a list, to the given lengths."""
-    if _same_lengths(value.list_lengths, list_lengths):
+    if same_lengths(value.list_lengths, list_lengths):
         return value
     if value.list_lengths:
         first = np.repeat(list_starts(value.list_lengths[0]), list_lengths[0])
         return value.pick(first + local_indices(list_lengths[0]), list_lengths)
-    if value.data.ndim or value.state.ndim:
-        return value.pick(event_indices(list_lengths), list_lengths)
-    return replace(value, list_lengths=list_lengths)
+    data, state = value.data, value.state
+    for lengths in list_lengths:
+        data = data.repeat(lengths) if data.ndim else data
+        state = state.repeat(lengths) if state.ndim and has_flags(state) else state.max(initial=0)
+    return replace(value, data=data, state=state, list_lengths=list_lengths)
 
 
-def _same_lengths(a: tuple[Int64, ...], b: tuple[Int64, ...]) -> bool:
+def same_lengths(a: tuple[Int64, ...], b: tuple[Int64, ...]) -> bool:
     return len(a) == len(b) and all(map(np.array_equal, a, b))
 
 

@@ -5,7 +5,7 @@ them. A wrong guess does no harm, as the model and the export are given the same
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
@@ -21,7 +21,8 @@ from mvakit.model.model import Model
 _MAX_EVENTS = 128
 _MAX_VALUES = 1 << 17
 _LENGTHS = (0, 1, 2, 3, 4, 6, 9, 20)  # all the lists of one event have the same length
-_GIVE_LISTS = {"Argsort", "Sort", "Reverse", "Take", "Concatenate"}
+_GIVE_LISTS = {"Argsort", "Sort", "Reverse", "Take", "Concatenate", "[:]"}
+_GIVE_LISTS |= {"CumSum", "Diff", "Smooth", "Spectrum"}
 _ELEMENTWISE = {"Alt$", "Where", "DeltaPhi", "DeltaR", "InvariantMasses"}
 
 Shape = tuple[int | None, ...]  # None stands for the length of a list, which varies
@@ -59,7 +60,7 @@ class _Term:
                 continue
             seen.add(id(term.node))
             name = term.function
-            is_own_shape = name in ("[]", "@", *LIST_FUNCTIONS) or name.endswith("$")
+            is_own_shape = name in ("[]", "[:]", "@", *LIST_FUNCTIONS) or name.endswith("$")
             if isinstance(term.node, Name) or (is_own_shape and name not in _ELEMENTWISE):
                 yield term
             if name == "[]":
@@ -72,11 +73,14 @@ class _Term:
 
 
 @dataclass
-class _Guess:
+class ColumnGuess:
     scalars: set[str] = field(default_factory=set)
     shapes: dict[str, Shape] = field(default_factory=dict)
     texts: set[str] = field(default_factory=set)
     integers: set[str] = field(default_factory=set)
+    names: list[str] = field(default_factory=list)  # of all the columns
+    numbers: list[float] = field(default_factory=list)  # that the expressions may compare with
+    words: list[str] = field(default_factory=list)
 
     def need(self, term: _Term, shape: Shape) -> None:
         """Give one of the term's columns this shape, unless it has it from elsewhere."""
@@ -93,8 +97,8 @@ class _Guess:
             self.need(indexed[0].operands[0], (None, *shape))
 
 
-def probe_columns(model: Model) -> Table:
-    inputs, rng = model.inputs, np.random.default_rng(0)
+def guess_columns(model: Model) -> ColumnGuess:
+    inputs = model.inputs
     id_texts = model.fold_rule.id_expressions if model.fold_rule.source == "expression" else ()
     texts = [*inputs.texts_of(inputs.features), *id_texts]
     definitions, names = trace(inputs.definitions, texts)
@@ -111,6 +115,12 @@ def probe_columns(model: Model) -> Table:
     words = [term.node.value for term in every if isinstance(term.node, Text)]
     words += [label for labels in inputs.categories.values() for label in labels]
     numbers += [*inputs.missing, *(float(word) for word in words if _is_number(word))]
+    return replace(guess, names=names, numbers=numbers, words=words)
+
+
+def probe_columns(model: Model) -> Table:
+    inputs, guess, rng = model.inputs, guess_columns(model), np.random.default_rng(0)
+    names, words, numbers = guess.names, guess.words, guess.numbers
     size = sum(prod(n or 8 for n in guess.shapes.get(name, ())) for name in names)
     n_events = min(_MAX_EVENTS, max(_MAX_VALUES // max(size, inputs.width), len(_LENGTHS)))
     lengths = np.resize(_LENGTHS, n_events)
@@ -118,6 +128,8 @@ def probe_columns(model: Model) -> Table:
     def values(name: str, count: int) -> Array:
         if name in guess.texts:
             return rng.choice([*words, "", "none of them"], count)
+        if name in inputs.booleans:
+            return rng.random(count) < 0.6
         if name in guess.integers:
             return rng.integers(2**62, size=count) >> rng.choice([42, 56, 60], count)
         return _numbers(rng, numbers, count)
@@ -129,12 +141,15 @@ def probe_columns(model: Model) -> Table:
     return Table(columns, np.arange(n_events), "The made-up events")
 
 
-def _guess_types(model: Model, terms: dict[str, _Term], every: list[_Term]) -> _Guess:
-    inputs, guess = model.inputs, _Guess()
+def _guess_types(model: Model, terms: dict[str, _Term], every: list[_Term]) -> ColumnGuess:
+    inputs, guess = model.inputs, ColumnGuess()
     groups = [collection.expressions for collection in inputs.collections.values()]
     groups += [inputs.features] if inputs.rows else []
     listed = {text for group in groups for text in group} | set(inputs.shapes)
     guess.scalars = {name for t in terms.keys() - listed for name in terms[t].columns()}
+    guess.scalars -= set(inputs.booleans)
+    guess.shapes |= dict.fromkeys(inputs.booleans, _LIST)
+    guess.shapes |= {name: (None, *inner) for name, inner in inputs.inner_shapes.items()}
     for name, shape in inputs.shapes.items():
         if name not in inputs.collections:
             guess.need(terms[name], shape)
@@ -157,7 +172,7 @@ def _guess_types(model: Model, terms: dict[str, _Term], every: list[_Term]) -> _
 def _list_operands(term: _Term) -> list[_Term]:
     if term.function in LIST_FUNCTIONS:
         return term.operands[: LIST_FUNCTIONS[term.function].n_lists]
-    takes_list = term.function in ("[]", "@") or term.function.endswith("$")
+    takes_list = term.function in ("[]", "[:]", "@") or term.function.endswith("$")
     return term.operands[:1] if takes_list and term.function != "Alt$" else []
 
 

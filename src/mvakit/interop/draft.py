@@ -65,7 +65,7 @@ def check_export(model: Model, draft: ExportDraft) -> str:
         found = draft.run(raw, ids).reshape(len(raw), model.n_outputs)
     except CannotRunExport as reason:
         return f"Could not check the export: {reason}."
-    x = model.inputs.accept(raw)
+    x = model.inputs.marks_to_nan(raw)
     expected = model.score_matrix(x, ids if draft.needs_event_id else model.event_ids(x, None))
     typical = np.median(abs(np.nan_to_num(expected, posinf=0, neginf=0)), axis=0)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -81,6 +81,7 @@ def export(
     method = model.provenance.get("method")
     name = f"{method!r:.60}" if method else "the model"
     with located(f"Cannot export {name} to {path}"):
+        model = model.with_room()
         draft = _draft_for(model, path, namespace, layout)
         for target in draft.files:
             check_can_write(target, force)

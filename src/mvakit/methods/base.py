@@ -3,7 +3,7 @@
 import inspect
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
@@ -23,6 +23,7 @@ from mvakit.methods.constraints import Constraints, SearchSpace, check_constrain
 from mvakit.methods.data import TrainingSet, checked_weights, finite_means
 from mvakit.model.inputs import Inputs
 from mvakit.model.model import Model, ScoreKind
+from mvakit.model.shifts import Shift, as_float32, shifts_by_column
 from mvakit.model.summary import column_ranges, provenance
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
@@ -31,7 +32,7 @@ from mvakit.predictors.transforms import Fill
 from mvakit.records.details import Details
 from mvakit.runtime import threads
 
-_ARRAY = {"dtype": np.float32, "order": "C", "ensure_all_finite": False}
+_ARRAY = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
 
 Documented = TypeVar("Documented", bound=type)
 _PARAMETERS = re.compile(r"Parameters\n-+\n((?:.+\n)+)\n")
@@ -53,6 +54,7 @@ class Learner(BaseEstimator, ABC):
     _parameter_constraints: ClassVar[Constraints] = {}
     _subtracts: ClassVar[bool] = True  # whether it can train on negative weights
     _multiclass: ClassVar[bool] = True
+    _shifts: Mapping[int, Shift] = {}  # of the columns of `X` that float32 cannot hold as they are
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on events by features. NaN is a missing value; a negative weight subtracts."""
@@ -99,8 +101,12 @@ class Learner(BaseEstimator, ABC):
             w = checked_weights(sample_weight, len(x))
             y, classes = self._targets(y, w)
         limits.FEATURES.check(x.shape[1], "The array of events")
+        if reset:
+            self._shifts = shifts_by_column(x)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(x.shape[1])])
-        return TrainingSet(x, y, w, classes, features=tuple(map(quote, names)))
+        return TrainingSet(
+            as_float32(x, self._shifts), y, w, classes, features=tuple(map(quote, names))
+        )
 
     def _targets(self, y: Array, w: Float64) -> tuple[Array, tuple[str, ...]]:
         """The targets as `TrainingSet` holds them, and the names of the classes."""
@@ -109,7 +115,7 @@ class Learner(BaseEstimator, ABC):
     def _events(self, X: Any) -> Float32:
         check_is_fitted(self)
         with _as_our_errors():
-            return validate_data(self, X, reset=False, **_ARRAY)
+            return as_float32(validate_data(self, X, reset=False, **_ARRAY), self._shifts)
 
     def _threads(self) -> Any:
         return threads.limit(getattr(self, "n_jobs", None))
@@ -200,8 +206,9 @@ class Estimator(Learner):
     def to_model(self) -> Model:
         """The fitted estimator as a model that can be saved, applied and exported."""
         check_is_fitted(self)
+        shifts = {self._inputs.features[j]: shift for j, shift in self._shifts.items()}
         return Model(
-            self._inputs,
+            replace(self._inputs, shifts=shifts) if shifts else self._inputs,
             (self._predictor,),
             self._score_kind,
             self._labels,

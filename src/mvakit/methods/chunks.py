@@ -12,13 +12,18 @@ from mvakit.errors import Error, listing
 from mvakit.expressions import quote
 from mvakit.methods.base import _ARRAY, Learner, _as_our_errors, class_indices
 from mvakit.methods.data import TrainingSet, checked_weights
+from mvakit.model.shifts import as_float32, shifts_by_column
 
 
-def checked_chunk(learner: Learner, X: Any, y: Any, weight: Any, first: bool) -> TrainingSet:
+def checked_chunk(
+    learner: Learner, X: Any, y: Any, weight: Any, first: bool, sets_shifts: bool = False
+) -> TrainingSet:
     """Check one chunk, and drop its events of weight zero. Labels and weights are not converted."""
     with _as_our_errors():
         x, y = validate_data(learner, X, y, reset=first, ensure_min_samples=0, **_ARRAY)
-        chunk = TrainingSet(x, y, checked_weights(weight, len(x)))
+        if sets_shifts:
+            learner._shifts = shifts_by_column(x)
+        chunk = TrainingSet(as_float32(x, learner._shifts), y, checked_weights(weight, len(x)))
     limits.FEATURES.check(x.shape[1], "The array of events")
     names = getattr(learner, "feature_names_in_", [f"x{j}" for j in range(x.shape[1])])
     chunk = replace(chunk, features=tuple(map(quote, names)))

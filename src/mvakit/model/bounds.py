@@ -37,7 +37,7 @@ def shifts_of(given: Any, inputs: Inputs, n_events: int) -> Float64:
         raise Error("Each shift must be a finite number, and not negative.")
     for name in inputs.categories:
         shift[:, inputs.spans[name]] = 0
-    return shift
+    return shift * inputs.column_shifts[1]
 
 
 def model_bounds(

@@ -3,7 +3,7 @@
 Training and scoring both use this module, so that they get exactly the same values.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -11,13 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from mvakit.arrays import Array, Float32, Int64
+from mvakit.arrays import Array, Bool, Float32, Float64, Int64
 from mvakit.errors import Error
 from mvakit.expressions import Expression, Table, parse, quote
 from mvakit.expressions.dialects import CURRENT, Dialect
+from mvakit.expressions.marks import Marks, is_mark
+from mvakit.expressions.masks import Role, with_booleans
 from mvakit.folds import combined_id
-from mvakit.model.definitions import Definitions, trace, with_definitions
-from mvakit.model.objects import Collection, object_table, padded
+from mvakit.model.definitions import Definitions, roles_of, trace, with_definitions
+from mvakit.model.objects import Collection, common_lengths, object_table, padded
+from mvakit.model.shifts import Shift
 from mvakit.runtime.threads import over_rows
 
 _BLOCK_ROWS = 4096  # so that the rows stay in the cache while each column is written
@@ -36,14 +39,38 @@ class Inputs:
     rows: str | None = None  # with a collection's name, the matrix has a row for each object
     collections: dict[str, Collection] = field(default_factory=dict)  # also in features and shapes
     titles: dict[str, str] = field(default_factory=dict)  # of named columns, with their units
+    # What training has seen of the columns of the files. Another file or ROOT may not tell it.
+    booleans: tuple[str, ...] = ()  # the lists that make up masks
+    inner_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of arrays of arrays
+    # The features that can compute a number in `missing`. In an array, only NaN is missing there.
+    without_marks: tuple[str, ...] = ()
+    shifts: dict[str, Shift] = field(default_factory=dict)  # also of the features of collections
 
     def parse(self, text: str) -> Expression:
         """Any expression, with the meaning that it has in this model."""
-        return parse(text, self.dialect)
+        if text not in self._parsed:
+            expression = parse(text, self.dialect)
+            self._parsed[text] = replace(
+                expression,
+                tree=with_booleans(expression.tree, self.booleans),
+                marks=self.marks,
+                roles=self._roles,
+                is_settled=True,
+            )
+        return self._parsed[text]
 
     @cached_property
-    def expressions(self) -> tuple[Expression, ...]:
-        return tuple(map(self.parse, self.features))
+    def _parsed(self) -> dict[str, Expression]:
+        return {}
+
+    @cached_property
+    def _roles(self) -> Mapping[str, Role]:
+        return roles_of(self.definitions)
+
+    @property
+    def marks(self) -> Marks:
+        """Those that expressions know of. Older dialects look for them only in the result."""
+        return () if self.dialect.follows_draw else self.missing
 
     def texts_of(self, features: Iterable[str]) -> list[str]:
         """The expressions of these features. A collection has several."""
@@ -77,7 +104,33 @@ class Inputs:
 
     def row_expression(self, text: str) -> Expression:
         """An expression as it is read from the table that `matrix` takes."""
-        return parse(quote(text)) if self.rows else self.parse(text)
+        return self.object_column(text) if self.rows else self.parse(text)
+
+    def shifted(self, expression: Expression, text: str) -> Expression:
+        """What predictors see of the feature `text`, which this expression reads."""
+        seen = expression.as_feature
+        return self.shifts[text].applied_to(seen) if text in self.shifts else seen
+
+    def written(self, text: str) -> str:
+        """An expression for what predictors see of a feature."""
+        return self.shifts[text].written(text) if text in self.shifts else text
+
+    @cached_property
+    def column_shifts(self) -> tuple[Float64, Float64]:
+        """The offset and the factor of each column of the matrix."""
+        offsets, factors = np.zeros(self.width), np.ones(self.width)
+        for name, span in self.spans.items():
+            texts, step = [name], 1
+            if collection := self.collections.get(name):
+                texts, step = list(collection.features), collection.shape[1]
+            for k, text in enumerate(texts):
+                if shift := self.shifts.get(text):
+                    columns = slice(span.start + k, span.stop, step)
+                    offsets[columns], factors[columns] = shift.offset, shift.factor
+        return offsets, factors
+
+    def object_column(self, text: str) -> Expression:
+        return parse(quote(text)).with_marks(self.marks)
 
     @cached_property
     def spans(self) -> dict[str, slice]:
@@ -96,10 +149,13 @@ class Inputs:
     def column_names(self) -> tuple[str, ...]:
         """An expression for each column of the matrix."""
         return tuple(
-            name + "".join(f"[{k}]" for k in index)
+            self._written_element(name, "".join(f"[{k}]" for k in index))
             for name in self.features
             for index in np.ndindex(self.shapes.get(name, ()))
         )
+
+    def _written_element(self, name: str, index: str) -> str:
+        return self.shifts[name].written(name + index) if name in self.shifts else name + index
 
     def columns_of(self, features: tuple[str, ...]) -> Array:
         """The indices of the columns that these features fill."""
@@ -111,9 +167,27 @@ class Inputs:
         shapes = {name: shape for name, shape in self.shapes.items() if name in features}
         categories = {name: values for name, values in self.categories.items() if name in features}
         collections = {name: kind for name, kind in self.collections.items() if name in features}
-        return replace(
+        inputs = replace(
             self, features=features, shapes=shapes, categories=categories, collections=collections
         )
+        texts = {*features, *inputs.texts_of(features)}
+        return replace(inputs, shifts={t: s for t, s in self.shifts.items() if t in texts})
+
+    def with_collections(self, changed: Mapping[str, Collection]) -> "Inputs":
+        shapes = {name: collection.shape for name, collection in changed.items()}
+        return replace(
+            self, collections={**self.collections, **changed}, shapes=self.shapes | shapes
+        )
+
+    def hashed_columns(self, features: tuple[str, ...]) -> Array:
+        """`columns_of`, without the slots that no training event fills, whose number may vary."""
+        columns = []
+        for name in features:
+            span = self.spans[name]
+            columns.append(np.arange(span.start, span.stop))
+            if (collection := self.collections.get(name)) and collection.longest:
+                columns[-1] = columns[-1][: collection.longest * collection.shape[1]]
+        return np.concatenate(columns)
 
     def evaluate(self, table: Table) -> Float32:
         """The matrix of shape (n_rows, width) for a file's table, with NaN for missing values."""
@@ -135,7 +209,7 @@ class Inputs:
                 np.concatenate([column[block] for column in values], axis=1, out=x[block])
 
         over_rows(fill, len(x), _BLOCK_ROWS)
-        return self._missing_to_nan(x)
+        return self.marks_to_nan(x) if self.dialect.follows_draw else x
 
     def accept(self, array: Any) -> Float32:
         """The same matrix, from an array in which the features are already evaluated."""
@@ -146,7 +220,7 @@ class Inputs:
             )
         try:
             with np.errstate(over="ignore"):
-                x = np.asarray(array, np.float32)
+                x: Array = np.asarray(array, np.float64 if self.shifts else np.float32)
             if np.ma.is_masked(array):
                 x = np.where(array.mask, np.float32(np.nan), x)
         except (TypeError, ValueError) as error:
@@ -156,12 +230,26 @@ class Inputs:
                 f"The model takes an array of events by {self.width} values, in the order of "
                 f"model.features, but this one has the shape {x.shape}."
             )
-        return self._missing_to_nan(x.reshape(len(x), self.width))
+        x = self.marks_to_nan(x.reshape(len(x), self.width))
+        for name, labels in self.categories.items():
+            has_long_codes = any(
+                label.lstrip("-").isdecimal() and len(label) > 7 for label in labels
+            )
+            if has_long_codes and (np.abs(x[:, self.spans[name]]) > 2**24).any():
+                raise Error(
+                    f"In an array, {name!r} must be the number of its category, from 0. Give a "
+                    "table to have that looked up."
+                )
+        if not self.shifts:
+            return x
+        offsets, factors = self.column_shifts
+        with np.errstate(over="ignore"):
+            return ((x - offsets) * factors).astype(np.float32)
 
     def _evaluate_feature(self, name: str, table: Table) -> Array:
         if name in self.collections:
             return self._padded_collection(name, table)
-        expression = self.row_expression(name)
+        expression = self.shifted(self.row_expression(name), name)
         if name in self.categories:
             labels, index = np.unique(expression.labels(table), return_inverse=True)
             code = {text: number for number, text in enumerate(self.categories[name])}
@@ -183,13 +271,38 @@ class Inputs:
     def _padded_collection(self, name: str, table: Table) -> Float32:
         collection = self.collections[name]
         objects, counts = self.collection_objects(name, table)
-        values = {text: parse(quote(text)).numbers(objects) for text in collection.expressions}
-        columns = [values[text] for text in (*collection.features, *collection.pairs)]
-        return padded(columns, values.get(collection.sort), counts, collection.max)
+        read = self.object_column
+        columns = [self.shifted(read(text), text).numbers(objects) for text in collection.features]
+        columns += [read(text).as_feature.numbers(objects) for text in collection.pairs]
+        key = read(collection.sort).as_feature.numbers(objects) if collection.sort else None
+        return padded(columns, key, counts, collection.shape[0])
 
-    def _missing_to_nan(self, x: Float32) -> Float32:
-        for placeholder in self.missing:
-            x = np.where(x == np.float32(placeholder), np.float32(np.nan), x)
+    def list_lengths(self, name: str, defined: Table) -> Int64:
+        """How many objects of a collection each event has."""
+        for text in self.collections[name].expressions:
+            if (values := self.parse(text).values(defined)).ndim > 1:
+                return common_lengths({text: values}, defined, name)
+        return self.collection_objects(name, defined)[1]  # which explains the mistake
+
+    @cached_property
+    def takes_marks(self) -> Bool:
+        """For each column of an array of features, whether a mark stands for NaN there."""
+        takes = np.ones(self.width, bool)
+        for name in set(self.without_marks) & set(self.features):
+            takes[self.spans[name]] = False
+        return takes
+
+    def trained_on(self, x: Float32) -> "Inputs":
+        """These inputs for a model that was trained on this matrix, in which no mark is left."""
+        holds_mark = np.zeros(self.width, bool)
+        for mark in self.marks:
+            holds_mark |= (x == np.float32(mark)).any(axis=0)
+        names = tuple(name for name, span in self.spans.items() if holds_mark[span].any())
+        return replace(self, without_marks=names)
+
+    def marks_to_nan(self, x: Float32) -> Float32:
+        for mark in self.missing:
+            x = np.where(is_mark(x, (mark,)) & self.takes_marks, np.float32(np.nan), x)
         return x
 
 

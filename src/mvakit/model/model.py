@@ -2,17 +2,21 @@
 
 import os
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from mvakit.arrays import Array, Float32, Float64
+from mvakit.arrays import Array, Float32, Float64, Int64
 from mvakit.errors import Error, listing
 from mvakit.expressions import Table, is_table
 from mvakit.folds import combined_id, feature_hash, fold_of
 from mvakit.model.contents import ModelContents, ScoreKind
 from mvakit.model.inputs import event_id_of
+from mvakit.model.objects import Collection
 from mvakit.model.writing import write_model
 from mvakit.predictors.compose import route
 from mvakit.runtime import threads
@@ -102,11 +106,11 @@ class Model(ModelContents):
         """
         with threads.limit(n_jobs):
             table = Table.of(events) if is_table(events) else None
-            x = self.inputs.accept(events) if table is None else self.inputs.evaluate(table)
-            if average_folds:
-                scores = self.mean_of_folds(x)
-            else:
-                scores = self.score_matrix(x, self.event_ids(x, table, event_id))
+            x, model = self._matrix(events, table)
+            ids = None if average_folds else model.event_ids(x, table, event_id)
+            scores = model.mean_of_folds(x) if average_folds else model.score_matrix(x, ids)
+            if table is not None:
+                self.rescore_long_lists(table, scores, ids)
         return self._as_users_get(scores, table)
 
     def score_bounds(
@@ -148,11 +152,73 @@ class Model(ModelContents):
 
         with threads.limit(n_jobs):
             table = Table.of(events) if is_table(events) else None
-            x = self.inputs.accept(events) if table is None else self.inputs.evaluate(table)
+            x, model = self._matrix(events, table)
             by_hash = event_id is False or self.fold_rule.source == "hash"
             ids = None if by_hash else self.event_ids(x, table, event_id)
-            low, high = model_bounds(self, x, shifts_of(shift, self.inputs, len(x)), ids)
+            shifts = shifts_of(shift, model.inputs, len(x))
+            low, high = model_bounds(model, x, shifts, ids)
+            for rows, grown, long_x in () if table is None else self._long_lists(table):
+                shifts = shifts_of(shift, grown.inputs, len(rows))
+                low[rows], high[rows] = model_bounds(
+                    grown, long_x, shifts, None if ids is None else ids[rows]
+                )
         return self._as_users_get(low, table), self._as_users_get(high, table)
+
+    def _matrix(self, events: Any, table: Table | None) -> tuple[Float32, "Model"]:
+        """With the model that takes it: an array may be padded as it would be for an export."""
+        if table is not None:
+            return self.inputs.evaluate(table), self
+        is_padded = self.inputs.collections and prod(np.shape(events)[1:]) != self.inputs.width
+        model = self.with_room() if is_padded else self
+        return model.inputs.accept(events), model
+
+    def with_room(self) -> "Model":
+        """The model as it is exported, where a collection has all the slots that it can have."""
+        return self._with_collections(
+            {n: c.with_room() for n, c in self.inputs.collections.items()}
+        )
+
+    def _with_collections(self, collections: dict[str, Collection]) -> "Model":
+        if collections == self.inputs.collections:
+            return self
+        if (key := tuple(collections.items())) not in self._grown:
+            from mvakit.model.slots import with_collections  # most models never need it
+
+            self._grown[key] = with_collections(self, collections)
+        return self._grown[key]
+
+    @cached_property
+    def _grown(self) -> dict[object, "Model"]:
+        return {}
+
+    def _long_lists(self, table: Table) -> Iterator[tuple[Int64, "Model", Float32]]:
+        """The events with more objects than slots, a model that has enough, and their matrix.
+
+        Slots grow in fixed steps, so that an event's score depends on no other event.
+        """
+        growing = {n: c for n, c in self.inputs.collections.items() if c.can_grow}
+        if not growing:
+            return
+        table = table.uncounted()
+        defined = self.inputs.define(table, self.inputs.texts_of(growing))
+        steps = np.column_stack(
+            [c.steps_to_hold(self.inputs.list_lengths(n, defined)) for n, c in growing.items()]
+        )
+        for taken in np.unique(steps[steps.any(axis=1)], axis=0):
+            larger = {n: c.grown(k) for (n, c), k in zip(growing.items(), taken, strict=True)}
+            model = self._with_collections(self.inputs.collections | larger)
+            rows = np.flatnonzero((steps == taken).all(axis=1))
+            yield rows, model, model.inputs.evaluate(table.take(rows))
+
+    def rescore_long_lists(self, table: Table, scores: Float64, ids: Array | None) -> None:
+        """Correct the scores of the events for which `inputs.evaluate` had too few slots.
+
+        Without ids, the folds are averaged.
+        """
+        for rows, model, x in self._long_lists(table):
+            scores[rows] = (
+                model.mean_of_folds(x) if ids is None else model.score_matrix(x, ids[rows])
+            )
 
     def _as_users_get(self, scores: Float64, table: Table | None) -> Any:
         scores = scores[:, 0] if self.n_outputs == 1 else scores

@@ -1,7 +1,8 @@
 """Lists of objects, such as jets: padded to one size for a network, or as one row an object."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -9,22 +10,68 @@ import numpy as np
 from mvakit.arrays import Float32, Int64
 from mvakit.errors import Error
 from mvakit.expressions import Expression, Table
-from mvakit.expressions.table import is_awkward
+from mvakit.expressions.table import as_column, is_awkward
+
+_FEWEST_SLOTS, _USUAL_ROOM = 8, 64
+_GROWTH = 1.25
 
 
 @dataclass(frozen=True)
 class Collection:
-    """The objects of one kind in each event. They fill `max` slots; an empty slot is all NaN."""
+    """The objects of one kind in each event. They fill its slots; an empty slot is all NaN.
+
+    A model has slots for the lists that it was trained on, and gets more for a longer one.
+    """
 
     features: tuple[str, ...]
     sort: str  # objects are taken in falling order of this; if it is empty, as they come
-    max: int
+    max: int | None  # later objects are cut off
     pairs: tuple[str, ...] = ()  # the expressions for pt, eta and phi, if there are pair features
+    slots: int | None = None  # None stands for `max`
+    longest: int | None = None  # the most objects that a training event kept, if that is known
 
     @property
     def shape(self) -> tuple[int, int]:
         """Slots by values. The values are the features, followed by those of `pairs`."""
-        return self.max, len(self.features) + len(self.pairs)
+        return self.slots or self.max or 0, len(self.features) + len(self.pairs)
+
+    @property
+    def can_grow(self) -> bool:
+        return self.shape[0] != self.max
+
+    def holding(self, n_objects: int) -> "Collection":
+        """With just enough slots for lists of this length."""
+        slots = max(n_objects, _FEWEST_SLOTS)
+        return replace(self, slots=min(slots, self.max or slots))
+
+    @classmethod
+    def planned(
+        cls, features: tuple[str, ...], sort: str, most: int | None, pairs: tuple[str, ...]
+    ) -> "Collection":
+        """Before any event is read. A small `max` is taken at its word."""
+        collection = cls(features, sort, most, pairs)
+        return collection if most and most <= 2 * _USUAL_ROOM else collection.holding(0)
+
+    def fitted(self, longest: int, needed: int) -> "Collection":
+        """For training events of up to `longest` objects, and others of up to `needed`."""
+        if self.slots is None and self.shape[0] <= 2 * max(longest, _FEWEST_SLOTS):
+            return self
+        return replace(self.holding(needed), longest=max(min(longest, self.max or longest), 1))
+
+    def steps_to_hold(self, lengths: Int64) -> Int64:
+        """How often it must grow for a list of each of these lengths."""
+        kept = np.minimum(lengths, self.max) if self.max else lengths
+        return np.ceil(np.log(np.maximum(kept / self.shape[0], 1)) / np.log(_GROWTH)).astype(
+            np.int64
+        )
+
+    def grown(self, steps: int) -> "Collection":
+        return self.holding(ceil(self.shape[0] * _GROWTH**steps)) if steps else self
+
+    def with_room(self) -> "Collection":
+        """With the slots that an export has, which cannot grow."""
+        n_slots = self.shape[0]
+        return self.holding(self.max or (_USUAL_ROOM if n_slots <= _USUAL_ROOM else 2 * n_slots))
 
     @property
     def expressions(self) -> tuple[str, ...]:
@@ -65,10 +112,15 @@ def object_table(
     table: Table, expressions: Mapping[str, Expression], subject: str
 ) -> tuple[Table, Int64]:
     """One row an object, with a column for each expression, and each event's number of objects."""
-    columns = {text: expression.values(table) for text, expression in expressions.items()}
-    counts = common_lengths(columns, table, subject)
-    flat = {text: flattened(values, counts) for text, values in columns.items()}
-    objects = Table(flat, table.entries.repeat(counts), table.origin)
+    both = {text: expression.both_values(table) for text, expression in expressions.items()}
+    counts = common_lengths({text: values for text, (values, _) in both.items()}, table, subject)
+    flat, unmarked = {}, {}
+    for text, (values, seen) in both.items():
+        flat[text] = flattened(values, counts)
+        if seen.values is not None:
+            seen = seen._replace(values=as_column(flattened(seen.values, counts)))
+        unmarked[text] = seen
+    objects = Table({}, table.entries.repeat(counts), table.origin).with_columns(flat, unmarked)
     objects.invalid = table.invalid
     return objects, counts
 

@@ -84,7 +84,7 @@ class _Reader:
     def model(self) -> Model:
         contents = self._fields(self._header(), ModelContents)
         inputs = contents["inputs"]
-        for shape in inputs.shapes.values():
+        for shape in [*inputs.shapes.values(), *inputs.inner_shapes.values()]:
             if len(shape) > _MAX_DIMENSIONS or not all(0 < size < 2**31 for size in shape):
                 raise _damaged("an input has an impossible shape")
         if not all(abs(mark) < 2.0**1023 for mark in inputs.missing if isinstance(mark, int)):

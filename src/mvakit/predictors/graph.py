@@ -1,5 +1,6 @@
 """Networks of any shape, stored as an ONNX graph and run by ONNX Runtime."""
 
+import json
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mvakit import limits
-from mvakit.arrays import Array, UInt8
+from mvakit.arrays import Array, Int64, UInt8
 from mvakit.errors import Error
 from mvakit.extras import require
 from mvakit.predictors.base import Predictor
@@ -24,6 +25,10 @@ class Graph(Predictor, kind="onnx"):
 
     The graph may hold only standard operators on tensors of known size. It may have no loops,
     random numbers, functions or references to other files.
+
+    A constant that depends on the number of slots of a collection has a doc string. For each of its
+    values, that lists in JSON the terms [factor, j, ...] of a polynomial, in which j stands for the
+    number of inputs that are inserted after input j.
     """
 
     graph: UInt8
@@ -95,6 +100,26 @@ class Graph(Predictor, kind="onnx"):
         )
         values = sum(abs(prod(shape)) for shape in shapes.values()) // _BATCH_SIZE
         limits.NETWORK_VALUES.check(values, "The network")
+
+    def with_more_inputs(self, extra: Int64) -> "Graph":
+        """The graph that takes `extra[j]` further inputs after its input j."""
+        onnx, model = require("onnx", _PURPOSE), self.proto()
+        for tensor in model.graph.initializer:
+            if not tensor.doc_string:
+                continue
+            old = onnx.numpy_helper.to_array(tensor)
+            try:
+                sizes = [
+                    sum(factor * extra[inputs].prod() for factor, *inputs in terms)
+                    for terms in json.loads(tensor.doc_string)
+                ]
+                new = np.rint(sizes).astype(old.dtype).reshape(old.shape)
+            except (TypeError, ValueError, IndexError):
+                raise Error("The model's ONNX graph is damaged. Copy the model again.") from None
+            tensor.CopyFrom(onnx.numpy_helper.from_array(new, tensor.name))
+        width = self.n_features + int(extra.sum())
+        model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = width
+        return Graph(np.frombuffer(model.SerializeToString(), np.uint8), width, self.width)
 
     def score(self, x: Array) -> Array:
         out = np.empty((len(x), self.width))

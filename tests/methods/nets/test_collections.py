@@ -213,8 +213,8 @@ def test_a_regressor_takes_padded_arrays_with_any_amount_of_padding(kind):
         network.predict({"hits": hits, "gain": gain}),
         atol=1e-4,
     )
-    with pytest.warns(UserWarning, match="2 objects of 'hits' were cut off"):
-        network.predict({"hits": np.ones((1, 7, 2)), "gain": [0]})
+    five, seven = (network.predict({"hits": np.ones((1, n, 2)), "gain": [0]}) for n in (5, 7))
+    assert seven > five
 
 
 @pytest.mark.parametrize("shape", [(50,), (2, 50)])
@@ -234,12 +234,6 @@ def test_a_collection_may_be_empty_in_every_event(kind):
     collections = {"none": {"features": ["Jet_tag[Jet_pt < 0]"], "max": 2}}
     network = make(kind, collections=collections, event_features=["met"], max_iter=1)
     assert np.isfinite(network.fit(events, y).predict_proba(events)).all()
-
-
-def test_objects_past_the_default_max_are_not_cut_off_silently():
-    events = {"Hit_time": ak.unflatten(np.arange(75.0), [70, 5])}
-    with pytest.warns(UserWarning, match="cuts off 6 of the 75 objects in 'hits'"):
-        make("deepsets", collections={"hits": ["Hit_time"]}, max_iter=1).fit(events, [0, 1])
 
 
 def test_scikit_learn_can_cross_validate_on_an_awkward_array():
@@ -264,7 +258,7 @@ def test_a_data_frame_of_lists_is_a_table_too():
         ({"collections": {"jets": {"features": ["Jet_pt"], "pairs": ["Jet_pt"]}}}, "pt, eta and"),
         ({"collections": {"jets": ["Jet_pt", "Muon_pt"]}}, "'Jet_pt' has .* 'Muon_pt' has"),
         ({"collections": {"jets": ["Jet_px"]}}, "no column 'Jet_px'"),
-        ({"collections": {"jets": {"features": ["Jet_pt"], "max": 5000}}}, "adds up to 5,000"),
+        ({"collections": {"jets": ["Take(Jet_pt, 1000, 0)"]}}, "1,000 objects.*`max`"),
         ({"collections": ["Jet_pt"]}, "'collections' parameter"),
         ({"collections": COLLECTIONS, "width": 7}, "multiple of n_heads"),
         ({"event_features": ["met"]}, "needs collections"),

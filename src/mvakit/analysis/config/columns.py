@@ -101,8 +101,8 @@ class CollectionSettings(Settings):
     """`EXPR`s that give a list in each event, with a value for each object."""
     sort: Text | None = None
     """An `EXPR` by which the objects are ordered, the largest first."""
-    max: Annotated[int, Field(ge=1, le=limits.FEATURES.most)] = 64
-    """The most objects that an event keeps."""
+    max: Annotated[int, Field(ge=1, le=limits.FEATURES.most)] | None = None
+    """The most objects that an event keeps. By default it keeps all."""
     pairs: PairSettings | None = None
     """The kinematics from which `transformer` computes features of each pair."""
 
@@ -113,4 +113,4 @@ class CollectionSettings(Settings):
 
     def collection(self) -> Collection:
         pairs = (self.pairs.pt, self.pairs.eta, self.pairs.phi) if self.pairs else ()
-        return Collection(tuple(self.features), self.sort or "", self.max, pairs)
+        return Collection.planned(tuple(self.features), self.sort or "", self.max, pairs)

@@ -18,14 +18,13 @@ from mvakit.analysis.data.points import Points
 from mvakit.arrays import Array, Float32, Float64, Int64
 from mvakit.errors import Error
 from mvakit.expressions import Expression, Table
+from mvakit.expressions.marks import is_mark, unambiguous
 from mvakit.model.definitions import split_at_first_use, trace, with_definitions
 from mvakit.model.inputs import event_id_of
 from mvakit.model.objects import index_in_event
 from mvakit.model.selection import Selected
 
 _REMEDY = "Correct it, or leave such events out with a selection."
-# A small missing-value mark, such as -1 or 0, can also be a real weight or label.
-SMALLEST_UNAMBIGUOUS_MARK = 99
 
 
 @dataclass
@@ -40,6 +39,7 @@ class Chunk:
     target: Float64 | None = None
     event_id: Array | None = None  # the user's id, or else the hash of the nominal features
     columns: dict[EventColumn, Array] = field(default_factory=dict)
+    longest: dict[str, int] = field(default_factory=dict)  # the most objects of each collection
 
 
 class SelectedRows:
@@ -87,12 +87,18 @@ class SelectedRows:
 
     @cached_property
     def marks(self) -> tuple[float, ...]:
-        return tuple(m for m in self.inputs.missing if abs(m) >= SMALLEST_UNAMBIGUOUS_MARK)
+        return unambiguous(self.inputs.missing)
+
+    @cached_property
+    def list_lengths(self) -> dict[str, Int64]:
+        table = self.table.uncounted()
+        return {name: self.inputs.list_lengths(name, table) for name in self.inputs.collections}
 
     def chunk(self) -> Chunk:
         read, table = self.read, self.table
         chunk = Chunk(self.inputs.matrix(table), table.entries, self.weight())
         chunk.columns = {column: self._column(column, t) for column, t in read.columns.items()}
+        chunk.longest = {name: int(n.max(initial=0)) for name, n in self.list_lengths.items()}
         if self.object_index is not None:
             chunk.columns[OBJECT_INDEX] = self.object_index
         if read.blind_region:
@@ -135,16 +141,13 @@ class SelectedRows:
             return self._finite(text, column.name, self.marks)
         if column.read_as == "condition":
             return self.expression(text).passes(self.table)
-        values = self.expression(text).numbers(self.table)
-        with np.errstate(over="ignore"):
-            marked = np.isin(values.astype(np.float32), np.array(self.inputs.missing, np.float32))
-        return np.where(marked, np.nan, values).astype(np.float64)
+        return self.expression(text).as_feature.numbers(self.table).astype(np.float64)
 
     def _labels(self, text: str) -> tuple[Array, tuple[str, ...]]:
         table = self.table
-        found, index = np.unique(self.expression(text).labels(table), return_inverse=True)
-        spelled_marks = [str(mark).removesuffix(".0") for mark in self.marks]
-        if (absent := np.isin(np.strings.strip(found), ["", *spelled_marks])).any():
+        labels = self.expression(text).with_marks(self.marks).as_feature.labels(table)
+        found, index = np.unique(labels, return_inverse=True)
+        if (absent := np.strings.strip(found) == "").any():
             raise Error(
                 f"{table.origin}: the label {text!r} is missing at "
                 f"{table.place(int(absent[index].argmax()))}. {_REMEDY}"
@@ -160,11 +163,13 @@ class SelectedRows:
 def finite_values(
     expression: Expression, table: Table, subject: str, marks: tuple[float, ...] = ()
 ) -> Float64:
-    values = np.array(expression.numbers(table), np.float64)
-    if (bad := ~np.isfinite(values) | np.isin(values, marks)).any():
+    values = np.array(expression.with_marks(marks).as_feature.numbers(table), np.float64)
+    if (bad := ~np.isfinite(values)).any():
         row = int(bad.argmax())
+        found = float(expression.numbers(table)[row])
+        is_from_mark = np.isfinite(found) and not is_mark(np.array(found), marks)
         raise Error(
-            f"{table.origin}: the {subject} is {values[row]} at {table.place(row)}, where a number "
-            f"is needed. {_REMEDY}"
+            f"{table.origin}: the {subject} is {'computed from a mark' if is_from_mark else found} "
+            f"at {table.place(row)}, where a number is needed. {_REMEDY}"
         )
     return values

@@ -81,12 +81,11 @@ class Dataset:
         with np.errstate(over="ignore"):
             return np.concatenate(blocks, axis=1, out=matrix)
 
-    def scalars(self) -> dict[str, Float32]:
-        """The values of each feature that is one number an event."""
-        spans = self.inputs.spans.items()
-        return {
-            name: self._by_feature[s.start] for name, s in spans if name not in self.inputs.shapes
-        }
+    def scalars(self) -> dict[str, Array]:
+        """The values of each feature that is one number an event, without any shift."""
+        spans, shapes, shifts = self.inputs.spans, self.inputs.shapes, self.inputs.shifts
+        columns = {n: self._by_feature[span.start] for n, span in spans.items() if n not in shapes}
+        return {n: shifts[n].undone(x) if n in shifts else x for n, x in columns.items()}
 
     @cached_property
     def order(self) -> Int64:

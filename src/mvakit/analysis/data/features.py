@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from functools import partial
 from itertools import product
 
 from mvakit import limits
@@ -13,8 +12,11 @@ from mvakit.analysis.config.events import EventSettings
 from mvakit.analysis.data.sources import OpenSample
 from mvakit.analysis.findings import Findings
 from mvakit.errors import Error, listing, located, suggest
-from mvakit.expressions import Table, guarded_index_warning, integer_mask_warning, parse, quote
+from mvakit.expressions import Table, parse, quote
 from mvakit.model.inputs import Inputs
+from mvakit.model.masks import columns_in_brackets, with_masks_settled
+
+_JUDGED_EVENTS = 4096  # from which a list in brackets is told to be indices
 
 
 def default_features(
@@ -97,7 +99,7 @@ def _columns_of_other_keys(settings: EventSettings, samples: list[OpenSample]) -
 
 
 def plan_inputs(
-    settings: EventSettings, samples: list[OpenSample], of_methods: list[str], findings: Findings
+    settings: EventSettings, samples: list[OpenSample], of_methods: list[str]
 ) -> Inputs:
     """The inputs of all methods together. Every file is checked for the columns that it needs."""
     parameters = map(quote, settings.parameters)
@@ -118,7 +120,7 @@ def plan_inputs(
     for sample in samples:
         with located(f"Sample {sample.name!r}"):
             _check_columns(settings, sample, inputs)
-    _warn_of_guarded_indices(samples, inputs, findings)
+            inputs = _with_column_types(sample, inputs)
     sample, first = next(
         (
             (sample, source)
@@ -176,23 +178,23 @@ def warn_of_unknown_descriptions(
             findings.warn("unused_key", f"define: {name!r} has no expr, and is no column. {advice}")
 
 
-def _warn_of_guarded_indices(samples: list[OpenSample], inputs: Inputs, findings: Findings) -> None:
-    codes: dict[str | None, str] = {}
-    for sample in samples:
-        read = sample.expressions.with_inputs(inputs)
-        defined = (text for _, text in read.inputs.definitions)
-        for text in dict.fromkeys([*defined, *read.after_selection, *read.selections]):
-            events = partial(_first_events, sample, read.inputs, text)
-            codes[guarded_index_warning(text)] = "guarded_index"
-            codes[integer_mask_warning(text, events)] = "integer_mask"
-    for warning, code in codes.items():
-        if warning:
-            findings.warn(code, warning)
-
-
-def _first_events(sample: OpenSample, inputs: Inputs, text: str) -> Table:
-    tables = (t for s in sample.sources for t in s.chunks(inputs.columns_for([text]), 0, 256))
-    return inputs.define(next(tables, Table.of({})), [text])
+def _with_column_types(sample: OpenSample, inputs: Inputs) -> Inputs:
+    """Note the sample's arrays of arrays and its masks, and refuse what may be either."""
+    read = sample.expressions.with_inputs(inputs)
+    source = next((source for source in sample.sources if source.n_entries != 0), None)
+    if source is None:
+        return inputs
+    columns = {name: column for name in read.file_columns if (column := source.column(name))}
+    shapes = {n: c.shape[1:] for n, c in columns.items() if c.kind == "array" and c.shape[1:]}
+    inputs = replace(inputs, inner_shapes=shapes | inputs.inner_shapes)
+    texts = [*read.selections, *read.after_selection]
+    indices = [columns[name] for name in columns_in_brackets(read.inputs, texts) if name in columns]
+    if all(column.kind == "number" for column in indices):
+        return inputs
+    for table in source.chunks(columns, 0, _JUDGED_EVENTS):
+        settled = with_masks_settled(read.inputs, texts, table)
+        return replace(inputs, booleans=settled.booleans)
+    return inputs
 
 
 def _first_tables(samples: list[OpenSample], inputs: Inputs, texts: list[str]) -> Iterator[Table]:

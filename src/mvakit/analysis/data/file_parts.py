@@ -17,7 +17,8 @@ from mvakit.analysis.data.variations import Replacements
 from mvakit.arrays import Float64
 from mvakit.errors import located
 from mvakit.events import Damaged, Source
-from mvakit.expressions import Table, define, parse
+from mvakit.expressions import Table, parse, vary
+from mvakit.expressions.marks import unambiguous
 from mvakit.folds import feature_hash
 from mvakit.model.inputs import Inputs
 
@@ -32,6 +33,7 @@ class ReadJob:
     points: Points | None
     variations: dict[str, Replacements]
     seed: int
+    categorical: tuple[str, ...]
 
 
 @dataclass
@@ -81,7 +83,7 @@ class FilePart:
 def hashed_columns(inputs: Inputs, points: Points | None) -> tuple[int, ...]:
     """The columns whose hash is the id. Those that depend on a parameter are left out."""
     dependent = inputs.columns_of(points.features) if points else np.empty(0, int)
-    return tuple(np.setdiff1d(np.arange(inputs.width), dependent).tolist())
+    return tuple(np.setdiff1d(inputs.hashed_columns(inputs.features), dependent).tolist())
 
 
 def read_part(
@@ -130,7 +132,7 @@ def _read_chunk(table: Table, job: ReadJob, part: FilePart) -> list[Chunk | Rewe
     rows, nominal = SelectedRows(table, read, job.points), None
     if len(rows.table):
         part.chunks.append(nominal := rows.chunk())
-        part.losses.count(rows, nominal.x)
+        part.losses.count(rows, job.categorical)
         if not read.ids:
             nominal.event_id = feature_hash(nominal.x, hashed_columns(inputs, job.points), job.seed)
     part.losses.undefined += table.invalid
@@ -152,14 +154,16 @@ def _varied(
 ) -> Chunk | Reweighted | None:
     nominal = part.chunks[-1] if len(nominal_rows.table) else None
     read, inputs = job.expressions, job.expressions.inputs
-    varied = define(table, {name: parse(text) for name, text in replacements.items()})
+    varied = _with_replacements(table, replacements, read)
     columns = {column: text for column, text in read.columns.items() if column != TRAIN_WEIGHT}
     without_weight = replace(read, weight=None, generated=None, columns=columns)
     if not replacements.keys() & set(without_weight.file_columns) and not inputs.rows:
         if nominal is None or not read.weight:
             return nominal and Reweighted(len(part.chunks) - 1, nominal.weight)
         selected = inputs.define(varied.take(nominal_rows.passes), [read.weight])
-        weight = finite_values(parse(read.weight), selected, f"weight {read.weight!r}")
+        weight = finite_values(
+            inputs.parse(read.weight), selected, f"weight {read.weight!r}", nominal_rows.marks
+        )
         return Reweighted(len(part.chunks) - 1, weight)
     rows = SelectedRows(varied, read, job.points)
     if not len(rows.table):
@@ -175,3 +179,15 @@ def _varied(
         x = inputs.matrix(unvaried.table)
         chunk.event_id = feature_hash(x, hashed_columns(inputs, job.points), job.seed)
     return chunk
+
+
+def _with_replacements(table: Table, replacements: Replacements, read: SampleExpressions) -> Table:
+    """Marks are left alone, but a weight of -1 is varied even if that is a mark."""
+    marks, weights = read.inputs.marks, read.inputs.columns_for(filter(None, [read.weight]))
+    return vary(
+        table,
+        {
+            name: parse(text).with_marks(unambiguous(marks) if name in weights else marks)
+            for name, text in replacements.items()
+        },
+    )

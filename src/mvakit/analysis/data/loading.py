@@ -27,7 +27,7 @@ from mvakit.analysis.data.groups import check_groups, total_factors, with_factor
 from mvakit.analysis.data.joining import Classes, ReadSample, join_samples
 from mvakit.analysis.data.labels import classes_of
 from mvakit.analysis.data.learning import Learning
-from mvakit.analysis.data.losses import Losses, report_losses
+from mvakit.analysis.data.losses import Losses, lossless, report_losses
 from mvakit.analysis.data.points import Points, find_points
 from mvakit.analysis.data.reading import file_records, read_samples
 from mvakit.analysis.data.remarks import check_magnitudes, remark_on_events, remark_on_systematics
@@ -83,7 +83,7 @@ def plan_reading(
     needed = not methods or not all(method.features for method in methods.values())
     features = default_features(settings, samples, needed, findings)
     own = [name for method in methods.values() for name in method.features or ()]
-    inputs = plan_inputs(settings, samples, [*features, *own], findings)
+    inputs = plan_inputs(settings, samples, [*features, *own])
     described = [name for name in settings.define if name not in methods]
     warn_of_unknown_descriptions(described, samples, inputs, findings)
     for sample in samples:
@@ -107,10 +107,16 @@ def load_events(
 ) -> tuple[AnalysisEvents, FoldPlan, list[FileRecord]]:
     """The events, their folds, and the simulated files."""
     store = EventStore(on_cluster=work.executor.client is not None)
-    read = read_samples(_jobs(reading, settings.seed), settings, store, work, findings)
+    of_task = [s for s in reading.samples if s.keys.is_simulated or task.learns_from_data]
+    found = Findings()
+    read = read_samples(_jobs(reading, settings), settings, store, work, found)
+    losses, inputs = _losses(reading, read, of_task)
+    if inputs != reading.inputs:
+        del read, store
+        return load_events(replace(reading, inputs=inputs), settings, task, work, findings)
+    findings.add(found)
     if store.on_disk:
         work.progress.say(f"The events are kept in temporary files in {tempfile.gettempdir()}.")
-    of_task = [s for s in reading.samples if s.keys.is_simulated or task.learns_from_data]
     nominal = [read[sample] for sample in of_task]
     parts = [part for sample in nominal for _, part in sample.parts]
     labels = sum((part.label_counts for part in parts), Counter[str]())
@@ -173,10 +179,7 @@ def load_events(
                 varied = varied.with_column(X_AT_POINTS, simulated.columns[X_AT_POINTS])
         variations[name] = select_test_events(varied, simulated)[0]
 
-    losses = Losses()
-    for part in parts:
-        losses.add(part.losses)
-    report_losses(losses, simulated, findings)
+    report_losses(losses, inputs, findings)
     remark_on_events(simulated, plan, settings, findings)
     events = AnalysisEvents(
         simulated,
@@ -191,6 +194,21 @@ def load_events(
     return events, plan, file_records(nominal)
 
 
+def _losses(
+    reading: ReadingPlan, read: dict[OpenSample, ReadSample], of_task: list[OpenSample]
+) -> tuple[Losses, Inputs]:
+    """What the events of the task have lost, and the inputs with which they would not have."""
+    losses, trained, every = Losses(), [], []
+    for sample, events in read.items():
+        for _, part in events.parts:
+            every += [chunk for name in (None, *part.varied) for chunk in part.chunks_of(name)]
+            if sample in of_task:
+                losses.add(part.losses)
+                trained += part.chunks
+    fixed = reading.points.features if reading.points else ()
+    return losses, lossless(reading.inputs, losses, trained, every, fixed)
+
+
 def _varied_sample(
     nominal: ReadSample, variation: VariationPlan, read: dict[OpenSample, ReadSample]
 ) -> ReadSample:
@@ -202,7 +220,7 @@ def _varied_sample(
     return replace(other, normalisation=nominal.normalisation)
 
 
-def _jobs(reading: ReadingPlan, seed: int) -> dict[OpenSample, ReadJob]:
+def _jobs(reading: ReadingPlan, settings: EventSettings) -> dict[OpenSample, ReadJob]:
     """The job of each sample, and of each set of other files that a variation has for one."""
     replacements: dict[OpenSample, dict[str, dict[str, str]]] = {s: {} for s in reading.samples}
     for name, variation in reading.variations.items():
@@ -215,7 +233,8 @@ def _jobs(reading: ReadingPlan, seed: int) -> dict[OpenSample, ReadJob]:
             sample.expressions.with_inputs(reading.inputs),
             reading.points,
             variations,
-            seed,
+            settings.seed,
+            tuple(settings.categorical),
         )
         for sample, variations in replacements.items()
     }

@@ -1,22 +1,26 @@
-"""Information that is lost between a file and the features, which the user should hear of."""
+"""What the matrix of features would lose of a file, and the inputs with which it loses nothing.
 
-import re
+Only the selected events can tell how long the lists are, or whether float32 holds a feature. So
+they are read once as planned, and again if the inputs have to change.
+"""
+
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mvakit.analysis.data.chunks import SelectedRows
-from mvakit.analysis.data.dataset import Dataset
+from mvakit import limits
+from mvakit.analysis.data.chunks import Chunk, SelectedRows
 from mvakit.analysis.findings import Findings
-from mvakit.arrays import Float32
-from mvakit.expressions import quote
-from mvakit.model.definitions import trace
+from mvakit.arrays import Array, Float64
+from mvakit.errors import Error, listing
+from mvakit.expressions import Table
+from mvakit.model.inputs import Inputs
+from mvakit.model.objects import Collection
+from mvakit.model.shifts import shift_for
 from mvakit.report.wording import percent
 
-_COMPARISON = re.compile("[<>=?]")
-_PROBED_ROWS = 256
-_NOTICEABLE_ROUNDING = 0.01  # of a feature's spread
+_SAMPLED_VALUES = 64  # of each feature in each chunk
 
 
 @dataclass
@@ -24,105 +28,98 @@ class Losses:
     """Each goes by the expression, the feature or the collection."""
 
     undefined: Counter[str] = field(default_factory=Counter)  # events with invalid arithmetic
-    unmarked: Counter[str] = field(default_factory=Counter)  # events that lost a missing-value mark
     objects: Counter[str] = field(default_factory=Counter)
     objects_cut_off: Counter[str] = field(default_factory=Counter)
-    rounding: dict[str, float] = field(default_factory=dict)  # the error of float32, or infinity
+    values: dict[str, list[Float64]] = field(default_factory=dict)  # some, before any rounding
+    categories: dict[str, dict[str, float]] = field(default_factory=dict)  # numbers by their labels
 
-    def count(self, rows: SelectedRows, x: Float32) -> None:
-        """Add those of a chunk, whose features are `x`."""
+    def count(self, rows: SelectedRows, categorical: tuple[str, ...]) -> None:
+        """Add those of a chunk."""
         inputs = rows.inputs
-        table = rows.table.take(slice(None))
-        table.invalid = Counter()  # which is counted already
-        for name, collection in inputs.collections.items():
-            counts = inputs.collection_objects(name, table)[1]
-            self.objects[name] += int(counts.sum())
-            self.objects_cut_off[name] += int(np.maximum(counts - collection.max, 0).sum())
-        scalars = [n for n in inputs.features if n not in inputs.shapes | inputs.categories]
-        for name in scalars:
-            self.unmarked[name] += _lost_marks(name, rows, x[:, inputs.spans[name].start])
-        infinite = np.flatnonzero(np.isinf(x).any(axis=1))[:_PROBED_ROWS]
-        if self.rounding and not len(infinite):
-            return
-        probed = np.append(np.arange(0, len(x), len(x) // _PROBED_ROWS + 1), infinite)
-        table = table.take(probed)
-        for name in scalars:
-            exact, rounded = (
-                rows.expression(name).numbers(table),
-                x[probed, inputs.spans[name].start],
-            )
-            known = np.isfinite(exact) & ~np.isnan(rounded)
-            error = rounded[known] - exact[known]
-            size = np.inf if np.isinf(error).any() else float(error.std()) if known.any() else 0.0
-            self.rounding[name] = max(self.rounding.get(name, 0.0), size)
+        table = rows.table.uncounted()
+        some = table.take(_spread(len(table)))
+        for name in inputs.features:
+            if collection := inputs.collections.get(name):
+                self._count_objects(name, collection, rows.list_lengths[name])
+                objects = inputs.collection_objects(name, some)[0]
+                for text in collection.features:
+                    self._sample(text, inputs.object_column(text).as_feature.numbers(objects))
+            elif name not in categorical:
+                self._sample(name, rows.expression(name).as_feature.arrays(some))
+            elif name not in inputs.categories and name not in inputs.shapes:
+                self._list_categories(name, rows, table)
+
+    def _count_objects(self, name: str, collection: Collection, lengths: Array) -> None:
+        self.objects[name] += int(lengths.sum())
+        if collection.max:
+            self.objects_cut_off[name] += int(np.maximum(lengths - collection.max, 0).sum())
+
+    def _sample(self, text: str, values: Array) -> None:
+        if values.dtype.itemsize >= 4 and values.dtype != np.float32:
+            some = values.ravel()[_spread(values.size)].astype(np.float64)
+            self.values[text] = [np.concatenate([*self.values.get(text, []), some])]
+
+    def _list_categories(self, name: str, rows: SelectedRows, table: Table) -> None:
+        expression = rows.expression(name).as_feature
+        numbers, first = np.unique(expression.numbers(table), return_index=True)
+        few = slice(limits.CATEGORIES.most + 2)
+        found = zip(expression.labels(table.take(first[few])).tolist(), numbers[few], strict=True)
+        self.categories.setdefault(name, {}).update({k: float(x) for k, x in found if k})
 
     def add(self, other: "Losses") -> None:
         self.undefined += other.undefined
-        self.unmarked += other.unmarked
         self.objects += other.objects
         self.objects_cut_off += other.objects_cut_off
-        for name, size in other.rounding.items():
-            self.rounding[name] = max(self.rounding.get(name, 0.0), size)
+        for text, values in other.values.items():
+            self.values.setdefault(text, []).extend(values)
+        for name, categories in other.categories.items():
+            self.categories.setdefault(name, {}).update(categories)
 
 
-def _lost_marks(name: str, rows: SelectedRows, values: Float32) -> int:
-    """The events in which a formula, such as abs(eta), turns a missing-value mark into a number.
+def _spread(size: int) -> Array:
+    return np.linspace(0, size - 1, min(size, _SAMPLED_VALUES)).astype(np.int64)
 
-    A formula that compares is taken to deal with the mark itself.
+
+def lossless(
+    inputs: Inputs, losses: Losses, trained: list[Chunk], every: list[Chunk], fixed: tuple[str, ...]
+) -> Inputs:
+    """The inputs that suit these events. `losses` are those of the chunks that are trained on.
+
+    The features in `fixed` keep their values.
     """
-    if not rows.marks or rows.inputs.rows:
-        return 0
-    definitions, columns = trace(rows.inputs.definitions, [name])
-    texts = [name, *(text for _, text in definitions)]
-    if texts == list(map(quote, columns)) or any(map(_COMPARISON.search, texts)):
-        return 0
-    marked = np.zeros(len(values), bool)
-    for column in (rows.table.column(column) for column in columns if column in rows.table):
-        if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "iuf":
-            marked |= np.isin(column, rows.marks)
-    return int(np.sum(marked & ~np.isnan(values)))
+    samples = {text: np.concatenate(v) for text, v in losses.values.items() if text not in fixed}
+    shifts = {text: shift for text, values in samples.items() if (shift := shift_for(values))}
+    categories = dict(inputs.categories)
+    for name, numbers in losses.categories.items():
+        values = np.array(list(numbers.values()))
+        if (np.abs(values) > 2**24).any() or len(set(values.astype(np.float32))) < len(values):
+            limits.CATEGORIES.check(len(numbers), f"The feature {name!r}")
+            categories[name] = tuple(sorted(numbers, key=numbers.__getitem__))
+    inputs = replace(inputs, shifts=shifts, categories=categories)
+    for name, collection in inputs.collections.items():
+        longest, needed = (max(c.longest[name] for c in chunks) for chunks in (trained, every))
+        inputs = inputs.with_collections({name: collection.fitted(longest, needed)})
+        if inputs.width > limits.FEATURES.most:
+            raise Error(
+                f"An event has {needed:,} objects in {name!r}, which is past the limit of "
+                f"{limits.FEATURES.most:,} {limits.FEATURES.of}. Set its `sort` and `max`."
+            )
+    return inputs
 
 
-def report_losses(losses: Losses, events: Dataset, findings: Findings) -> None:
+def report_losses(losses: Losses, inputs: Inputs, findings: Findings) -> None:
     for text, count in losses.undefined.items():
         findings.warn(
             "invalid_arithmetic",
             f"{text!r} is undefined in {count:,} events, as in log(-1) or 1/0, and counts as "
             "missing there. ROOT would have given 0 or used |x|.",
         )
-    for text, count in losses.unmarked.items():
-        findings.warn(
-            "invalid_arithmetic",
-            f"{text!r} computes with a missing-value mark in {count:,} events, and the result "
-            "counts as an ordinary number. Pass the mark on, as in x == -999 ? -999 : abs(x).",
-        )
-    for name, collection in events.inputs.collections.items():
-        lost, total = losses.objects_cut_off[name], losses.objects[name]
+    for name, lost in losses.objects_cut_off.items():
+        total = losses.objects[name]
         findings.note(
-            f"max: {collection.max} cuts off {lost:,} of the {total:,} objects in {name!r} "
-            f"({percent(lost / max(total, 1))})."
+            f"max: {inputs.collections[name].max} cuts off {lost:,} of the {total:,} objects in "
+            f"{name!r} ({percent(lost / total)})."
         )
-    for name, values in events.scalars().items():
-        if not (rounding := losses.rounding.get(name)):
-            continue
-        if rounding == np.inf:
-            fault, remedy = "is too large for it", f"Divide it by a constant, or use log({name})"
-        elif rounding > _NOTICEABLE_ROUNDING * _spread(values):
-            centre = float(np.nanmedian(values[:10_000]))
-            fault = "varies by less than it can resolve"
-            remedy = (
-                f"Subtract a constant, as in {name} - {centre:.10g}" if centre else "Scale it up"
-            )
-        else:
-            continue
-        findings.warn(
-            "precision", f"Methods see features as float32, and {name!r} {fault}. {remedy}."
-        )
-
-
-def _spread(values: Float32) -> float:
-    """The standard deviation of the central 90% of the distinct values."""
-    distinct = np.unique(values[:: len(values) // 10_000 + 1])
-    distinct = distinct[np.isfinite(distinct)].astype(float)
-    trimmed = len(distinct) // 20
-    return float(distinct[trimmed : len(distinct) - trimmed].std()) if len(distinct) else np.inf
+    if inputs.shifts:
+        written = listing(map(inputs.written, inputs.shifts))
+        findings.note(f"Methods compute in float32, so they are given {written}.")

@@ -3,7 +3,6 @@
 import numpy as np
 
 from mvakit.analysis.config.events import EventSettings
-from mvakit.analysis.data.chunks import SMALLEST_UNAMBIGUOUS_MARK
 from mvakit.analysis.data.columns import TRAIN_WEIGHT
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.analysis.data.folds import FoldPlan, describe_folds
@@ -15,7 +14,6 @@ from mvakit.stats.weighted import count_distinct
 
 # Keys of a varied sample that give its events other features.
 _CHANGING_FEATURES = {"tree", "friends", "columns", "define"}
-_MANY_MISSING = 5  # fewer such events may simply fail the varied selection
 _MOSTLY_DIFFERENT = 0.9
 # Training is starved if this share of a class's events carries less than that share of its weight.
 _STARVED_EVENTS, _STARVED_WEIGHT = 0.5, 0.01
@@ -113,7 +111,6 @@ def remark_on_systematics(
                 "models score some that they trained on. Give an event_id.",
             )
     _warn_of_missing_features(events, findings)
-    _warn_of_lost_marks(events, settings, findings)
 
 
 def _warn_of_missing_features(events: AnalysisEvents, findings: Findings) -> None:
@@ -130,32 +127,4 @@ def _warn_of_missing_features(events: AnalysisEvents, findings: Findings) -> Non
                 "systematics",
                 f"In the variation {variation}, {percent(share)} of the events lack "
                 f"{listing(lost)}, which no nominal event does. Their scores mean little.",
-            )
-
-
-def _warn_of_lost_marks(
-    events: AnalysisEvents, settings: EventSettings, findings: Findings
-) -> None:
-    """A shift such as pt * 1.02 turns the mark -999 into an ordinary number."""
-    if not any(abs(mark) >= SMALLEST_UNAMBIGUOUS_MARK for mark in settings.missing):
-        return
-    nominal = events.test.scalars()
-    for name, systematic in settings.systematics.items():
-        lost: dict[str, None] = {}
-        for side, variation in systematic.sides.items():
-            varied = events.variations[name + side]
-            for feature, values in varied.scalars().items():
-                if variation.columns.keys().isdisjoint(varied.inputs.columns_for([feature])):
-                    continue
-                before, after = (
-                    np.bincount(rows.sample, np.isnan(x), len(rows.samples))
-                    for rows, x in ((events.test, nominal[feature]), (varied, values))
-                )
-                if ((before >= _MANY_MISSING) & (after == 0)).any():
-                    lost[feature] = None
-        if lost:
-            findings.warn(
-                "systematics",
-                f"{name} turns the missing-value marks of {listing(lost)} into ordinary numbers. "
-                "Pass the mark on, as in x: 'x == -999 ? -999 : x * 1.02'.",
             )

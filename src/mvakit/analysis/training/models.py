@@ -294,11 +294,11 @@ def _model(
         seed=plan.rule.seed,
     )
     return Model(
-        inputs,
+        inputs.trained_on(x),
         tuple(_select_inputs(inputs, features, predictor) for predictor in predictors),
         plan.task.score_kind(kind),
         plan.task.learned_classes(events),
-        replace(plan.rule, columns=tuple(inputs.columns_of(hashed).tolist()) if hashed else ()),
+        replace(plan.rule, columns=tuple(inputs.hashed_columns(hashed).tolist()) if hashed else ()),
         column_ranges(x),
         origin,
         saw_missing=np.isnan(x.min(axis=0)),

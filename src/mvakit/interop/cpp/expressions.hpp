@@ -248,16 +248,17 @@ Item on_bits(const Item& left, const Item& right) {
 
 //// logic
 // `a || b` or `a && b`. One side may be missing if the other decides the result.
-template <bool Guards, bool IsOr>
+// `Lasting` has the flags that stay even so.
+template <bool Guards, int Lasting, bool IsOr>
 Item logic(const Item& a, const Item& b) {
   const bool x = a.real != 0, y = b.real != 0;
   const int state_x = state_of<Guards>(a), state_y = state_of<Guards>(b), state = state_x | state_y;
   const bool decided = (x == IsOr && !state_x) || (y == IsOr && !state_y);
-  return whole_item(IsOr ? x || y : x && y).flagged(decided ? state & past_end : state);
+  return whole_item(IsOr ? x || y : x && y).flagged(decided ? state & Lasting : state);
 }
 
 //// choice
-template <bool Guards>
+template <bool Guards, int Lasting>
 Value choice(const Value& condition, const Value& a, const Value& b) {
   const bool text = a.kind == Kind::text && b.kind == Kind::text;
   need_numbers(condition);
@@ -265,7 +266,7 @@ Value choice(const Value& condition, const Value& a, const Value& b) {
   const auto choose = [](const Item& test, const Item& x, const Item& y) {
     Item item = test.real != 0 ? x : y;
     if (const int state = state_of<Guards>(test)) item.state = static_cast<unsigned char>(state);
-    return item.flagged((x.state | y.state) & past_end);
+    return item.flagged((x.state | y.state) & Lasting);
   };
   return each_item(text ? Kind::text : either_kind(a, b, condition.depth), choose, condition, a, b);
 }
@@ -289,13 +290,13 @@ Value equality(const Value& a, const Value& b, Against against) {
 }
 
 //// alternative
-template <bool Guards>
+template <bool Guards, bool MayPad>
 Value alternative(const Value& a, const Value& b) {
   const auto choose = [](const Item& x, const Item& y) {
     return (Guards ? (x.state & (past_end | no_input)) != 0 : x.missing()) ? y : x;
   };
   Value result = each(either_kind(a, b), choose, a, b);
-  result.padded = result.depth;
+  result.padded = MayPad && result.depth;
   return result;
 }
 
@@ -346,17 +347,46 @@ inline void need_one_length(const char* what, std::initializer_list<const Value*
   }
 }
 
-//// element_or_mask
-inline Value element_or_mask(const Value& list, const Value& index) {
-  if (!index.depth || index.kind != Kind::boolean || !list.depth) return element(list, index);
+//// rules_out
+// Whether a condition with this truth value makes what follows it needless in this event.
+inline bool rules_out(const Value& condition, bool truth) {
+  return !condition.depth && !condition.one.missing() && (condition.one.real != 0) == truth;
+}
+
+//// is_mask element_or_mask
+inline bool is_mask(const Value& index, bool is_bit_test) {
+  return index.depth && (index.kind == Kind::boolean || is_bit_test);
+}
+
+inline Value element_or_mask(const Value& list, const Value& index, bool is_bit_test) {
+  if (!is_mask(index, is_bit_test) || !list.depth) return element(list, index);
   if (index.depth > 1) fail("a mask cannot be a nested list");
-  need_one_length("a list and its mask", {&list, &index});
+  const Index size = list.depth == 1 ? std::min(list.size(), index.size()) : index.size();
   std::vector<Item> kept;
-  kept.reserve(index.items.size());
-  for (Index k = 0; k < index.items.size(); ++k)
+  kept.reserve(size);
+  for (Index k = 0; k < size; ++k)
     if (index.items[k].passes()) kept.push_back(list.depth == 1 ? list.items[k] : whole_item(k));
   if (list.depth == 1) return Value(list.kind, std::move(kept));
   return element(list, Value(Kind::number, std::move(kept)));
+}
+
+//// sliced
+// `list[start:stop:step]`. A missing bound gives a list of one missing element.
+inline Value sliced(const Value& list, const Value& start, bool start_from_end, const Value& stop,
+                    bool stop_from_end, Whole step) {
+  if (!list.depth || start.depth || stop.depth) fail("a slice needs a list, and one number for each end");
+  need_numbers(start), need_numbers(stop);
+  const Item first = truncated(start.one), last = truncated(stop.one);
+  const Whole size = static_cast<Whole>(list.size());
+  std::vector<Item> places;
+  if (first.state || last.state) {
+    places.push_back(whole_item(0).flagged(no_input));
+  } else {
+    const Whole end = std::min(last.whole + size * stop_from_end, size);
+    for (Whole k = std::max<Whole>(first.whole + size * start_from_end, 0); k < end; k += step)
+      places.push_back(whole_item(k));
+  }
+  return element(list, Value(Kind::number, std::move(places)));
 }
 
 //// is_below
@@ -524,7 +554,6 @@ inline Value rvec_Take(const Value& list, const Value& which, const Value& other
 
 //// rvec_Where
 inline Value rvec_Where(const Value& condition, const Value& a, const Value& b) {
-  need_one_length("the lists given to Where", {&condition, &a, &b});
   const auto choose = [](const Item& test, const Item& x, const Item& y) { return test.passes() ? x : y; };
   Value result = each(either_kind(a, b, condition.depth), choose, condition, a, b);
   result.padded = false;
@@ -540,8 +569,7 @@ inline Value rvec_Concatenate(const Value& a, const Value& b) {
 
 //// kinematic
 template <class Function, class... Values>
-Value kinematic(const char* what, Function function, const Values&... values) {
-  need_one_length(what, {&values...});
+Value kinematic(Function function, const Values&... values) {
   const auto apply = [&](const auto&... x) { return calculated<false>(function(x.real...), x...); };
   Value result = each(Kind::number, apply, values...);
   result.padded = false;
@@ -556,7 +584,7 @@ inline double delta_phi(double phi1, double phi2, double half_turn) {
 
 //// rvec_DeltaPhi
 inline Value rvec_DeltaPhi(const Value& phi1, const Value& phi2, const Value& half_turn = 3.141592653589793) {
-  return kinematic("the lists given to DeltaPhi", delta_phi, phi1, phi2, half_turn);
+  return kinematic(delta_phi, phi1, phi2, half_turn);
 }
 
 //// rvec_DeltaR
@@ -566,7 +594,7 @@ inline double delta_r(double eta1, double eta2, double phi1, double phi2, double
 }
 inline Value rvec_DeltaR(const Value& eta1, const Value& eta2, const Value& phi1, const Value& phi2,
                          const Value& half_turn = 3.141592653589793) {
-  return kinematic("the lists given to DeltaR", delta_r, eta1, eta2, phi1, phi2, half_turn);
+  return kinematic(delta_r, eta1, eta2, phi1, phi2, half_turn);
 }
 
 //// FourMomentum
@@ -583,9 +611,8 @@ struct FourMomentum {
 
 //// rvec_InvariantMass
 inline Value rvec_InvariantMass(const Value& pt, const Value& eta, const Value& phi, const Value& m) {
-  need_one_length("the lists given to InvariantMass", {&pt, &eta, &phi, &m});
   FourMomentum sum;
-  for (Index k = 0; k < pt.size(); ++k)
+  for (Index k = 0; k < std::min({pt.size(), eta.size(), phi.size(), m.size()}); ++k)
     sum.add(pt.at(k).or_nan(), eta.at(k).or_nan(), phi.at(k).or_nan(), m.at(k).or_nan());
   const Item energy = real_item(sum.energy).flagged(std::isnan(sum.energy) ? no_input : 0);
   return Value(Kind::number, calculated<false>(sum.mass(), energy));
@@ -598,7 +625,118 @@ inline double pair_mass(double pt1, double eta1, double phi1, double m1, double 
 }
 template <class... Values>
 Value rvec_InvariantMasses(const Values&... values) {
-  return kinematic("the lists given to InvariantMasses", pair_mass, values...);
+  return kinematic(pair_mass, values...);
+}
+
+//// samples_of list_of
+inline std::vector<double> samples_of(const Value& list) {
+  std::vector<double> x;
+  x.reserve(list.size());
+  for (const Item& item : list.items) x.push_back(item.or_nan());
+  return x;
+}
+
+inline Value list_of(const std::vector<double>& x) { return Value(x.data(), x.size()); }
+
+//// rvec_Median
+inline Value rvec_Median(const Value& list) {
+  std::vector<double> x = samples_of(list);
+  if (x.empty() || std::any_of(x.begin(), x.end(), [](double a) { return std::isnan(a); })) return absent;
+  std::sort(x.begin(), x.end());
+  return (x[(x.size() - 1) / 2] + x[x.size() / 2]) / 2;
+}
+
+//// rvec_StdDev
+inline Value rvec_StdDev(const Value& list) {
+  const std::vector<double> x = samples_of(list);
+  const double n = static_cast<double>(x.size()), mean = std::accumulate(x.begin(), x.end(), 0.0) / n;
+  double squares = 0;
+  for (double a : x) squares += (a - mean) * (a - mean);
+  return std::sqrt(squares / std::max(n - 1, 1.0));
+}
+
+//// rvec_CumSum
+inline Value rvec_CumSum(const Value& list) {
+  std::vector<double> x = samples_of(list);
+  std::partial_sum(x.begin(), x.end(), x.begin());
+  return list_of(x);
+}
+
+//// rvec_Diff
+inline Value rvec_Diff(const Value& list) {
+  std::vector<Item> steps;
+  for (Index k = 1; k < list.size(); ++k) {
+    const Item &a = list.items[k], &b = list.items[k - 1];
+    const bool exact = a.exact && b.exact && std::fabs(a.real - b.real) < whole_limit;
+    steps.push_back(exact ? whole_item(a.whole - b.whole).flagged(a.state | b.state)
+                          : calculated<false>(a.real - b.real, a, b));
+  }
+  return Value(Kind::number, std::move(steps));
+}
+
+//// rvec_Smooth
+inline Value rvec_Smooth(const Value& list, const Value& written_width = 3) {
+  std::vector<double> x = samples_of(list), sums(x.size() + 1);
+  std::vector<Index> gaps(x.size() + 1);
+  for (Index k = 0; k < x.size(); ++k) {
+    sums[k + 1] = sums[k] + (std::isfinite(x[k]) ? x[k] : 0);
+    gaps[k + 1] = gaps[k] + !std::isfinite(x[k]);
+  }
+  const Index width = static_cast<Index>(written_width.one.whole);
+  for (Index k = 0; k < x.size(); ++k) {
+    const Index first = k - std::min(k, width / 2), end = std::min(k + (width + 1) / 2, x.size());
+    x[k] = gaps[end] == gaps[first] ? (sums[end] - sums[first]) / static_cast<double>(end - first) : absent;
+  }
+  return list_of(x);
+}
+
+//// rvec_Spectrum
+using Complex = std::array<double, 2>;
+
+// Cooley and Tukey's transform of the n values x[0], x[stride], ..., split by n's smallest factor.
+// `roots` has exp(-2 pi i k / N) for the whole series of N = n * stride values.
+inline void fourier(const double* x, Index n, Index stride, const Complex* roots, Complex* y, Complex* spare) {
+  if (n == 1) return void(*y = {*x, 0});
+  Index factor = 2;
+  while (n % factor) ++factor;
+  const Index m = n / factor;
+  for (Index j = 0; j < factor; ++j) fourier(x + j * stride, m, stride * factor, roots, spare + j * m, y);
+  for (Index k = 0; k < n; ++k) {
+    y[k] = {0, 0};
+    for (Index j = 0; j < factor; ++j) {
+      const Complex &a = spare[j * m + k % m], &w = roots[j * k % n * stride];
+      y[k][0] += a[0] * w[0] - a[1] * w[1], y[k][1] += a[0] * w[1] + a[1] * w[0];
+    }
+  }
+}
+
+inline Value rvec_Spectrum(const Value& list) {
+  std::vector<double> x = samples_of(list);
+  const Index n = x.size();
+  if (!n) return list_of(x);
+  static thread_local std::vector<Complex> roots;
+  if (roots.size() != n) {
+    roots.resize(n);
+    for (Index k = 0; k < n; ++k) {
+      const double angle = -6.283185307179586 * static_cast<double>(k) / static_cast<double>(n);
+      roots[k] = {std::cos(angle), std::sin(angle)};
+    }
+  }
+  std::vector<Complex> y(n), spare(n);
+  fourier(x.data(), n, 1, roots.data(), y.data(), spare.data());
+  x.resize(n / 2 + 1);
+  for (Index k = 0; k < x.size(); ++k) x[k] = std::isfinite(y[0][0]) ? std::hypot(y[k][0], y[k][1]) : absent;
+  return list_of(x);
+}
+
+//// without_marks
+// A column in which the numbers that stand for a missing value are missing.
+inline Value without_marks(Value column, std::initializer_list<double> marks) {
+  for (Index k = 0; k < column.n_items() && column.kind != Kind::boolean; ++k) {
+    Item& item = column.at(k);
+    if (!item.is_word && std::find(marks.begin(), marks.end(), item.real) != marks.end()) item.state |= no_input;
+  }
+  return column;
 }
 
 //// as_column
@@ -674,6 +812,14 @@ inline Index count_objects(const char* name, std::initializer_list<const Value*>
   }
   if (!list) fail(std::string(name) + " are needed, but each column has one value");
   return list->size();
+}
+
+//// within_slots
+inline Index within_slots(const char* name, Index n_objects, Index n_slots) {
+  if (n_objects > n_slots)
+    fail(std::string(name) + " have " + std::to_string(n_objects) + " elements, but this header has room for " +
+         std::to_string(n_slots) + ". Train with a larger `max`, which sets the room");
+  return n_objects;
 }
 
 //// put_collection
@@ -777,6 +923,31 @@ inline Value unpack(const double*& at) {
   Value column(Kind::number, Item{});
   unpack_into(column, at, 0, true);
   return column;
+}
+
+//// as_text
+// RDataFrame gives a TTree's string (`kind/C`) as a list of characters.
+inline void as_text(Value& column) {
+  if (column.depth != 1 || column.kind != Kind::number) return;
+  std::string text;
+  for (const Item& letter : column.items) text += static_cast<char>(letter.whole);
+  column = Value(text.c_str());
+}
+
+//// as_nested
+// RDataFrame gives a fixed array of arrays (`grid[2][3]`) as one list. `inner` is its shape after
+// the first axis.
+inline void as_nested(Value& column, const char* name, std::initializer_list<Index> inner) {
+  if (column.depth != 1) return;
+  Index count = column.items.size();
+  const Index row = std::accumulate(inner.begin(), inner.end(), Index{1}, [](Index a, Index b) { return a * b; });
+  if (count % row) fail(std::string(name) + " has another shape than in training");
+  count /= row;
+  for (Index length : inner) {
+    column.inner.emplace_back(count, length);
+    count *= length;
+    ++column.depth;
+  }
 }
 
 //// is_plain_name

@@ -1,12 +1,14 @@
 """Expressions as C++ statements, which call the functions of expressions.hpp."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from mvakit.expressions import Expression
 from mvakit.expressions.arithmetic import C_NAMES, FUNCTIONS
-from mvakit.expressions.nodes import Call, Name, Node, Number, OperatorChain, Text
+from mvakit.expressions.marks import as_stored
+from mvakit.expressions.masks import role_of
+from mvakit.expressions.nodes import Call, Name, Node, Number, OperatorChain, Text, is_negated
 from mvakit.expressions.rvec import LIST_FUNCTIONS
 from mvakit.interop.cpp.source import CppSource, number, text_literal
 
@@ -63,10 +65,21 @@ class _Scope:
     expression: Expression
     reductions: dict[int, str]  # the variable of each reduction, by the id of its node
     iteration: str = ""  # the variable that holds Iteration$
+    unless: tuple[str, ...] = ()  # C++ for each condition that makes this part needless
+
+    def guarded_by(self, condition: str, truth: bool) -> "_Scope":
+        if self.expression.dialect.follows_draw:
+            return self
+        return replace(self, unless=(*self.unless, f"rules_out({condition}, {_boolean(truth)})"))
+
+    @property
+    def lasting(self) -> str:
+        """The flags that no condition clears."""
+        return "past_end" if self.expression.dialect.follows_draw else "0"
 
     @property
     def guards(self) -> str:
-        return str(self.expression.dialect.has_root_guards).lower()
+        return _boolean(self.expression.dialect.has_root_guards)
 
 
 class ExpressionWriter:
@@ -79,11 +92,17 @@ class ExpressionWriter:
         self.statements: list[str] = []
         self._source = source
         self._column = column
-        self._defined: dict[str, str] = {}
+        self._defined: dict[Name, str] = {}
+        self._checks: set[str] = set()
+        self._constants: set[str] = set()
         self._variables: dict[str, str] = {}
 
     def define(self, name: str, expression: Expression) -> None:
-        self._defined[name] = self.variable(f"as_column({self.value(expression)})")
+        """Name a column, both with the file's numbers and as features see it."""
+        forms = {Name(name, expression.marks): expression.as_feature, Name(name): expression}
+        self._defined |= {
+            key: self.variable(f"as_column({self.value(form)})") for key, form in forms.items()
+        }
 
     def value(self, expression: Expression) -> str:
         """Add the statements that evaluate an expression, and return the variable that holds it."""
@@ -92,21 +111,34 @@ class ExpressionWriter:
     def variable(self, code: str) -> str:
         if code not in self._variables:
             self._variables[code] = f"v{len(self._variables)}"
-            self.statements.append(f"const Value& {self._variables[code]} = {code};")
+            self.statements.append(
+                f"[[maybe_unused]] const Value& {self._variables[code]} = {code};"
+            )
         return self._variables[code]
 
     def _node(self, node: Node, scope: _Scope) -> str:
         match node:
             case Number(value):
-                return self.variable(_constant(value))
+                self._constants.add(constant := self.variable(_constant(value)))
+                return constant
             case Text(text):
                 return self.variable(f"Value(Kind::text, text_item({text_literal(text)}))")
-            case Name(name):
-                return self._defined.get(name) or self.variable(self._column(name))
+            case Name() if node in self._defined:
+                return self._defined[node]
+            case Name(name, ()):
+                return self.variable(self._column(name))
+            case Name(name, marks):
+                listed = ", ".join(map(number, as_stored(marks)))
+                return self.variable(
+                    f"without_marks({self._node(Name(name), scope)}, {{{listed}}})"
+                )
             case OperatorChain(symbols, operands):
                 result = self._node(operands[0], scope)
                 for symbol, operand in zip(symbols, operands[1:], strict=True):
-                    pair = [result, self._node(operand, scope)]
+                    is_logic = symbol in ("&&", "||")
+                    inner = scope.guarded_by(result, symbol == "||") if is_logic else scope
+                    pair = [result, self._node(operand, inner)]
+                    self._combine(pair, scope)
                     result = self.variable(self._operator(symbol, pair, operands, scope))
                 return result
             case Call("Iteration$"):
@@ -118,21 +150,60 @@ class ExpressionWriter:
                 if id(node) not in scope.reductions:
                     scope.reductions[id(node)] = self.variable(self._reduction(node, scope))
                 return scope.reductions[id(node)]
-        values = [self._node(operand, scope) for operand in node.operands]
+        if node.function == "?:":
+            test = self._node(node.operands[0], scope)
+            branches = zip(node.operands[1:], (False, True), strict=True)
+            values = [
+                test,
+                *(self._node(b, scope.guarded_by(test, truth)) for b, truth in branches),
+            ]
+        else:
+            values = [self._node(operand, scope) for operand in node.operands]
+        if node.function in ("[]", "[:]"):
+            return self.variable(self._brackets(node, values, scope))
         return self.variable(self._call(node.function, values, scope))
+
+    def _check_lengths(
+        self, what: str, values: list[str], scope: _Scope, only_if: str = ""
+    ) -> None:
+        tests = [*filter(None, [only_if]), *(f"!{condition}" for condition in scope.unless)]
+        check = f'need_one_length("{what}", {{{", ".join(f"&{value}" for value in values)}}});'
+        statement = f"if ({' && '.join(tests)}) {check}" if tests else check
+        if len(set(values)) > 1 and statement not in self._checks:
+            self._checks.add(statement)
+            self.statements.append(statement)
+
+    def _combine(self, values: list[str], scope: _Scope) -> None:
+        """Check operands that are about to be combined element by element."""
+        if not scope.expression.dialect.follows_draw:
+            varying = [value for value in values if value not in self._constants]
+            self._check_lengths("lists that are combined", varying, scope)
+
+    def _brackets(self, node: Call, values: list[str], scope: _Scope) -> str:
+        dialect = scope.expression.dialect
+        if node.function == "[:]":
+            whole, start, stop, step = values
+            back = [_boolean(is_negated(bound)) for bound in node.operands[1:3]]
+            return f"sliced({whole}, {start}, {back[0]}, {stop}, {back[1]}, {step}.one.whole)"
+        if not dialect.has_masks or values[1] in self._constants:
+            return f"element({', '.join(values)})"
+        role = None if dialect.follows_draw else role_of(node.operands[1], scope.expression.roles)
+        index = f"{values[1]}, {_boolean(role == 'mask')}"
+        self._check_lengths("a list and its mask", values, scope, f"is_mask({index})")
+        return f"element_or_mask({values[0]}, {index})"
 
     def _reduction(self, node: Call, scope: _Scope) -> str:
         def elements(iteration: str) -> str:
-            inner = _Scope(scope.expression, scope.reductions, self.variable(iteration))
-            first, *condition = (self._node(operand, inner) for operand in node.operands)
-            return self.variable(f"passing({first}, {condition[0]})") if condition else first
+            inner = replace(scope, iteration=self.variable(iteration)) if iteration else scope
+            values = [self._node(operand, inner) for operand in node.operands]
+            self._combine(values, scope)
+            return self.variable(f"passing({', '.join(values)})") if values[1:] else values[0]
 
         # As in the evaluator, a first pass finds the list that Iteration$ runs over.
         if any(map(_uses_iteration, node.operands)):
             items = elements(f"iteration_over({elements(_constant(0))})")
         else:
-            first, *condition = (self._node(operand, scope) for operand in node.operands)
-            items = f"passing({first}, {condition[0]})" if condition else first
+            items = elements("")
         if node.function == "Length$":
             return f"length_of({items})"
         return f"reduced(Reduction::{_REDUCTIONS[node.function]}, {items})"
@@ -144,31 +215,33 @@ class ExpressionWriter:
             case "==" | "!=":
                 texts = [node.value for node in nodes if isinstance(node, Text)]
                 against = "blank" if "" in texts else "written_text" if texts else "value"
-                equal = str(symbol == "==").lower()
+                equal = _boolean(symbol == "==")
                 return f"equality<{scope.guards}, {equal}>({both}, Against::{against})"
             case "<" | "<=" | ">" | ">=":
                 test = f"x.exact && y.exact ? x.whole {symbol} y.whole : x.real {symbol} y.real"
                 state = f"state_of<{scope.guards}>(x) | state_of<{scope.guards}>(y)"
                 return self._test(test, state, pair)
             case "&&" | "||":
-                is_or = str(symbol == "||").lower()
-                return f"each(Kind::boolean, logic<{scope.guards}, {is_or}>, {both})"
+                logic = f"logic<{scope.guards}, {scope.lasting}, {_boolean(symbol == '||')}>"
+                return f"each(Kind::boolean, {logic}, {both})"
             case "%" | "&" | "|" | "<<" | ">>":
                 return f"each({kind}, on_bits<'{symbol[0]}'>, {both})"
         return f"each({kind}, {self._arithmetic(symbol, 2, scope)}, {both})"
 
     def _call(self, name: str, operands: list[str], scope: _Scope) -> str:
         listed = ", ".join(operands)
+        if name not in LIST_FUNCTIONS:
+            self._combine(operands, scope)
+        elif LIST_FUNCTIONS[name].in_step:
+            self._check_lengths(f"the lists given to {name}", operands, scope)
         match name:
-            case "[]":
-                function = "element_or_mask" if scope.expression.dialect.has_masks else "element"
-                return f"{function}({listed})"
             case "@":
                 return f"Value({listed}.size())"
             case "?:":
-                return f"choice<{scope.guards}>({listed})"
+                return f"choice<{scope.guards}, {scope.lasting}>({listed})"
             case "Alt$":
-                return f"alternative<{scope.guards}>({listed})"
+                pads = _boolean(scope.expression.dialect.follows_draw)
+                return f"alternative<{scope.guards}, {pads}>({listed})"
             case "!":
                 return self._test("x.real == 0", f"state_of<{scope.guards}>(x)", operands)
         if name in _NAN_TESTS:
@@ -178,7 +251,7 @@ class ExpressionWriter:
         if name in LIST_FUNCTIONS:
             n_lists = LIST_FUNCTIONS[name].n_lists
             checked = (
-                f'rvec_operand({operand}, {str(k < n_lists).lower()}, "{name}")'
+                f'rvec_operand({operand}, {_boolean(k < n_lists)}, "{name}")'
                 for k, operand in enumerate(operands)
             )
             return f"rvec_{name}({', '.join(checked)})"
@@ -225,6 +298,10 @@ def _uses_iteration(node: Node) -> bool:
     if isinstance(node, Call) and node.function.endswith("$") and node.function != "Alt$":
         return node.function == "Iteration$"
     return isinstance(node, Call | OperatorChain) and any(map(_uses_iteration, node.operands))
+
+
+def _boolean(value: bool) -> str:
+    return "true" if value else "false"
 
 
 def _constant(value: float) -> str:

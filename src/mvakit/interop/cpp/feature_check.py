@@ -42,7 +42,8 @@ def compare_features(model: Model, code: FeatureCode, run: Runner, table: Table)
         raise Error(f"It finds {len(found)} objects instead of {len(expected)}, {_FAULT}")
     if (found[:, 0] % ID_MODULUS != ids).any():
         raise Error(f"It computes another event id than the model, {_FAULT}")
-    x = model.inputs.accept(found[:, 1:])
+    x = found[:, 1:].astype(np.float32)
+    x = model.inputs.marks_to_nan(x) if model.inputs.dialect.follows_draw else x
     differs = ~np.isclose(x, expected, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True)
     if differs.any():
         row, column = np.argwhere(differs)[0]

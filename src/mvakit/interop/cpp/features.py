@@ -10,6 +10,7 @@ import numpy as np
 
 from mvakit.errors import Error
 from mvakit.expressions.nodes import Call, Name, walk
+from mvakit.interop.column_probes import guess_columns
 from mvakit.interop.cpp.expressions import ENTRY, ExpressionWriter
 from mvakit.interop.cpp.source import RESERVED_WORDS, CppSource, text_literal
 from mvakit.interop.draft import needs_event_id
@@ -42,6 +43,7 @@ class FeatureCode:
     n_feature_columns: int
     features: list[str]  # the statements of a function of `columns` that returns the features
     event_id: list[str]  # and of one that returns the id, if an id picks the fold
+    repairs: list[str]  # statements that give RDataFrame's `columns` the types of the file's
 
     @property
     def takes_entry(self) -> bool:
@@ -66,7 +68,9 @@ def write_features(model: Model, source: CppSource) -> FeatureCode:
         return writer
 
     writer, id_writer = writer_for(texts), writer_for(id_texts)
-    storing = list((_rows if inputs.rows else _one_row)(inputs, writer, source))
+    storing = list(
+        _rows(inputs, writer, source) if inputs.rows else _one_row(model, writer, source)
+    )
     ids = [f"exact_id({id_writer.value(inputs.parse(text))})" for text in id_texts]
     if len(ids) > 1:
         ids = [f"combined_id({', '.join(f'static_cast<std::uint64_t>({id_})' for id_ in ids)})"]
@@ -75,7 +79,18 @@ def write_features(model: Model, source: CppSource) -> FeatureCode:
         len(for_features),
         [*writer.statements, *storing],
         [*id_writer.statements, *(f"return {id_};" for id_ in ids)],
+        list(_repairs(model, members)),
     )
+
+
+def _repairs(model: Model, members: dict[str, str]) -> Iterator[str]:
+    guess, shapes = guess_columns(model), model.inputs.inner_shapes
+    for name, member in members.items():
+        if name in guess.texts and name not in guess.shapes:
+            yield f"as_text(columns.{member});"
+        elif name in shapes:
+            inner = ", ".join(f"{length:d}" for length in shapes[name])
+            yield f"as_nested(columns.{member}, {text_literal(name)}, {{{inner}}});"
 
 
 def _id_expressions(model: Model) -> tuple[str, ...]:
@@ -113,17 +128,25 @@ def _identifier(name: str) -> str:
     return f"{plain}_" if is_taken else plain
 
 
-def _one_row(inputs: Inputs, writer: ExpressionWriter, source: CppSource) -> Iterator[str]:
+def _one_row(model: Model, writer: ExpressionWriter, source: CppSource) -> Iterator[str]:
+    inputs = model.inputs
+    reads_objects = any(part.kind == "objects" for part in model.predictors[0].parts())
     yield "Features x;"
     for j, name in enumerate(inputs.features):
         place = f"&x[{inputs.spans[name].start}]"
         if collection := inputs.collections.get(name):
-            values = {text: writer.value(inputs.parse(text)) for text in collection.expressions}
+            values = {
+                text: writer.value(inputs.parse(text).as_feature) for text in collection.expressions
+            }
             subject = text_literal(f"the lists of the collection {name}")
             count = f"count_objects({subject}, {_pointers(values.values())})"
-            stored = _pointers(values[text] for text in (*collection.features, *collection.pairs))
+            seen = (inputs.shifted(inputs.parse(text), text) for text in collection.features)
+            stored = _pointers([*map(writer.value, seen), *(values[t] for t in collection.pairs)])
             key = f"&{values[collection.sort]}" if collection.sort else "nullptr"
-            yield f"put_collection({stored}, {key}, {count}, {collection.max:d}, {place});"
+            n_slots = f"{collection.shape[0]:d}"
+            if collection.can_grow and reads_objects:  # and not only for the hash
+                count = f"within_slots({subject}, {count}, {n_slots})"
+            yield f"put_collection({stored}, {key}, {count}, {n_slots}, {place});"
             continue
         value = _feature(inputs, j, writer, source)
         if name in inputs.shapes:
@@ -141,7 +164,7 @@ def _rows(inputs: Inputs, writer: ExpressionWriter, source: CppSource) -> Iterat
 
 def _feature(inputs: Inputs, j: int, writer: ExpressionWriter, source: CppSource) -> str:
     name = inputs.features[j]
-    value = writer.value(inputs.parse(name))
+    value = writer.value(inputs.shifted(inputs.parse(name), name))
     if name not in inputs.categories:
         return value
     fractions = source.array(np.array([_spelled_number(text) for text in inputs.categories[name]]))

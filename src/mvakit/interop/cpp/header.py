@@ -10,7 +10,7 @@ from typing import TypedDict
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mvakit.errors import Error, check_choice
+from mvakit.errors import Error, check_choice, listing
 from mvakit.interop.cpp.feature_check import check_features
 from mvakit.interop.cpp.features import write_features
 from mvakit.interop.cpp.predictors import add_function
@@ -47,6 +47,7 @@ class _RoutingFields(TypedDict):
     hashed_fold: str  # a C++ expression for the fold of an event without an id
     marks: str  # the end of the comment that lists the marks
     marked: str  # a C++ expression for feature j, with NaN in place of a mark
+    as_inputs: str  # the function that takes the features which the header has computed itself
 
 
 def draft_header(model: Model, path: Path, namespace: str, layout: str | None) -> ExportDraft:
@@ -97,7 +98,7 @@ def _name_fields(model: Model) -> _NameFields:
     inputs, rule = model.inputs, model.fold_rule
     numbered = list(enumerate(inputs.features))
     return {
-        "features": [text_literal(name) for name in inputs.features],
+        "features": [text_literal(inputs.written(name)) for name in inputs.features],
         "classes": [text_literal(name) for name in model.labels],
         "categories": [
             (j, [text_literal(value) for value in inputs.categories[name]])
@@ -126,6 +127,10 @@ def _routing_fields(model: Model, source: CppSource) -> _RoutingFields:
     rule, count = model.fold_rule, len(model.predictors)
     marks = [np.float32(mark) for mark in model.inputs.missing if not np.isnan(mark)]
     is_mark = " || ".join(f"features[j] == {number(mark)}" for mark in marks)
+    exceptions = ""
+    if not model.inputs.takes_marks.all():
+        is_mark = f"{source.array(model.inputs.takes_marks)}[j] && ({is_mark})"
+        exceptions = f", but not in {', '.join(map(text_literal, model.inputs.without_marks))}"
     hashed_fold = "0"
     if count > 1:
         columns = f"detail::{source.array(np.array(rule.columns, int))}, {len(rule.columns)}"
@@ -136,7 +141,8 @@ def _routing_fields(model: Model, source: CppSource) -> _RoutingFields:
         "n_folds": count,
         "takes_ids": needs_event_id(model),
         "hashed_fold": hashed_fold,
-        "marks": "".join(f", and so is {mark:g}" for mark in marks),
+        "marks": "".join(f", and so is {mark:g}" for mark in marks) + exceptions,
+        "as_inputs": "marked" if model.inputs.dialect.follows_draw else "widened",
         "marked": f"{is_mark} ? absent : features[j]" if marks else "features[j]",
     }
 
@@ -146,6 +152,8 @@ def _how_to_call(model: Model, namespace: str) -> Iterator[str]:
         f'In RDataFrame, call {namespace}::define(df, "score"). Elsewhere, fill '
         f"{namespace}::Columns with an event's columns and call {namespace}::score(columns)."
     )
+    if shifted := [model.inputs.written(text) for text in model.inputs.shifts]:
+        yield f"So that float32 can hold them, the computed features are {listing(shifted)}."
     values = f"the {model.inputs.width} values that {namespace}::feature_names lists"
     if needs_event_id(model):
         id_ = describe_event_id(model)

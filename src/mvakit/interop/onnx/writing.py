@@ -1,20 +1,23 @@
 """The whole ONNX file: inputs, missing-value marks and fold routing around the predictors."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
 from mvakit.arrays import Float32, Float64, Int64
 from mvakit.errors import Error
+from mvakit.expressions.marks import as_stored
 from mvakit.extras import install_command, installed
 from mvakit.interop.draft import CannotRunExport, ExportDraft, describe_event_id, needs_event_id
 from mvakit.interop.onnx.builder import GraphBuilder
 from mvakit.interop.onnx.hashing import add_feature_hash
 from mvakit.interop.onnx.predictors import add_predictor, add_routing
+from mvakit.model.inputs import Inputs
 from mvakit.model.model import Model
 from mvakit.predictors.decorrelate import Decorrelate
 from mvakit.predictors.transforms import Interpolate
@@ -26,7 +29,8 @@ _IR_VERSION = 8
 
 def draft_onnx(model: Model, path: Path) -> ExportDraft:
     content = _model_proto(model).SerializeToString()
-    inputs = f"'features' (float32, events by {model.inputs.width})"
+    number = "float64" if model.inputs.shifts else "float32"
+    inputs = f"'features' ({number}, events by {model.inputs.width})"
     if needs_event_id(model):
         inputs += f" and 'event_id' (int64: {describe_event_id(model)})"
     notes = [f"The graph takes {inputs} and gives 'score'."]
@@ -36,7 +40,22 @@ def draft_onnx(model: Model, path: Path) -> ExportDraft:
             "them, and your code must compute the features from them."
         )
     run = partial(run_graph, content)
-    return ExportDraft({path: content}, notes, "ONNX Runtime", run, 1e-5, needs_event_id(model))
+    draft = ExportDraft({path: content}, notes, "ONNX Runtime", run, 1e-5, needs_event_id(model))
+    return _taking_raw_values(draft, model.inputs) if model.inputs.shifts else draft
+
+
+def _taking_raw_values(draft: ExportDraft, inputs: Inputs) -> ExportDraft:
+    """Probe events are as predictors see them, but the graph shifts its features itself."""
+    offsets, factors = inputs.column_shifts
+
+    def raw(x: Float32) -> Any:
+        return np.where(np.isnan(inputs.marks_to_nan(x)), x, x / factors + offsets)
+
+    return replace(
+        draft,
+        run=lambda x, ids: draft.run(raw(x), ids),
+        adapt_probes=lambda x: np.where(np.isnan(inputs.marks_to_nan(x)), x, inputs.accept(raw(x))),
+    )
 
 
 def _model_proto(model: Model) -> ModelProto:
@@ -46,7 +65,8 @@ def _model_proto(model: Model) -> ModelProto:
     g.cast(g.columns(scores, 0) if one_output else scores, np.float32)
     g.nodes[-1].output[0] = "score"
     declare = helper.make_tensor_value_info
-    inputs = [declare("features", TensorProto.FLOAT, ["events", model.inputs.width])]
+    number = TensorProto.DOUBLE if model.inputs.shifts else TensorProto.FLOAT
+    inputs = [declare("features", number, ["events", model.inputs.width])]
     if needs_event_id(model):
         inputs.append(declare("event_id", TensorProto.INT64, ["events"]))
     output = declare(
@@ -69,6 +89,7 @@ def _model_proto(model: Model) -> ModelProto:
         "definitions": model.inputs.definitions,
         "rows": model.inputs.rows,
         "collections": {name: asdict(kind) for name, kind in model.inputs.collections.items()},
+        "without_marks": model.inputs.without_marks,
         "outputs": model.suffixes,
     }
     helper.set_model_props(
@@ -88,8 +109,11 @@ def _needs_exact_sums(model: Model) -> bool:
 
 def _scores(model: Model, g: GraphBuilder) -> str:
     x = g.cast("features")
-    for mark in model.inputs.missing:
-        x = g("Where", g("Equal", x, float(np.float32(mark))), np.nan, x)
+    for mark in as_stored(model.inputs.missing):
+        x = g("Where", g("Equal", x, np.where(model.inputs.takes_marks, mark, np.nan)), np.nan, x)
+    if model.inputs.shifts:
+        offsets, factors = model.inputs.column_shifts
+        x = g.cast(g.cast(g("Mul", g("Sub", x, offsets), factors), np.float32))
     if len(model.predictors) == 1:
         return add_predictor(model.predictors[0], x, g)
     ids = "event_id" if needs_event_id(model) else add_feature_hash(model.fold_rule, x, g)

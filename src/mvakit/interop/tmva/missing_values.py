@@ -45,7 +45,7 @@ def ranges_of_marks(marks: Float32) -> list[ValueRange]:
     )
 
 
-def widen_ranges(ranges: list[ValueRange], forest: Forest) -> list[list[ValueRange]]:
+def widen_ranges(exact: list[list[ValueRange]], forest: Forest) -> list[list[ValueRange]]:
     """The ranges that count as missing for each feature, widened to need fewer cuts.
 
     A mark below or above all of a feature's cuts takes in every value further out.
@@ -61,7 +61,7 @@ def widen_ranges(ranges: list[ValueRange], forest: Forest) -> list[list[ValueRan
         ]
         if lowest_cut <= highest_cut
         else ranges
-        for lowest_cut, highest_cut in zip(low, high, strict=True)
+        for ranges, lowest_cut, highest_cut in zip(exact, low, high, strict=True)
     ]
 
 

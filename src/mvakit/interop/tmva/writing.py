@@ -59,23 +59,27 @@ class _XmlFold:
 def draft_xml(model: Model, path: Path) -> ExportDraft:
     with np.errstate(over="ignore"):
         marks = np.array([m for m in model.inputs.missing if not np.isnan(m)], np.float32)
-    folds = [
-        _rewrite_fold(*_boosted_trees(predictor), ranges_of_marks(marks))
-        for predictor in model.predictors
-    ]
+    ranges = _exact_ranges(model, marks)
+    folds = [_rewrite_fold(*_boosted_trees(predictor), ranges) for predictor in model.predictors]
     if not folds[0].link and model.score_kind not in ("value", "foreign"):
         raise _unsupported_in_xml("averaged trees")
-    model = replace(model, inputs=inputs_for_tmva(model))
+    features, model = model.features, replace(model, inputs=inputs_for_tmva(model))
+    changed = [new for old, new in zip(features, model.features, strict=True) if old != new]
+    renamed = [f"The Reader knows some features as {listing(changed)}."] if changed else []
     texts = ["\n".join(_document_lines(model, fold)).encode() for fold in folds]
     return ExportDraft(
         dict(zip(_paths(path, len(folds)), texts, strict=True)),
-        list(_notes(model, folds, marks)),
+        [*_notes(model, folds, marks), *renamed],
         "mvakit's own reader of TMVA files",
         partial(_score_files, texts, folds[0].link == "sigmoid"),
         1e-5,
         needs_event_id=len(folds) > 1,
         adapt_probes=partial(_with_marks, folds, marks),
     )
+
+
+def _exact_ranges(model: Model, marks: Float32) -> list[list[ValueRange]]:
+    return [ranges_of_marks(marks) if takes else [] for takes in model.inputs.takes_marks]
 
 
 def _boosted_trees(predictor: Predictor) -> tuple[Forest, str]:
@@ -110,11 +114,10 @@ def _unsupported_in_xml(what: str) -> Error:
     )
 
 
-def _rewrite_fold(forest: Forest, link: str, ranges: list[ValueRange]) -> _XmlFold:
+def _rewrite_fold(forest: Forest, link: str, exact: list[list[ValueRange]]) -> _XmlFold:
     """Add cuts around the marks: exactly if the trees stay small, or else with wider ranges."""
-    exact = [ranges] * forest.n_inputs
     exact_limit = min(max(_EXACT_MAX_NODES, _EXACT_MAX_GROWTH * len(forest.feature)), NODES.most)
-    for missing, max_nodes in ((exact, exact_limit), (widen_ranges(ranges, forest), NODES.most)):
+    for missing, max_nodes in ((exact, exact_limit), (widen_ranges(exact, forest), NODES.most)):
         trees: list[list[XmlNode]] = []
         rewriter, nodes_left = TreeRewriter(forest, missing), max_nodes // forest.value.shape[1]
         while len(trees) < forest.n_trees and nodes_left >= 0:
@@ -222,12 +225,12 @@ def _notes(model: Model, folds: list[_XmlFold], marks: Float32) -> Iterator[str]
         if len(marks)
         else "Give the Reader none, or train with a mark such as `missing: [-999]`."
     )
-    if any(ranges != ranges_of_marks(marks) for fold in folds for ranges in fold.missing):
+    if any(fold.missing != _exact_ranges(model, marks) for fold in folds):
         yield f"To keep trees small, values further out than {listed} may count as missing."
     if model.inputs.rows:
         yield f"TMVA XML cannot hold `rows`: give the Reader one {model.inputs.rows} at a time."
     if model.inputs.categories:
-        yield "TMVA XML cannot hold text: give the Reader each category's number instead."
+        yield "TMVA XML cannot hold categories: give the Reader each category's number instead."
 
 
 def _with_marks(folds: list[_XmlFold], marks: Float32, x: Float32) -> Float32:

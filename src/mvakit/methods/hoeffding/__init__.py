@@ -169,7 +169,7 @@ class HoeffdingTreeClassifier(Classifier):
         first = not hasattr(self, "_stream")
         if first:
             self._check_options()
-        chunk = checked_chunk(self, X, y, sample_weight, first)
+        chunk = checked_chunk(self, X, y, sample_weight, first, sets_shifts=first)
         if first or classes is not None:
             self._declare_classes(np.asarray(chunk.y if classes is None else classes), first)
         labels = index_among(self.classes_, chunk.y)

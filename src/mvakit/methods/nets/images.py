@@ -36,19 +36,25 @@ class TakesImages(Estimator):
 
     def _events(self, X: Any) -> Float32:
         check_is_fitted(self)
-        if not (arrays := _named_arrays(X, self._unequal_shapes_advice)):
+        if not (arrays := self._given_arrays(X)):
             return super()._events(X)
+        shapes = self._given_shapes
+        shaped = {
+            name: self._with_trained_shape(name, a, shapes[name]) for name, a in arrays.items()
+        }
+        return super()._events(_columns(shaped))
+
+    def _given_arrays(self, X: Any) -> dict[str, Array]:
+        """The arrays in `X`, by their names in training. An ordinary table gives none."""
+        if not (arrays := _named_arrays(X, self._unequal_shapes_advice)):
+            return {}
         expected: Shapes = getattr(self, "_given_shapes", {})
         if not isinstance(X, Mapping) and len(expected) == 1:
             arrays = {next(iter(expected)): arrays[_IMAGE]}
         if not expected or not all(name in arrays for name in expected):
             wanted = listing(expected) or f"events by {self.n_features_in_} values"
             raise Error(f"X holds {listing(arrays)}, but the network was trained on {wanted}.")
-        shaped = {
-            name: self._with_trained_shape(name, arrays[name], shape)
-            for name, shape in expected.items()
-        }
-        return super()._events(_columns(shaped))
+        return {name: arrays[name] for name in expected}
 
     def _with_trained_shape(self, name: str, array: Array, shape: tuple[int, ...]) -> Array:
         if array.shape[1:] != shape:

@@ -1,7 +1,7 @@
 """From a user's lists of objects to the padded columns used inside."""
 
-import warnings
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -10,16 +10,21 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from mvakit import limits
-from mvakit.arrays import Array, Float32
+from mvakit.arrays import Array, Float32, Float64
 from mvakit.errors import Error, check_choice, located
-from mvakit.expressions import Table
+from mvakit.expressions import Table, quote
 from mvakit.methods.data import TrainingSet
-from mvakit.methods.nets.images import TakesImages
+from mvakit.methods.nets.images import Shapes, TakesImages
 from mvakit.model.inputs import Inputs
+from mvakit.model.masks import with_masks_settled
+from mvakit.model.model import Model
 from mvakit.model.objects import Collection
+from mvakit.model.shifts import shift_for
+from mvakit.model.slots import inserted_columns, with_more_slots
+from mvakit.predictors.base import Predictor
 from mvakit.predictors.objects import holds_object
 
-_DEFAULT_MAX = 64  # as in an analysis file
+_SAMPLED_EVENTS = 1000
 _COORDINATES = ("pt", "eta", "phi")
 
 
@@ -45,7 +50,7 @@ class TakesCollections(TakesImages):
 
     def _learn(self, data: TrainingSet) -> None:
         super()._learn(data)
-        self._table_inputs = self._described_inputs()
+        self._table_inputs = None if self.collections is None else self._fitted_inputs
         self._inputs = self._table_inputs or replace(self._inputs, collections=data.collections)
 
     def _training_set(self, X: Any, y: Any, sample_weight: Any, reset: bool = True) -> TrainingSet:
@@ -53,9 +58,8 @@ class TakesCollections(TakesImages):
         if (inputs := self._described_inputs()) is None:
             return super()._training_set(X, y, sample_weight, reset)
         table = _table(X)
-        for name, keys in self.collections.items():
-            if not (isinstance(keys, Mapping) and "max" in keys):
-                _warn_of_long_lists(str(name), inputs.collection_objects(str(name), table)[1])
+        inputs = with_masks_settled(inputs, inputs.texts_of(inputs.features), table)
+        inputs = self._fitted_inputs = _fitted_to(inputs, table)
         data = super()._training_set(inputs.evaluate(table), y, sample_weight, reset)
         return replace(
             data, features=inputs.features, shapes=inputs.shapes, collections=inputs.collections
@@ -65,7 +69,45 @@ class TakesCollections(TakesImages):
         check_is_fitted(self)
         if self._table_inputs is None:
             return super()._events(X)
-        return self._table_inputs.evaluate(_table(X))
+        inputs, table = self._table_inputs, _table(X)
+        for name, collection in inputs.collections.items():
+            if collection.can_grow:
+                _check_slots(name, inputs.list_lengths(name, table), collection.shape[0])
+        return inputs.evaluate(table)
+
+    def _scores(self, X: Any, predictor: Predictor | None = None) -> Float64:
+        """Lists may be longer than any in training."""
+        check_is_fitted(self)
+        if self._table_inputs is not None:
+            model = Model(self._inputs, (predictor or self._predictor,), self._score_kind)
+            with self._threads():
+                table = _table(X)
+                scores = model.score_matrix(model.inputs.evaluate(table), None)
+                model.rescore_long_lists(table, scores, None)
+            return scores
+        if not (longer := self._longer_shapes(X)):
+            return super()._scores(X, predictor)
+        wider = copy(self)
+        wider._given_shapes = self._given_shapes | longer
+        shapes = self._inputs.shapes | {quote(name): shape for name, shape in longer.items()}
+        wider._inputs = replace(self._inputs, shapes=shapes)
+        wider.n_features_in_ = wider._inputs.width
+        extra = inserted_columns(self._inputs, wider._inputs)
+        return wider._scores(X, with_more_slots(predictor or self._predictor, extra))
+
+    def _longer_shapes(self, X: Any) -> Shapes:
+        """The shape of each padded array that holds more objects than the network has slots."""
+        longer: Shapes = {}
+        for name, array in self._given_arrays(X).items():
+            shape = self._given_shapes[name]
+            if (
+                self._is_padded(shape)
+                and array.shape[2:] == shape[1:]
+                and array.shape[1] > shape[0]
+            ):
+                longest = int(_present(array).sum(axis=1).max(initial=0))
+                longer |= {name: (longest, *shape[1:])} if longest > shape[0] else {}
+        return longer
 
     def _described_inputs(self) -> Inputs | None:
         if self.collections is None:
@@ -95,22 +137,27 @@ class TakesCollections(TakesImages):
             return super()._with_trained_shape(name, array, shape)
         if array.shape[1] == shape[0]:
             return array
-        present = holds_object(array.reshape(*array.shape[:2], int(np.prod(shape[1:]))))
-        slot = present.cumsum(axis=1) - 1
-        kept = present & (slot < shape[0])
-        if n_cut := np.sum(present & ~kept):
-            warnings.warn(
-                f"{n_cut} objects of {name!r} were cut off, as the network was trained with "
-                f"{shape[0]} slots. Pad the training events further.",
-                stacklevel=2,
-            )
+        present = _present(array)
+        _check_slots(name, present.sum(axis=1), shape[0])
         padded = np.full((len(array), *shape), np.nan, np.float32)
-        padded[kept.nonzero()[0], slot[kept]] = array[kept]
+        padded[present.nonzero()[0], present.cumsum(axis=1)[present] - 1] = array[present]
         return padded
 
     def _is_padded(self, shape: tuple[int, ...]) -> bool:
         """Whether an array of this shape in each event is a list of objects by their features."""
         return len(shape) > 1
+
+
+def _present(padded: Array) -> Array:
+    return holds_object(padded.reshape(*padded.shape[:2], int(np.prod(padded.shape[2:]))))
+
+
+def _check_slots(name: str, counts: Array, n_slots: int) -> None:
+    if counts.max(initial=0) > n_slots:
+        raise Error(
+            f"An event has {counts.max()} objects in {name!r}, but the network was trained with "
+            f"{n_slots} slots. It can score such events, but not inspect them: leave them out."
+        )
 
 
 def _table(X: Any) -> Table:
@@ -121,13 +168,20 @@ def _table(X: Any) -> Table:
     return Table.of(X, "X")
 
 
-def _warn_of_long_lists(name: str, counts: Array) -> None:
-    if n_cut := np.maximum(counts - _DEFAULT_MAX, 0).sum():
-        warnings.warn(
-            f"The default max of {_DEFAULT_MAX} cuts off {n_cut:,} of the {counts.sum():,} objects "
-            f"in {name!r}. Give the collection a max of its own.",
-            stacklevel=2,
-        )
+def _fitted_to(inputs: Inputs, table: Table) -> Inputs:
+    """With slots for these events' objects, and a shift for what float32 cannot hold."""
+    some = table.take(slice(None, None, len(table) // _SAMPLED_EVENTS + 1))
+    values: dict[str, Array] = {}
+    for name in inputs.features:
+        if collection := inputs.collections.get(name):
+            longest = int(inputs.list_lengths(name, table).max(initial=0))
+            inputs = inputs.with_collections({name: collection.fitted(longest, longest)})
+            objects = inputs.collection_objects(name, some)[0]
+            values |= {t: inputs.object_column(t).numbers(objects) for t in collection.features}
+        else:
+            values[name] = inputs.parse(name).numbers(some)
+    limits.FEATURES.check(inputs.width, "The padded event")
+    return replace(inputs, shifts={t: s for t, x in values.items() if (s := shift_for(x))})
 
 
 def _collection(keys: Any) -> Collection:
@@ -136,19 +190,20 @@ def _collection(keys: Any) -> Collection:
     for key in keys:
         check_choice("A key", key, ("features", "sort", "max", "pairs"))
     features = _expressions("features", keys.get("features", []))
-    n_slots, sort, pairs = keys.get("max", _DEFAULT_MAX), keys.get("sort") or "", keys.get("pairs")
+    n_slots, sort, pairs = keys.get("max"), keys.get("sort") or "", keys.get("pairs")
     if not features:
         raise Error("Give the features of an object, such as features: ['Jet_pt', 'Jet_eta'].")
-    if not (isinstance(n_slots, Integral) and int(n_slots) > 0):
+    if not (n_slots is None or (isinstance(n_slots, Integral) and int(n_slots) > 0)):
         raise Error(f"max cannot be {n_slots!r}. Give a whole number from 1 up.")
     if not isinstance(sort, str):
         raise Error(f"sort cannot be {sort!r}. Give one expression, such as 'Jet_pt'.")
+    most = None if n_slots is None else int(n_slots)
     if pairs is None:
-        return Collection(features, sort, int(n_slots))
+        return Collection.planned(features, sort, most, ())
     if not (isinstance(pairs, Mapping) and set(pairs) == set(_COORDINATES)):
         raise Error(f"pairs cannot be {pairs!r}. Give an expression for each of pt, eta and phi.")
     coordinates = _expressions("pairs", [pairs[name] for name in _COORDINATES])
-    return Collection(features, sort, int(n_slots), coordinates)
+    return Collection.planned(features, sort, most, coordinates)
 
 
 def _expressions(key: str, texts: Any) -> tuple[str, ...]:

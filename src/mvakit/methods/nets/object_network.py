@@ -184,8 +184,10 @@ class ObjectNetwork(TakesCollections, Network):
 
 def _pooled_objects(objects: ObjectList, data: TrainingSet) -> tuple[TrainingSet, float]:
     """The objects of many events as rows, with their events' |weight|, and their mean number."""
-    rows = slice(None, None, -(-len(data) * len(objects.columns) // _MAX_SCALING_SLOTS))
-    slots = data.x[rows][:, objects.columns]
+    collection = data.collections.get(objects.name)
+    columns = objects.columns[: collection.longest if collection else None]
+    rows = slice(None, None, -(-len(data) * len(columns) // _MAX_SCALING_SLOTS))
+    slots = data.x[rows][:, columns]
     present = holds_object(slots)
     x, w = slots[present], np.abs(data.w[rows])[present.nonzero()[0]]
     if not len(x):

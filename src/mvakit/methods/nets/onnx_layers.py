@@ -3,6 +3,8 @@
 PyTorch's exporter could do the same, but would take seconds for each fold.
 """
 
+import json
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,26 @@ def network_to_onnx(
         parts.append(writer.node("Gather", INPUT, network.scalars, axis=1))
     writer.layer(body.head, writer.node("Concat", *parts, axis=1))
     return writer.model(n_inputs, n_outputs)
+
+
+class Size(int):
+    """A size with its polynomial in the number of further inputs, as `Graph` describes it."""
+
+    terms: list[list[float]]
+
+    def __new__(cls, value: int, terms: list[list[float]] | None = None) -> "Size":
+        size = super().__new__(cls, value)
+        size.terms = terms or getattr(value, "terms", [[value]])
+        return size
+
+    def __add__(self, other: int) -> "Size":
+        return Size(int(self) + int(other), self.terms + Size(other).terms)
+
+    def __mul__(self, other: int) -> "Size":
+        pairs = product(self.terms, Size(other).terms)
+        return Size(int(self) * int(other), [[a[0] * b[0], *a[1:], *b[1:]] for a, b in pairs])
+
+    __radd__, __rmul__ = __add__, __mul__
 
 
 class GraphWriter:
@@ -115,4 +137,7 @@ class GraphWriter:
         else:
             array = np.array(value, np.int64 if isinstance(value, list) else np.float32)
         self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
+        sizes: list[Any] = value if isinstance(value, list) else [value]
+        if any(isinstance(size, Size) for size in sizes):
+            self.constants[-1].doc_string = json.dumps([Size(size).terms for size in sizes])
         return self.constants[-1].name

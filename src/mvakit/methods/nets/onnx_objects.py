@@ -1,9 +1,11 @@
 """Writes the transformer and the recurrent network as ONNX, step for step as PyTorch runs them.
 
-The sizes in a stored graph are fixed, so here every slot is computed and padding is masked.
+The sizes in a stored graph are fixed, so here every slot is computed and padding is masked. Each
+size is noted with how it depends on the slots, so that the graph can be given more.
 """
 
 import math
+from typing import Any
 
 import onnx
 import torch
@@ -12,25 +14,44 @@ from torch import Tensor, nn
 from mvakit.methods.nets import attention
 from mvakit.methods.nets.attention import AttentionBlock, PairNetwork, Transformer
 from mvakit.methods.nets.object_layers import CollectionNetwork, Recurrent, Slots
-from mvakit.methods.nets.onnx_layers import INPUT, GraphWriter
+from mvakit.methods.nets.onnx_layers import INPUT, GraphWriter, Size
 
 # PyTorch's gates, in the order in which ONNX wants them.
 _GATE_ORDER = {"GRU": [1, 0, 2], "LSTM": [0, 3, 1, 2]}
+_END = 2**31
 
 
 def collection_network_to_onnx(
     network: CollectionNetwork, n_inputs: int, n_outputs: int
 ) -> onnx.ModelProto:
     g = GraphWriter()
-    parts = []
+    parts, growing = [], _growing(network)
     for encoder in network.encoders:
         assert isinstance(encoder, Transformer | Recurrent)
-        summary = _recurrent(g, encoder) if isinstance(encoder, Recurrent) else _attend(g, encoder)
+        summary = (
+            _recurrent(g, encoder, growing[encoder.slots])
+            if isinstance(encoder, Recurrent)
+            else _attend(g, encoder, [growing[slots] for slots in encoder.collections])
+        )
         parts.append(g.node("Flatten", summary))
     if network.first_scalar < n_inputs:
-        parts.append(g.slice(INPUT, network.first_scalar, n_inputs, axis=1))
+        parts.append(g.slice(INPUT, network.first_scalar - n_inputs, _END, axis=1))
     g.layer(network.head, g.node("Concat", *parts, axis=1))
     return g.model(n_inputs, n_outputs)
+
+
+def _growing(network: CollectionNetwork) -> dict[Slots, Slots]:
+    """Each collection's place, with sizes that know how they grow."""
+    encoders: list[Any] = list(network.encoders)
+    every = [
+        s for e in encoders for s in ([e.slots] if isinstance(e, Recurrent) else e.collections)
+    ]
+    growing, start = {}, 0
+    for slots in sorted(every):
+        n_slots = Size(slots.n_slots, [[slots.n_slots], [1 / slots.n_values, slots.stop - 1]])
+        growing[slots] = slots._replace(start=start, n_slots=n_slots)
+        start = growing[slots].stop
+    return growing
 
 
 def _values_and_padding(g: GraphWriter, slots: Slots) -> tuple[str, str]:
@@ -48,11 +69,11 @@ def _transposed(g: GraphWriter, x: str) -> str:
     return g.node("Transpose", x, perm=[0, 2, 1])
 
 
-def _recurrent(g: GraphWriter, encoder: Recurrent) -> str:
-    n_slots, width = encoder.slots.n_slots, encoder.cells.hidden_size
-    values, padding = _values_and_padding(g, encoder.slots)
-    index = torch.arange(float(n_slots))[:, None]
-    rank = g.node("Where", padding, index + n_slots, index)
+def _recurrent(g: GraphWriter, encoder: Recurrent, slots: Slots) -> str:
+    n_slots, width = slots.n_slots, encoder.cells.hidden_size
+    values, padding = _values_and_padding(g, slots)
+    index = g.node("Unsqueeze", g.node("Range", 0.0, n_slots, 1.0), [1])
+    rank = g.node("Where", padding, g.node("Add", index, n_slots), index)
     sorted_rank = g.node("TopK", rank, [n_slots], axis=1, largest=0)
     order = g.further_output()
     values = g.node("GatherND", g.node("Where", padding, 0.0, values), order, batch_dims=1)
@@ -61,8 +82,10 @@ def _recurrent(g: GraphWriter, encoder: Recurrent) -> str:
     states = g.node("Reshape", states, [n_slots, -1, width])
     for layer in range(encoder.cells.num_layers):
         states = g.node("Squeeze", _cell(g, encoder.cells, layer, states), [1])
-    present = _as_float(g, g.node("Less", sorted_rank, float(n_slots)))
-    is_last = _as_float(g, g.node("Equal", g.node("ReduceSum", present, [1]), index + 1))
+    present = _as_float(g, g.node("Less", sorted_rank, n_slots))
+    is_last = _as_float(
+        g, g.node("Equal", g.node("ReduceSum", present, [1]), g.node("Add", index, 1.0))
+    )
     readout = g.node("Concat", is_last, g.node("Div", present, encoder.slots.mean_count), axis=2)
     return g.node("MatMul", _transposed(g, readout), g.node("Transpose", states, perm=[1, 0, 2]))
 
@@ -78,16 +101,16 @@ def _cell(g: GraphWriter, cells: nn.RNNBase, layer: int, steps: str) -> str:
     return g.node(cells.mode, steps, *weights, biases, hidden_size=cells.hidden_size, **options)
 
 
-def _attend(g: GraphWriter, encoder: Transformer) -> str:
+def _attend(g: GraphWriter, encoder: Transformer, collections: list[Slots]) -> str:
     joined, masks = [], []
-    for number, slots in enumerate(encoder.collections):
+    for number, slots in enumerate(collections):
         values, padding = _values_and_padding(g, slots)
         matrix, offset = encoder.placement(number)
         placed = g.node("Add", g.node("MatMul", values, matrix), offset)
         joined.append(g.node("Where", padding, 0.0, placed))
         masks.append(g.node("Where", padding, attention.MASKED, 0.0))
     values = g.node("Concat", *joined, axis=1)
-    n_slots = sum(slots.n_slots for slots in encoder.collections)
+    n_slots = sum(slots.n_slots for slots in collections)
     n_features, n_inputs = encoder.sizes[0], sum(encoder.sizes[:2])
     inputs = g.node("Reshape", g.slice(values, 0, n_inputs, axis=2), [-1, n_inputs])
     objects = g.layer(encoder.embedding, inputs)
@@ -126,9 +149,11 @@ def _pairs(
     """Each coordinate has the shape (n_events, n_slots, 1)."""
     pt = g.node("Clip", g.node("Div", pt, pairs.typical_pt), *attention.PT_RANGE)
     eta = g.node("Clip", eta, -attention.MAX_ETA, attention.MAX_ETA)
-    both = g.node("Reshape", g.node("Mul", known, _transposed(g, known)), [-1, 1, n_slots**2])
+    both = g.node(
+        "Reshape", g.node("Mul", known, _transposed(g, known)), [-1, 1, n_slots * n_slots]
+    )
     features = g.node("Concat", *_pair_features(g, pt, eta, phi), axis=1)
-    features = g.node("Reshape", features, [-1, attention.N_PAIR_FEATURES, n_slots**2])
+    features = g.node("Reshape", features, [-1, attention.N_PAIR_FEATURES, n_slots * n_slots])
     features = g.node("Concat", g.node("Mul", features, both), both, axis=1)
     hidden = g.node("Relu", g.node("MatMul", pairs.first_layer(), features))
     logits = g.node("MatMul", pairs.to_logits.weight, hidden)

@@ -16,6 +16,7 @@ from mvakit.methods.constraints import Constraints, StrOptions
 from mvakit.methods.data import TrainingSet, check_totals, checked_weights
 from mvakit.methods.nets.encoder_options import CONSTRAINTS, EncoderOptions
 from mvakit.methods.nets.representation import learn_by_masking, rank_scaling
+from mvakit.model.shifts import as_float32
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
 from mvakit.predictors.linear import Linear
@@ -141,7 +142,8 @@ class PrototypeClassifier(MarginClassifier):
         if self.space in ("classes", "features"):
             raise Error(f"The space {self.space!r} cannot use unlabelled events. Choose 'masking'.")
         with _as_our_errors():
-            self._unlabelled = validate_data(self, unlabelled, reset=False, **_ARRAY)
+            given = validate_data(self, unlabelled, reset=False, **_ARRAY)
+        self._unlabelled = as_float32(given, self._shifts)
         try:
             return self._fit(data)
         finally:

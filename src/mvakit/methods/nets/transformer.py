@@ -99,7 +99,8 @@ class _BaseTransformer(ObjectNetwork):
         n_slots = sum(len(objects.columns) for objects in self._object_lists(data))
         per_pair = 50 + 3 * self.pair_width + 3 * (1 + self.depth) * self.n_heads
         n_values = n_slots**2 * per_pair + 30 * n_slots * (1 + self.depth) * self.width
-        limits.NETWORK_VALUES.check(n_values, f"A transformer whose max adds up to {n_slots:,}")
+        subject = f"A transformer for {n_slots:,} objects in an event, which `max` can lower,"
+        limits.NETWORK_VALUES.check(n_values, subject)
 
     def _encoders(self, data: TrainingSet) -> tuple[list["nn.Module"], int]:
         from mvakit.methods.nets.attention import Transformer

@@ -143,7 +143,7 @@ class _BaseXGBoost(Estimator):
 
     def _record_inputs(self, summary: EventSummary) -> None:
         self._inputs, self.n_features_in_ = Inputs(summary.features), len(summary.features)
-        self._ranges = summary.ranges
+        self._ranges, self._shifts = summary.ranges, {}
         self._labels = tuple(map(str, summary.classes))
         self.__dict__.pop("feature_names_in_", None)
         if summary.columns is not None:
