@@ -6,11 +6,12 @@ Anything but a result or `mvakit.Error` stops the run, as does a value that depe
 """
 
 import random
+import sqlite3
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import awkward as ak
@@ -107,11 +108,15 @@ def damaged_files(cases: int, seed: int) -> Counter[str]:
     rng, outcomes = random.Random(seed), Counter[str]()
     columns = {name: _COLUMNS[name] for name in ("x", "id", "ok", "im")}
     with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"events.{ending}") for ending in ("root", "parquet", "h5", "npz")]
-        for path in paths[:3]:
+        endings = "root", "parquet", "h5", "fits", "fits.gz", "npz", "npy", "db"
+        *written, npz, npy, database = paths = [Path(folder, f"events.{e}") for e in endings]
+        for path in written:
             with open_writer(path) as writer:
-                writer.write(columns)
-        np.savez_compressed(paths[3], **columns)
+                writer.write(columns | {"k": _COLUMNS["k"]})
+        np.savez_compressed(npz, **columns)
+        np.save(npy, np.rec.fromarrays([columns["x"], columns["id"]]))
+        with closing(sqlite3.connect(database)) as connection:
+            connection.executescript("CREATE TABLE t (x, s); INSERT INTO t VALUES (1.5, 'a')")
         sound = {path: path.read_bytes() for path in paths}
         for case in range(cases):
             data = bytearray(sound[path := rng.choice(paths)])
@@ -127,7 +132,7 @@ def main(cases: int = 20_000, seed: int = 1) -> None:
     runs: list[tuple[Callable[[int, int], Counter[str]], int]] = [
         (expressions, cases),
         (text_tables, cases // 2),
-        (damaged_files, cases // 20),
+        (damaged_files, cases // 10),
     ]
     for run, count in runs:
         outcomes = run(count, seed)

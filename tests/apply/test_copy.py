@@ -178,6 +178,16 @@ def test_fits_keeps_its_other_extensions_cards_and_heap(events, ending):
     )
 
 
+def test_fits_with_cards_that_bend_the_standard_is_read_and_copied(events, here):
+    table = Table.from_pandas(events.drop(columns="score"))
+    table.meta.update(OBJECT="Crab Nebula", comments=["Wurzburg"])
+    table.write(path := here / "in.fits")
+    bent = path.read_bytes().replace(b"'Crab Nebula'", b" Crab Nebula ").replace(b"Wu", b"W\xfc", 1)
+    path.write_bytes(bent)
+    assert "Warning" not in mvakit("apply model.mva in.fits --copy -o out.fits")
+    assert_allclose(Table.read("out.fits")["score"], events.score)
+
+
 @pytest.mark.slow
 @pytest.mark.external
 @pytest.mark.parametrize("name", ["copy.fits", "copy.fits.gz"])

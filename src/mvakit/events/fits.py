@@ -210,13 +210,13 @@ def _gathered(file: IO[bytes], starts: Int64, sizes: Int64) -> bytes:
 
 def fields_of(header: Any) -> Iterator[tuple[int, Field]]:
     """Each column that takes up any room, with its number."""
-    is_ascii, numbered = header["XTENSION"] == "TABLE", header.copy()
-    with quietly():
-        for number in range(1, header["TFIELDS"] + 1):  # astropy needs names, and distinct ones
-            numbered[f"TTYPE{number}"] = f"c{number}"
-        reader = fits.TableHDU if is_ascii else fits.BinTableHDU
-        columns = reader.fromstring(numbered.tostring().encode()).columns
-        row = columns.dtype.newbyteorder(">")
+    is_ascii = header["XTENSION"] == "TABLE"
+    try:
+        with quietly():
+            columns = _columns(header, fits.TableHDU if is_ascii else fits.BinTableHDU)
+            row = columns.dtype.newbyteorder(">")
+    except Exception:  # astropy's own words here mean nothing to a user
+        raise ValueError("its header does not give the format of each column") from None
     width = header["NAXIS1"]
     if row.itemsize > width or (
         not is_ascii and sum(column.format.dtype.itemsize for column in columns) != width
@@ -238,6 +238,13 @@ def fields_of(header: Any) -> Iterator[tuple[int, Field]]:
                 null=header.get(f"TNULL{number}"),
             )
             yield number, field
+
+
+def _columns(header: Any, kind: Any) -> Any:
+    numbered = header.copy()
+    for number in range(1, min(header["TFIELDS"], 999) + 1):  # astropy needs distinct names
+        numbered[f"TTYPE{number}"] = f"c{number}"
+    return kind.fromstring(numbered.tostring().encode()).columns
 
 
 def _column(field: Field) -> Column:

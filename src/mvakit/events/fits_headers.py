@@ -1,5 +1,6 @@
 """The headers of a FITS file, as astropy parses them, and the checksums that they hold."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -72,7 +73,7 @@ def _extensions(file: IO[bytes]) -> Iterator[Extension]:
             blocks.append(file.read(BLOCK))
             if len(blocks[-1]) < BLOCK or not blocks[-1][:8].isascii():
                 raise ValueError(f"the header at byte {start:,} has no end")
-        header = fits.Header.fromstring(b"".join(blocks))
+        header = fits.Header.fromstring(re.sub(rb"[^ -~]", b"?", b"".join(blocks)))  # as fits.open
         extension = Extension(header, start, start + BLOCK * len(blocks))
         if header.data_size:
             file.seek(extension.data_start + header.data_size - 1)
