@@ -1,4 +1,5 @@
 import os
+from glob import glob
 from pathlib import Path
 
 import pandas as pd
@@ -106,13 +107,15 @@ def test_damage_that_is_found_while_reading_is_skipped(events):
 @pytest.mark.parametrize("flag", ["--force", "--resume"])
 @pytest.mark.parametrize("damage", [corrupt_a_page, lambda path: os.truncate(path, 100)])
 @pytest.mark.slow
-def test_the_earlier_output_of_a_skipped_input_is_named(flag, damage):
+def test_the_earlier_output_of_a_skipped_input_is_set_aside(flag, damage):
     mvakit(EACH)
+    earlier = pd.read_parquet("out/in1.parquet")
     damage("in1.parquet")
     save_model(offset=1)
     printed = mvakit(f"{EACH} {flag} --skip-damaged")
-    assert printed.count("is left from an earlier command") == 1
-    assert "Warning: out/in1.parquet is left" in printed
+    assert "is now out/.in1.parquet.earlier-1" in printed
+    assert pd.read_parquet("out/.in1.parquet.earlier-1").equals(earlier)
+    assert sorted(glob("out/*")) == ["out/in0.parquet", "out/in2.parquet"]
 
 
 @pytest.mark.slow

@@ -35,7 +35,9 @@ def test_a_reshuffled_friend_needs_a_key_or_the_users_word():
     with pytest.raises(Error, match=r"reshuffled.*`by`"):
         open_events(main, friends=[friend])
     assert read(main, ["y"], friends=[{"file": friend, "by": []}]) == {"y": [3, 0, 2, 1]}
-    assert "reshuffled" in open_events(friend, friends=[main]).layout
+    with pytest.raises(Error, match=r"reshuffled.*`by: \[\]`"):
+        open_events(friend, friends=[main])
+    assert read(friend, ["x"], friends=[{"file": main, "by": []}]) == {"x": [0] * 4}
 
 
 @pytest.mark.parametrize("ending", ["root", "parquet", "csv"])

@@ -52,9 +52,36 @@ def test_values_on_a_cut_go_the_librarys_way(library, kind, request):
     assert_allclose(model.score(x), predict(x), atol=1e-12)
 
 
+FINE = {
+    "time stamp": lambda x: 1.7e9 + 60 * x,
+    "whole seconds": lambda x: 1_700_000_000 + (60 * x).round(),
+    "days that no two cuts share in float32": lambda x: 60_000 + 3 * x,
+    "rounded days": lambda x: (60_000 + x / 5).round(2),
+    "two runs": lambda x: 2.0**31 + (x > 0),
+    "zero or NaN for unknown": lambda x: np.select([x > 1, x < -1.5], [0, np.nan], 1.7e9 + 60 * x),
+}
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("library", ["sklearn", "lightgbm"])
-def test_cuts_that_float32_cannot_resolve_give_a_warning(library):
+@pytest.mark.parametrize("kind", FINE)
+def test_cuts_that_float32_cannot_resolve_get_an_offset(library, kind, tmp_path):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(500, 2)) * [1, 60] + [0, 1.7e9]
-    with pytest.warns(UserWarning, match=r"cuts on '(x|Column_)1' more finely than float32"):
-        trained(library, x, x[:, 1] - 1.7e9)
+    plain = rng.normal(size=(3000, 2))
+    x = np.c_[plain[:, 0], FINE[kind](plain[:, 1])]
+    model, predict = trained(library, x[:1000], np.sin(9 * plain[:1000, 1]) + plain[:1000].sum(1))
+    assert_allclose(model.score(x), predict(x), atol=1e-12)
+    model.save(tmp_path / "model.mva")
+    table = dict(zip(model.features, x.T, strict=True))
+    assert_allclose(mvakit.load(tmp_path / "model.mva").score(table), predict(x), atol=1e-12)
+    assert list(model.inputs.shifts) == model.features[1:]
+
+
+@pytest.mark.parametrize("library", ["sklearn", "lightgbm"])
+def test_cuts_that_no_offset_resolves_are_refused_and_the_advice_works(library):
+    rng = np.random.default_rng(0)
+    night, within = rng.choice([5e4, 6e4], 1000), rng.random(1000) / 100
+    with pytest.raises(mvakit.Error, match=r"cuts on '(x|Column_)0' more finely than float32"):
+        trained(library, (night + within)[:, None], np.sin(3000 * within))
+    model, predict = trained(library, x := np.c_[night, within], np.sin(3000 * within))
+    assert_allclose(model.score(x), predict(x), atol=1e-12)

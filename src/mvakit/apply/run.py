@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from mvakit.errors import Error, listing
 from mvakit.events import Damaged, format_of, open_as_stored, open_writer
 from mvakit.model.model import Model
 from mvakit.runtime.executor import Executor, open_executor
-from mvakit.runtime.outputs import marked
+from mvakit.runtime.outputs import marked, writing
 from mvakit.runtime.progress import Progress
 from mvakit.version import VERSION
 
@@ -60,7 +61,7 @@ def apply(
             work = {replace(outputs[k], key=run.key(c)): (inputs[k], c) for k, c in checks.items()}
             written = run.score(work)
             counts_by_file = list(written.values())
-            run.name_stale_files(set(paths) - {output.path for output in written})
+            run.set_aside(set(paths) - {output.path for output in written})
     destination = str(request.output)
     if request.output not in inputs_by_output:
         destination = f"{len(counts_by_file):,} file(s) in {destination}"
@@ -113,9 +114,9 @@ class _ScoringRun:
             found[index] = checked
             if len(inputs) > 10:
                 self.progress.step("Checking files", len(found), len(inputs))
-        for layout, count in Counter(found[index].layout for index in sorted(found)).items():
+        for layout, n_files in Counter(found[index].layout for index in sorted(found)).items():
             if layout:
-                self.progress.say(layout if len(inputs) == 1 else f"{count} file(s): {layout}")
+                self.progress.say(layout if len(inputs) == 1 else f"{n_files} file(s): {layout}")
         return found
 
     def score(self, inputs: dict[ScoreFile, _InputAndCheck]) -> dict[ScoreFile, ScoringCounts]:
@@ -166,13 +167,13 @@ class _ScoringRun:
             replace(output, key=key).publish(built, counts)
         return counts
 
-    def name_stale_files(self, skipped: set[Path]) -> None:
-        self.notes += [
-            f"Warning: {path} is left from an earlier command, because its input was skipped. "
-            "It may hold the scores of another model: remove it, or repair the input."
-            for path in sorted(skipped)
-            if path.exists()
-        ]
+    def set_aside(self, skipped: set[Path]) -> None:
+        """The earlier output of a skipped input would pass for one of this command."""
+        for path in filter(Path.exists, sorted(skipped)):
+            names = (path.with_name(f".{path.name}.earlier-{k}") for k in count(1))
+            with writing(path):
+                aside = path.rename(next(name for name in names if not name.exists()))
+            self.notes.append(f"The earlier {path}, whose input was skipped, is now {aside}.")
 
     def _merge(
         self, parts: list[Path], path: Path, layout: jobs.CheckedInput, counts: ScoringCounts

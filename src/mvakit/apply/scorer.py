@@ -208,7 +208,10 @@ class FileScorer:
         if name in self._definitions or self.source.column(name):
             return ""
         if isinstance(step, Score):
-            return f" If it is a parameter or has another name there, pass --define '{name}=...'."
+            return (
+                f" If it is a parameter or has another name there, pass --define '{name}=...'. "
+                "For a sample's friends and named columns, pass --read-as."
+            )
         others = [made for made in self._made if made not in step.outputs]
         return " ".join([f" The new columns are {listing(others)}.", *self.notes])
 

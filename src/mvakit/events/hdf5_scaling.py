@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from h5py import h5t
 
 from mvakit.arrays import Array
 
@@ -38,16 +37,10 @@ class Scaling:
 
 def scaling(dataset: Any, field_path: tuple[Any, ...]) -> Scaling | None:
     """That of a dataset, or of the field of it that these indices select."""
-    stored, fields = dataset.id.get_type(), [key for key in field_path if isinstance(key, str)]
-    numbers = []
-    for field in fields:
-        numbers.append(stored.get_member_index(field.encode()))
-        stored = stored.get_member_type(numbers[-1])
-    item = stored.get_super() if stored.get_class() == h5t.ARRAY else stored
-    if item.get_class() == h5t.BITFIELD and item.get_size() == 1:  # a boolean of PyTables
-        return Scaling(np.dtype(bool))
+    fields = [key for key in field_path if isinstance(key, str)]
     if len(fields) == 1:  # early versions of ctapipe call a column by its name
-        return _of_ctapipe(dataset.attrs, [f"CTAFIELD_{numbers[0]}_", f"{fields[0]}_"])
+        number = dataset.dtype.names.index(fields[0])
+        return _of_ctapipe(dataset.attrs, [f"CTAFIELD_{number}_", f"{fields[0]}_"])
     return None if fields else _of_netcdf(dataset.attrs, dataset.dtype)
 
 

@@ -29,17 +29,14 @@ def lined_up(main: Source, friend: Source) -> Source:
         return JoinedFriend(main, friend, index)
     if key := index or _shared_ids(main, friend):
         return CheckedFriend(main, friend, key)
-    if friend.reshuffled:
-        raise Error(
-            f"ROOT has marked the entries of the friend {friend.title} as reshuffled, as after a "
-            "Snapshot on several threads. Name columns that identify an event in `by` "
-            "(--friend-by), or give `by: []` if you are sure of the order."
-        )
-    if main.reshuffled:
-        friend.layout += (
-            f" Its order cannot be checked. ROOT has marked the entries of {main.title} as "
-            "reshuffled, so a friend fits only if it was made from that very file."
-        )
+    for source in main, friend:
+        if source.reshuffled:
+            raise Error(
+                f"ROOT has marked the entries of {source.title} as reshuffled, as after a Snapshot "
+                f"on several threads, so the friend {friend.title} may be in another order. "
+                "Name columns that identify an event in `by` (--friend-by). If the one was made "
+                "from the other, row by row, give `by: []` (--friend-by '')."
+            )
     return friend
 
 

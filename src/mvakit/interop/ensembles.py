@@ -12,6 +12,7 @@ from mvakit.expressions import quote
 from mvakit.interop.categories import Categories, label
 from mvakit.model.inputs import Inputs
 from mvakit.model.model import Model
+from mvakit.model.shifts import Shift
 from mvakit.model.summary import provenance
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
@@ -53,21 +54,24 @@ def imported_model(
     categories: Categories,
     classes: Sequence[Any] = (),
     missing: tuple[float, ...] = (),
+    offsets: Sequence[float] = (),
     **origin: str,
 ) -> Model:
     """Wrap an imported predictor in a `Model`.
 
     `categories` maps a column to its category values. The trees refer to a category by its position
-    in that list. Further keywords go into the model's provenance.
+    in that list. They see each column less its offset. Further keywords go into the model's
+    provenance.
     """
     features = tuple(map(quote, names))
     if len(set(features)) != len(features) or len(features) != predictor.n_inputs:
         raise Error(f"The model does not name each of its {predictor.n_inputs} features once.")
     labels = {features[column]: tuple(map(label, known)) for column, known in categories.items()}
+    shifts = {name: Shift(float(x)) for name, x in zip(features, offsets, strict=False) if x}
     if not len(classes) and predictor.n_outputs > 1:
         classes = range(predictor.n_outputs)
     return Model(
-        Inputs(features, missing, categories=labels),
+        Inputs(features, missing, categories=labels, shifts=shifts),
         (predictor,),
         "foreign",
         tuple(map(str, classes)),

@@ -6,12 +6,12 @@ import re
 import numpy as np
 
 from mvakit import limits
-from mvakit.arrays import Array, Float32
+from mvakit.arrays import Array, Float32, Float64
 from mvakit.errors import Error, listing
 from mvakit.interop.categories import Categories, ColumnEvidence, by_column, label, place_lists
 from mvakit.interop.ensembles import as_format_error, imported_model, ranges_of_codes, with_link
 from mvakit.interop.options import GivenCategories
-from mvakit.interop.thresholds import between_values, warn_of_merged_cuts
+from mvakit.interop.thresholds import between_values, less_offsets, offset_for
 from mvakit.model.model import Model
 from mvakit.predictors.forest import Forest
 from mvakit.predictors.trees.assemble import TreeArrays, assemble, at_most, below
@@ -47,15 +47,16 @@ def from_lightgbm(text: bytes, categories: GivenCategories | None = None) -> Mod
             raise ValueError("it does not hold the number of trees that it declares")
         if "average_output" in header:
             scale /= len(blocks) // n_outputs
-        trees = [_tree(block, k % n_outputs, scale) for k, block in enumerate(blocks)]
+        offsets = _offsets(header, blocks)
+        trees = [_tree(block, k % n_outputs, scale, offsets) for k, block in enumerate(blocks)]
         n_features = int(header["max_feature_idx"]) + 1
         forest = assemble(trees, n_features, np.zeros(n_outputs), intervals=True)
-        _check_resolution(blocks, names)
         return imported_model(
             with_link(forest, _LINKS[objective]),
             names,
             _category_names(header, footer, forest, categories),
             ("0", "1") if objective == "binary" else (),
+            offsets=offsets.tolist(),
             source="LightGBM",
             method=objective,
         )
@@ -79,7 +80,7 @@ def _objective(header: dict[str, str]) -> tuple[str, float]:
     return name, float(options.get("sigmoid", 1))
 
 
-def _tree(block: dict[str, str], output: int, scale: float) -> TreeArrays:
+def _tree(block: dict[str, str], output: int, scale: float, offsets: Float64) -> TreeArrays:
     """Read one tree. LightGBM numbers splits and leaves separately; here leaves follow splits."""
     if block.get("is_linear", "0") != "0":
         raise Error("LightGBM's linear_tree is not supported: its leaves are not constants.")
@@ -97,6 +98,8 @@ def _tree(block: dict[str, str], output: int, scale: float) -> TreeArrays:
     )
     cut = between_values(threshold)
     cut = np.where(threshold < 0, np.minimum(cut, below(-_ZERO)), np.maximum(cut, _ZERO))
+    if (shifted := offsets[feature] != 0).any():
+        cut[shifted] = less_offsets(threshold[shifted], offsets[feature][shifted])
     left_ranges = _categorical_splits(block, np.flatnonzero(categorical), threshold)
     zero_goes_other_way = (
         ~categorical & (missing_type == _ZERO_MISSING) & (default_left != (threshold >= 0))
@@ -118,12 +121,21 @@ def _tree(block: dict[str, str], output: int, scale: float) -> TreeArrays:
     )
 
 
-def _check_resolution(blocks: list[dict[str, str]], names: list[str]) -> None:
-    feature, cuts = (
+def _offsets(header: dict[str, str], blocks: list[dict[str, str]]) -> Float64:
+    feature, decision, cuts = (
         np.concatenate([np.empty(0, kind), *(_numbers(block, key, kind) for block in blocks)])
-        for key, kind in (("split_feature", int), ("threshold", float))
+        for key, kind in (("split_feature", int), ("decision_type", int), ("threshold", float))
     )
-    warn_of_merged_cuts(feature, cuts, names)
+    names, infos = header["feature_names"].split(" "), header.get("feature_infos", "").split()
+    offsets, order = np.zeros(len(names)), np.argsort(feature)
+    order = order[decision[order] & _CATEGORICAL == 0]
+    for nodes in np.split(order, np.flatnonzero(np.diff(feature[order])) + 1) if len(order) else ():
+        j = feature[nodes[0]]
+        has_range = j < len(infos) and infos[j].startswith("[")
+        ends = np.array(infos[j].strip("[]").split(":") if has_range else [], float)
+        needs_zero = (decision[nodes] >> 2 & 3 == _ZERO_MISSING).any()
+        offsets[j] = offset_for(names[j], cuts[nodes], ends, may_shift=not needs_zero)
+    return offsets
 
 
 def _numbers(block: dict[str, str], key: str, kind: type = np.int64) -> Array:

@@ -1,7 +1,7 @@
 """Fitted scikit-learn trees, forests and boosted trees."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,13 +9,18 @@ from mvakit import limits
 from mvakit.arrays import Array
 from mvakit.errors import Error, listing
 from mvakit.interop.ensembles import imported_model, with_link
-from mvakit.interop.thresholds import bin_edges, warn_of_merged_cuts
+from mvakit.interop.thresholds import bin_edges, less_offsets, offset_for
 from mvakit.model.model import Model
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.trees.assemble import TreeArrays, assemble
 
-# A predictor, and the categories of each column that holds text.
-_Imported = tuple[Predictor, dict[int, list[Any]]]
+
+class _Imported(NamedTuple):
+    predictor: Predictor
+    categories: dict[int, list[Any]] = {}  # noqa: RUF012 (of each column that holds text)
+    offsets: Sequence[float] = ()
+
+
 _LINKS = {
     "IdentityLink": None,
     "LogLink": "exp",
@@ -39,9 +44,11 @@ def from_sklearn(fitted: Any) -> Model:
     if len(classes) and getattr(fitted, "n_outputs_", 1) > 1:
         raise Error(f"A {name} with several labels an event is not supported.")
     limits.CLASSES.check(len(classes), f"The {name}")
-    predictor, categories = _READERS[name](fitted)
+    predictor, categories, offsets = _READERS[name](fitted)
     names = _feature_names(fitted)
-    return imported_model(predictor, names, categories, classes, source="scikit-learn", method=name)
+    return imported_model(
+        predictor, names, categories, classes, offsets=offsets, source="scikit-learn", method=name
+    )
 
 
 def _feature_names(fitted: Any) -> list[str]:
@@ -62,7 +69,7 @@ def _read_averaged_trees(fitted: Any) -> _Imported:
     outputs = slice(1, 2) if len(getattr(fitted, "classes_", ())) == 2 else slice(None)
     values = [m.tree_.value.reshape(m.tree_.node_count, -1)[:, outputs] for m in members]
     trees = [_tree(m, value / len(members)) for m, value in zip(members, values, strict=True)]
-    return assemble(trees, fitted.n_features_in_, np.zeros(values[0].shape[1])), {}
+    return _Imported(assemble(trees, fitted.n_features_in_, np.zeros(values[0].shape[1])))
 
 
 def _read_adaboost(fitted: Any) -> _Imported:
@@ -81,7 +88,7 @@ def _read_adaboost(fitted: Any) -> _Imported:
         for member, weight in zip(members, tree_weights, strict=True)
     ]
     forest = assemble(trees, fitted.n_features_in_, np.zeros(votes.shape[1]))
-    return with_link(forest, "sigmoid" if n_others == 1 else "softmax"), {}
+    return _Imported(with_link(forest, "sigmoid" if n_others == 1 else "softmax"))
 
 
 def _read_gradient_boosting(fitted: Any) -> _Imported:
@@ -97,7 +104,7 @@ def _read_gradient_boosting(fitted: Any) -> _Imported:
         for stage in fitted.estimators_
         for output, member in enumerate(stage)
     ]
-    return with_link(assemble(trees, fitted.n_features_in_, scale * base), _LINKS[link]), {}
+    return _Imported(with_link(assemble(trees, fitted.n_features_in_, scale * base), _LINKS[link]))
 
 
 def _read_histogram_boosting(fitted: Any) -> _Imported:
@@ -118,25 +125,30 @@ def _read_histogram_boosting(fitted: Any) -> _Imported:
         for stage in fitted._predictors
         for output, member in enumerate(stage)
     ]
-    edges = dict(zip(columns.tolist(), fitted._bin_mapper.bin_thresholds_, strict=True))
-    trees = _with_float32_cuts(trees, edges, _feature_names(fitted))
+    pairs = list(zip(columns.tolist(), fitted._bin_mapper.bin_thresholds_, strict=True))
+    edges = dict(pairs[len(category_values) :])
+    trees, offsets = _with_float32_cuts(trees, edges, _feature_names(fitted))
     forest = assemble(trees, len(columns), fitted._baseline_prediction.ravel())
-    return with_link(forest, _LINKS[link]), text_categories
+    return _Imported(with_link(forest, _LINKS[link]), text_categories, offsets)
 
 
 def _with_float32_cuts(
     trees: list[TreeArrays], edges: dict[int, Array], names: list[str]
-) -> list[TreeArrays]:
+) -> tuple[list[TreeArrays], list[float]]:
     """Histogram boosting compares in float64, where scikit-learn's other trees use float32."""
     feature = np.concatenate([tree.feature for tree in trees])
     cuts = np.concatenate([tree.threshold for tree in trees])
-    warn_of_merged_cuts(feature, cuts, names)
+    offsets = [0.0] * len(names)
     for column, exact in edges.items():
         on_edge = np.flatnonzero(feature == column)
         on_edge = on_edge[np.isin(cuts[on_edge], exact)]  # not a cut that singles out NaN
-        cuts[on_edge] = bin_edges(exact.astype(float))[np.searchsorted(exact, cuts[on_edge])]
+        exact = exact.astype(float)
+        offset = offsets[column] = offset_for(names[column], cuts[on_edge], exact)
+        rounded = less_offsets(exact, np.array(offset)) if offset else bin_edges(exact)
+        cuts[on_edge] = rounded[np.searchsorted(exact, cuts[on_edge])]
     by_tree = np.split(cuts, np.cumsum([np.size(tree.feature) for tree in trees])[:-1])
-    return [tree._replace(threshold=part) for tree, part in zip(trees, by_tree, strict=True)]
+    parts = zip(trees, by_tree, strict=True)
+    return [tree._replace(threshold=part) for tree, part in parts], offsets
 
 
 def _histogram_tree(

@@ -5,16 +5,15 @@ nearest to it, which is larger. For the one float32 value that a cut rounds to, 
 therefore be chosen by what that value was before rounding.
 """
 
-import warnings
-from collections.abc import Sequence
-
 import numpy as np
 
 from mvakit.arrays import Array, Float64
-from mvakit.errors import listing
+from mvakit.errors import Error
 
 _ROUNDING_NOISE = 1e-14  # relative; what computing a midpoint in float64 can be off by
 _LOW_BITS = (1 << 20) - 1  # zero in a float32 value, and in the mean of two of similar size
+_AS_ZERO = 2e-35  # LightGBM's cuts on either side of zero lie within this
+_NEGLIGIBLE, _TOLERABLE = 1e-4, 1e-3  # shares of the events that may go the other way at some cut
 
 
 def between_values(cuts: Float64) -> Float64:
@@ -45,19 +44,54 @@ def bin_edges(edges: Float64) -> Float64:
     return np.where(spans_a_gap, between_values(edges), _nearest(edges))
 
 
-def warn_of_merged_cuts(feature: Array, cuts: Float64, names: Sequence[str]) -> None:
-    """Warn if float32 cannot tell cuts on one feature apart. A negative `feature` is skipped."""
-    order = np.lexsort((cuts, feature))
-    feature, cuts = feature[order], cuts[order]
-    distinct = (feature[1:] == feature[:-1]) & (feature[1:] >= 0) & (cuts[1:] != cuts[:-1])
-    merged = np.unique(feature[1:][distinct & (_nearest(cuts[1:]) == _nearest(cuts[:-1]))])
-    if len(merged):
-        warnings.warn(
-            f"The model cuts on {listing(names[j] for j in merged)} more finely than float32, in "
-            "which mvakit holds features, so some scores will differ from the library's. Subtract "
-            "an offset from such a feature, or scale it, and train again.",
-            stacklevel=2,
+def offset_for(name: str, cuts: Float64, others: Float64, may_shift: bool = True) -> float:
+    """What to subtract from a feature, such as a time stamp, so that float32 resolves its cuts.
+
+    `others` are further values that show how its events are spread, such as the lowest and highest.
+    """
+    cuts, points = _distinct(cuts), _distinct(np.r_[cuts, others])
+    # Values that were float32 in training lose nothing, and cuts between them lie on this grid.
+    with np.errstate(invalid="ignore"):
+        steps = cuts / np.spacing(abs(_nearest(cuts))) * 4
+    off_grid = cuts[abs(steps - steps.round()) > 1e-6]
+    if (share := _share_misled(off_grid, points)) <= _NEGLIGIBLE:
+        return 0.0
+    low, centre, high = np.quantile(cuts, [0.25, 0.5, 0.75], method="nearest")
+    offset = round(float(centre), -int(np.log10(high - low or 1)))
+    if may_shift and (remaining := _share_misled(cuts - offset, points - offset)) < share:
+        share = remaining
+    else:
+        offset = 0.0
+    if share > _TOLERABLE:
+        raise Error(
+            f"The model cuts on {name!r} more finely than float32, in which mvakit holds features, "
+            "and no offset mends that. Split the feature in two, such as the night and the time "
+            "within it, and train again."
         )
+    return offset
+
+
+def less_offsets(cuts: Float64, offsets: Float64) -> Float64:
+    """The cuts on features from which these offsets are subtracted before rounding."""
+    rounded = _nearest(cuts - offsets)
+    decimal = np.where(abs(cuts) < _AS_ZERO, 0, np.strings.mod("%.13g", cuts).astype(np.float64))
+    with np.errstate(invalid="ignore"):
+        just_above = (decimal > cuts) & (decimal - cuts <= 4 * np.spacing(abs(cuts)) + _AS_ZERO)
+    return np.where(just_above, np.nextafter(rounded, -np.inf), rounded)
+
+
+def _distinct(values: Float64) -> Float64:
+    values = values[abs(values) < np.finfo(np.float32).max]
+    return np.unique(np.where(abs(values) < _AS_ZERO, 0, values))
+
+
+def _share_misled(cuts: Float64, points: Float64) -> float:
+    """Roughly the share of events that rounding takes across a cut, if each gap holds as many."""
+    gaps = np.r_[np.inf, np.diff(points), np.inf] if len(points) > 1 else np.ones(2)
+    places = np.searchsorted(points, cuts)
+    with np.errstate(divide="ignore"):
+        blurred = np.spacing(abs(_nearest(cuts))) / 4 / np.minimum(gaps[places], gaps[places + 1])
+    return float(np.minimum(blurred, 1).sum() / max(len(points), 1))
 
 
 def _nearest(cuts: Float64) -> Array:
