@@ -17,6 +17,7 @@ VALUES = {
     "multiples": lambda x: (100 * x).round() * 0.1,
     "bin centres": lambda x: (100 * x).round() * 0.1 + 0.05,
     "logarithms": lambda x: np.log((300 * abs(x)).round() + 1),
+    "event numbers": lambda x: (1e8 * abs(x)).round(),
     "continuous": lambda x: x,
     "float32": lambda x: (10 * x).round(1).astype(np.float32),
 }
@@ -57,6 +58,7 @@ FINE = {
     "whole seconds": lambda x: 1_700_000_000 + (60 * x).round(),
     "days that no two cuts share in float32": lambda x: 60_000 + 3 * x,
     "rounded days": lambda x: (60_000 + x / 5).round(2),
+    "just past 2²⁴": lambda x: 20_000_000 + (3 * x).round(),
     "two runs": lambda x: 2.0**31 + (x > 0),
     "zero or NaN for unknown": lambda x: np.select([x > 1, x < -1.5], [0, np.nan], 1.7e9 + 60 * x),
 }

@@ -7,11 +7,10 @@ therefore be chosen by what that value was before rounding.
 
 import numpy as np
 
-from mvakit.arrays import Array, Float64
+from mvakit.arrays import Array, Bool, Float64
 from mvakit.errors import Error
 
 _ROUNDING_NOISE = 1e-14  # relative; what computing a midpoint in float64 can be off by
-_LOW_BITS = (1 << 20) - 1  # zero in a float32 value, and in the mean of two of similar size
 _AS_ZERO = 2e-35  # LightGBM's cuts on either side of zero lie within this
 _NEGLIGIBLE, _TOLERABLE = 1e-4, 1e-3  # shares of the events that may go the other way at some cut
 
@@ -35,8 +34,7 @@ def bin_edges(edges: Float64) -> Float64:
     They are midpoints if the feature takes few values. Otherwise they are quantiles, and so mostly
     values that events have, which must stay in the bin below.
     """
-    from_float32 = (edges.view(np.uint64) & _LOW_BITS) == 0
-    if 2 * from_float32.sum() > len(edges):
+    if 2 * _from_float32(edges).sum() > len(edges):
         return between_values(edges)
     # Where most edges end in 5, as 0.15 does, the others are midpoints across an empty value.
     halves = np.char.endswith(np.char.rstrip(_nearest(edges).astype(str), "0."), "5")
@@ -50,11 +48,7 @@ def offset_for(name: str, cuts: Float64, others: Float64, may_shift: bool = True
     `others` are further values that show how its events are spread, such as the lowest and highest.
     """
     cuts, points = _distinct(cuts), _distinct(np.r_[cuts, others])
-    # Values that were float32 in training lose nothing, and cuts between them lie on this grid.
-    with np.errstate(invalid="ignore"):
-        steps = cuts / np.spacing(abs(_nearest(cuts))) * 4
-    off_grid = cuts[abs(steps - steps.round()) > 1e-6]
-    if (share := _share_misled(off_grid, points)) <= _NEGLIGIBLE:
+    if (share := _share_misled(cuts[~_from_float32(cuts)], points)) <= _NEGLIGIBLE:
         return 0.0
     low, centre, high = np.quantile(cuts, [0.25, 0.5, 0.75], method="nearest")
     offset = round(float(centre), -int(np.log10(high - low or 1)))
@@ -78,6 +72,13 @@ def less_offsets(cuts: Float64, offsets: Float64) -> Float64:
     with np.errstate(invalid="ignore"):
         just_above = (decimal > cuts) & (decimal - cuts <= 4 * np.spacing(abs(cuts)) + _AS_ZERO)
     return np.where(just_above, np.nextafter(rounded, -np.inf), rounded)
+
+
+def _from_float32(cuts: Float64) -> Bool:
+    """Whether each is a float32 value or the mean of two. A large one may as well be an integer."""
+    with np.errstate(invalid="ignore"):
+        steps = cuts / np.spacing(abs(_nearest(cuts))) * 8
+        return (abs(steps - steps.round()) < 1e-6) & (abs(cuts) <= 2**24)
 
 
 def _distinct(values: Float64) -> Float64:
