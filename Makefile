@@ -16,9 +16,8 @@ test: $(VENV)/.dev  ## run the tests, the docs' examples among them
 quick: $(VENV)/.dev  ## the tests that are not marked slow
 	$(BIN)/pytest -n 2 --dist loadscope -m "not slow and not external" $(ARGS)
 
-test-external: $(VENV)/.dev $(TOOLS)/.installed  ## the tests against ROOT, conifer, pyfact and gammapy
-	PATH="$$PATH:$(TOOLS)/conda/bin" PYTHONPATH=$(TOOLS)/python CPATH=$(TOOLS)/include \
-		XILINX_AP_INCLUDE=$(TOOLS)/python/hls4ml/templates/vivado/ap_types \
+test-external: $(VENV)/.dev $(TOOLS)/.installed  ## the tests against ROOT, Verilator, Yosys, hls4ml, pyfact and gammapy
+	PATH="$$PATH:$(TOOLS)/conda/bin" PYTHONPATH=$(TOOLS)/python \
 		$(BIN)/pytest -n 2 --dist loadscope -m external $(ARGS)
 
 test-lowest: $(LOWEST)/.installed  ## the tests, with dependencies at the lower bounds of pyproject.toml
@@ -58,9 +57,8 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 
 # Without their dependencies, some of which no longer build. The tests need none of those.
 $(TOOLS)/.installed: Makefile | $(BIN)/python
-	micromamba create --yes --quiet --prefix $(TOOLS)/conda --channel conda-forge root_base nlohmann_json
-	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(TOOLS)/python pyfact conifer hls4ml pybind11 'setuptools<81' gammapy==2.1 regions==0.10
-	mkdir -p $(TOOLS)/include && ln -sfn $(TOOLS)/conda/include/nlohmann $(TOOLS)/include/nlohmann
+	micromamba create --yes --quiet --prefix $(TOOLS)/conda --channel conda-forge root_base 'verilator>=5.048' yosys
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(TOOLS)/python pyfact hls4ml 'setuptools<81' gammapy==2.1 regions==0.10
 	@touch $@
 
 # Each "name>=version" becomes name==version, except for the build tool. What those packages need

@@ -16,6 +16,7 @@ _EXTRA_OF = {
     "distributed": "dask",
     "optuna": "tune",
     "pyhf": "fit",
+    "alkaid": "fpga",
     "astropy": "astro",
 }
 

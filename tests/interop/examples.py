@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from integer_models import random_integer_model
 from predictors.forests import random_forest
 
 from mvakit.folds import FoldRule
@@ -69,6 +70,7 @@ def networks(rng):
     return [
         *(Dense((a, b), (normal(6), normal(1)), (name, "identity")) for a, b, name in layers),
         Quantised(small, scales, biases, ("relu", "identity"), [0.0, 0.3], [40.0, 25.0]),
+        random_integer_model(rng, "network", WIDTH),
         Binarised(WIDTH, *tests, bits, (rng.integers(32, 38, 9),), normal(2), normal(2)),
     ]
 

@@ -81,7 +81,7 @@ def test_saved_models_keep_their_scores(fixture, tmp_path):
 
 
 def test_older_files_get_the_dialect_that_they_were_trained_with(tmp_path):
-    assert [read_model(path).inputs.dialect for path in FIXTURES] == list(Dialect)[1:]
+    assert [read_model(path).inputs.dialect for path in FIXTURES[:3]] == list(Dialect)[1:]
     header, members = unpacked(FIXTURES[0])
     header["inputs"]["root_guards"] = True
     assert read_model(packed(tmp_path / "m.mva", header, members)).inputs.dialect == Dialect.TMVA

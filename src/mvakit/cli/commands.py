@@ -326,22 +326,41 @@ def apply(
 @app.command()
 def export(
     model: ModelArgument,
-    output: Annotated[Path, value_option("OUT", "A .hpp, .onnx or .xml file.", "-o", "--output")],
+    output: Annotated[
+        Path, value_option("OUT", "A .hpp, .onnx or .xml file, or a folder.", "-o", "--output")
+    ],
     namespace: Annotated[
-        str, Option("--namespace", metavar="NAME", help="The namespace of a C++ header.")
+        str, Option("--namespace", metavar="NAME", help="The C++ namespace, or the top module.")
     ] = "mvakit_model",
     layout: Annotated[
         OptionalStr, value_option("FORM", "Trees in C++ as an array or as branches.")
     ] = None,
+    format: Annotated[
+        OptionalStr, value_option("KIND", "For fixed_point: verilog, vhdl, hls or integer (C++).")
+    ] = None,
+    fold: Annotated[int | None, value_option("K", "Only this fold's model, from 0.")] = None,
+    plain: Annotated[
+        bool, Option("--plain", help="ONNX in float32 with standard layers, as for hls4ml.")
+    ] = False,
     efficiency: options.EfficiencyOption = None,
     best_iteration: options.BestIterationOption = None,
     force: options.ForceOption = False,
 ) -> None:
-    """Write a model as a C++ header, ONNX or TMVA XML."""
+    """Write a model as a C++ header, ONNX, TMVA XML or firmware."""
     from mvakit.apply.loading import load
     from mvakit.interop.exporting import export
     from mvakit.runtime.outputs import check_distinct
 
     check_distinct([output], [model])
     loaded = load(model, efficiency=efficiency, best_iteration=best_iteration)
-    say(*export(loaded, output, namespace=namespace, layout=layout, force=force))
+    said = export(
+        loaded,
+        output,
+        namespace=namespace,
+        layout=layout,
+        format=format,
+        fold=fold,
+        plain=plain,
+        force=force,
+    )
+    say(*said)

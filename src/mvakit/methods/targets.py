@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from sklearn.base import clone
 
+from mvakit.errors import Error
 from mvakit.methods.base import Regressor
 from mvakit.methods.data import TrainingSet
 from mvakit.predictors.base import Predictor
@@ -18,6 +19,8 @@ class OneForEachTarget(Regressor):
         self.estimator = estimator
 
     def _train(self, data: TrainingSet) -> Predictor:
+        if getattr(self.estimator, "_budget", None):
+            raise Error("With several targets, only mlp and cnn have fixed_point. Use one of them.")
         copies = [
             clone(self.estimator)._fit_in_analysis(replace(data, y=y.copy())) for y in data.y.T
         ]

@@ -3,6 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from mvakit.records.common import Numbers
+from mvakit.records.fixed_point import FixedPointRecord
 from mvakit.records.networks import NetworkDetails
 from mvakit.records.training import PrototypeRecord
 
@@ -89,6 +90,7 @@ class Details(NetworkDetails, total=False):
     grid: GridSize
     tree: TreeOutline
     shrinking: ShrinkingRecord
+    fixed_point: FixedPointRecord
     oob_score: float
     prototypes: PrototypeRecord
     nmf_components: Numbers  # by input columns; each sums to 1

@@ -9,6 +9,7 @@ class NetworkSummary(TypedDict):
     weights: int
     loss: str
     bytes: NotRequired[int]
+    multiplications: NotRequired[int]  # for one event
     studied: NotRequired[int]  # the number of events in the studies
 
 

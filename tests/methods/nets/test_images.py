@@ -14,6 +14,7 @@ from torch import nn
 
 import mvakit
 from mvakit import BinarizedClassifier, CNNClassifier, CNNRegressor
+from mvakit.methods.nets.convolution import Resample
 from mvakit.predictors.binarised import unpack
 
 SMALL = {"width": 4, "hidden_layer_sizes": [16], "max_iter": 5, "learning_rate_init": 0.02}
@@ -37,6 +38,9 @@ def test_a_cnn_tells_horizontal_tracks_from_vertical_ones(cnn):
         ((2, 6, 5), {}),
         ((6, 6, 3), {"channels_last": True}),
         ((3, 5, 4), {"dimensions": 3}),
+        ((2, 9, 12), {"separable": True, "scale": -3}),
+        ((10,), {"separable": True, "scale": 1}),
+        ((3, 5, 6), {"dimensions": 3, "separable": True, "scale": 2}),
     ],
 )
 @pytest.mark.slow
@@ -54,6 +58,38 @@ def test_a_saved_cnn_scores_as_pytorch_does(shape, options, tmp_path):
     network.to_model().save(tmp_path / "cnn.mva")
     scores = mvakit.load(tmp_path / "cnn.mva").score(x)
     np.testing.assert_allclose(scores, expit(by_pytorch(network, x)[:, 0]), atol=1e-5, rtol=0)
+
+
+def multiplications(**options):
+    images = np.random.default_rng(0).normal(size=(8, 28, 28))
+    return CNNClassifier(max_iter=1, **options).fit(images, np.arange(8) % 2).n_multiplications_
+
+
+@pytest.mark.slow
+def test_separable_layers_and_each_step_of_scale_save_multiplications():
+    stages = (28 * 28, 1, 14 * 14, 16), (14 * 14, 16, 7 * 7, 32), (7 * 7, 32, 4 * 4, 64)
+    by_hand = sum(9 * (a * i * o + 2 * b * o * o) for a, i, b, o in stages) + 1024 * 64 + 64
+    assert multiplications() == by_hand
+    assert multiplications(separable=True) < by_hand / 4
+    for scale in -4, -2, 2:
+        assert np.log2(multiplications(scale=scale) / by_hand) == pytest.approx(scale, abs=0.6)
+
+
+def test_resampling_takes_the_mean_of_the_area_that_a_pixel_covers():
+    image = torch.arange(12.0).reshape(1, 1, 4, 3)
+    expected = [[1.5 + 1 / 3, 3.5 - 1 / 3], [7.5 + 1 / 3, 9.5 - 1 / 3]]
+    np.testing.assert_allclose(Resample((4, 3), (2, 2))(image)[0, 0], expected, rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_small_separable_cnn_learns_and_can_be_explained():
+    x, y = tracks(side=9)
+    cnn = CNNClassifier(**SMALL, separable=True, scale=-1).fit(x, y)
+    assert cnn.score(*tracks(seed=1, side=9)) > 0.95
+    for rule in "rescale", "epsilon":
+        values, baseline = cnn.relevance(x[:5], rule)
+        total = values.sum(axis=(1, 2)) + baseline
+        np.testing.assert_allclose(total, cnn.decision_function(x[:5]), atol=1e-3)
 
 
 def test_channels_may_come_first_or_last():

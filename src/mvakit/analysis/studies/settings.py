@@ -11,6 +11,7 @@ from mvakit.errors import Error, check_choice, located
 
 _COMPLEXITIES: dict[str, list[Any]] = {
     "max_depth": [1, 2, 3, 4, 6, 8, 12],
+    "scale": [-4, -3, -2, -1, 0, 1],
     "hidden_layer_sizes": [[4], [16], [64], [64, 64], [128, 128, 128]],
     "n_neighbors": [100, 50, 20, 10, 5, 2],
     "alpha": [1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5],
@@ -20,7 +21,8 @@ _RETRAINING_STUDIES = ("learning_curve", "complexity", "shuffled_labels", "what_
 
 class ComplexitySettings(Settings):
     option: str | None = None
-    """The option to vary. The default is the method's depth, width or penalty."""
+    """The option to vary. The default is the method's depth, width or penalty, and `scale` for
+    `cnn`."""
     values: list[Any] | None = None
     """The values to try."""
 

@@ -15,6 +15,7 @@ from mvakit.analysis.training.recipes import Recipe
 from mvakit.arrays import Int64
 from mvakit.methods.construction.columns import appending, extended
 from mvakit.methods.data import TrainingSet
+from mvakit.methods.fixed_point.ports import with_scaling_in_ports
 from mvakit.methods.nmf import components_of
 from mvakit.methods.selection.distrust import selected_columns
 from mvakit.methods.targets import OneForEachTarget
@@ -36,13 +37,15 @@ class FittedPipeline:
 
     @property
     def predictor(self) -> Predictor:
-        return chain(*self.preprocessing, self.estimator._predictor)
+        return with_scaling_in_ports(chain(*self.preprocessing, self.estimator._predictor))
 
     @property
     def before_validation(self) -> Predictor | None:
         """A predictor that learned nothing from the validation events, if training left one."""
         early = self.estimator._before_validation
-        return None if early is None or self.selected else chain(*self.preprocessing, early)
+        if early is None or self.selected:
+            return None
+        return with_scaling_in_ports(chain(*self.preprocessing, early))
 
     def details(self, held_out: TrainingSet) -> Details:
         x = chain(*self.preprocessing).score(held_out.x) if self.preprocessing else held_out.x

@@ -11,6 +11,7 @@ from mvakit.analysis.config.values import Options
 from mvakit.analysis.data.learning import Learning
 from mvakit.analysis.training.construction import check_construction
 from mvakit.analysis.training.estimators import Trainable, make_estimator, make_selector
+from mvakit.analysis.training.fixed_point import check_fixed_point
 from mvakit.analysis.training.tuning import search_space
 from mvakit.arrays import Float64
 from mvakit.errors import Error, check_choice, listing, located
@@ -207,6 +208,7 @@ def _recipe(
         has_numbers = not keeps_shapes or any(name not in inputs.shapes for name in features)
         check_construction(estimator, has_numbers)
     _check_unlabelled_keys(method, given, estimator, keeps_shapes)
+    check_fixed_point(estimator, given, transform)
     return Recipe(
         name,
         method,

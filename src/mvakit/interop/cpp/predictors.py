@@ -8,6 +8,7 @@ import numpy as np
 from mvakit.expressions import Dialect, parse
 from mvakit.interop.cpp.expressions import ExpressionWriter
 from mvakit.interop.cpp.forests import forest_statements
+from mvakit.interop.cpp.integers import network_statements, ports_statements
 from mvakit.interop.cpp.source import CppSource, loop, number
 from mvakit.interop.draft import unsupported
 from mvakit.model.formula import Formula
@@ -18,6 +19,7 @@ from mvakit.predictors.boxes import Boxes
 from mvakit.predictors.compose import Beside, Chain, Sum, Switch
 from mvakit.predictors.decorrelate import Decorrelate
 from mvakit.predictors.dense import LEAK, Dense, Quantised
+from mvakit.predictors.fixed_point import IntegerNetwork, Ports
 from mvakit.predictors.forest import Forest
 from mvakit.predictors.linear import Constant, Linear
 from mvakit.predictors.links import FLOOR, Link
@@ -52,6 +54,8 @@ def _statements(part: Predictor, source: CppSource) -> Statements:
 
 
 _statements.register(Forest, forest_statements)
+_statements.register(Ports, ports_statements)
+_statements.register(IntegerNetwork, network_statements)
 
 
 @_statements.register

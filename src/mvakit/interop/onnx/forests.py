@@ -23,8 +23,10 @@ def add_forest(forest: Forest, x: str, g: GraphBuilder) -> str:
     leaves = np.flatnonzero(forest.feature < 0)
     leaf_tree, width = node_tree[leaves], forest.value.shape[1]
     leaf_ids = leaves - forest.starts[leaf_tree]
-    if not g.exact_sums and forest.combine == "sum":
-        targets = forest.output[leaf_tree, None] + np.arange(width)
+    targets = forest.output[leaf_tree, None] + np.arange(width)
+    # ONNX Runtime leaves out the base of an output to which no tree adds.
+    all_have_trees = len(np.unique(targets)) == forest.n_outputs
+    if all_have_trees and not g.exact_sums and forest.combine == "sum":
         leaf_attributes = (
             leaf_tree.repeat(width),
             leaf_ids.repeat(width),

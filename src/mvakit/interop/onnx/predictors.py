@@ -21,6 +21,7 @@ from mvakit.predictors.boxes import Boxes
 from mvakit.predictors.compose import Beside, Chain, Sum, Switch
 from mvakit.predictors.decorrelate import Decorrelate
 from mvakit.predictors.dense import LEAK, Dense, Quantised
+from mvakit.predictors.fixed_point import IntegerNetwork, Ports
 from mvakit.predictors.forest import Forest
 from mvakit.predictors.graph import Graph
 from mvakit.predictors.linear import Constant, Linear
@@ -298,3 +299,26 @@ def _rounded_linear(part: RoundedLinear, x: str, g: GraphBuilder) -> str:
     for column, weights in enumerate(part.weights):
         total = g.round_to_float32(g("Add", total, g("Mul", g.columns(x, [column]), weights)))
     return total
+
+
+@add_predictor.register
+def _ports(part: Ports, x: str, g: GraphBuilder) -> str:
+    x = g.columns(x, part.columns)
+    codes = g("Floor", g("Div", g("Sub", x, part.offsets), part.steps))
+    limited = g("Min", g("Max", codes, part.lowest.astype(float)), part.highest.astype(float))
+    return g("Where", g.is_nan(x), part.missing.astype(float), limited)
+
+
+@add_predictor.register
+def _integer_network(part: IntegerNetwork, x: str, g: GraphBuilder) -> str:
+    """Its sums are exact in float64."""
+    x = g("Min", g("Where", g("Greater", x, 0.0), g("Floor", x), 0.0), 2.0**part.input_bits - 1)
+    values = g("Pad", x, np.array([0, 1, 0, 0]))
+    for taps, weights, biases, shifts, bits in part.layers:
+        sums = g("Add", g("MatMul", g.columns(values, taps), g.cast(weights)), g.cast(biases))
+        x = g("Floor", g("Mul", sums, 0.5**shifts))
+        if bits is not None:
+            x = g("Min", g("Max", x, 0.0), 2.0**bits - 1)
+        x = g("Flatten", g("Transpose", x, perm=[0, 2, 1]))
+        values = g("Concat", values, x, axis=1)
+    return x

@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 
 from mvakit.arrays import Float64
+from mvakit.interop.firmware.cost import Cost
 from mvakit.methods import moments
 from mvakit.methods.base import Estimator
 from mvakit.methods.data import TrainingSet
+from mvakit.methods.fixed_point.base import FixedPointMethod
+from mvakit.methods.fixed_point.budget import Budget, Design
+from mvakit.methods.fixed_point.networks import network_designs, smallest_cost
 from mvakit.predictors.linear import Linear
 from mvakit.records.details import Details
 
@@ -51,3 +55,16 @@ class LinearModel(Estimator):
 
     def _details(self, held_out: TrainingSet) -> Details:
         return self._fit_details
+
+
+class FixedPointLinearModel(FixedPointMethod, LinearModel):
+    """A linear model with the option `fixed_point`. `coef_` stays that in floating point."""
+
+    def _smallest_cost(self, data: TrainingSet, clock_mhz: float) -> Cost:
+        return smallest_cost(data, [], clock_mhz)
+
+    def _designs(self, data: TrainingSet, budget: Budget) -> list[Design]:
+        return network_designs(self._float_predictor, data, budget, self._rng())
+
+    def _details(self, held_out: TrainingSet) -> Details:
+        return super()._details(held_out) | self._fixed_point_details(held_out)

@@ -1,7 +1,7 @@
 """Fisher's discriminant, and linear discriminant analysis for more classes."""
 
 from numbers import Real
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from mvakit.methods.constraints import (
     SearchSpace,
 )
 from mvakit.methods.data import TrainingSet
-from mvakit.methods.linear.base import LinearModel
+from mvakit.methods.fixed_point.base import FIXED_POINT
+from mvakit.methods.linear.base import FixedPointLinearModel
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.links import with_probabilities
 
@@ -23,7 +24,7 @@ from mvakit.predictors.links import with_probabilities
 _FALLBACK_VARIANCE = 0.2
 
 
-class FisherDiscriminant(LinearModel, MarginClassifier):
+class FisherDiscriminant(FixedPointLinearModel, MarginClassifier):
     """Fisher's linear discriminant, or linear discriminant analysis for more classes.
 
     It is the best classifier for Gaussian classes that share one covariance V, which is
@@ -35,6 +36,9 @@ class FisherDiscriminant(LinearModel, MarginClassifier):
     ----------
     shrinkage : float, default=0.0
         The correlations in V are multiplied by 1 − `shrinkage`, which helps with few events.
+    fixed_point : bool or dict, default=False
+        Make the model compute in integers, for a trigger. A dict is a budget: `luts`, the number
+        of an FPGA's look-up tables, `latency_ns`, and `clock_mhz`, which is 200 unless given.
 
     Attributes
     ----------
@@ -44,6 +48,8 @@ class FisherDiscriminant(LinearModel, MarginClassifier):
         The constant term of `decision_function`.
     classes_ : ndarray of shape (n_classes,)
         The class labels, sorted.
+    cost_ : dict
+        With `fixed_point`, the estimated `luts`, clock `cycles` and `latency_ns`.
     n_features_in_ : int
         The number of features seen by `fit`.
 
@@ -61,13 +67,15 @@ class FisherDiscriminant(LinearModel, MarginClassifier):
     """
 
     _parameter_constraints: ClassVar[Constraints] = {
-        "shrinkage": [Interval(Real, 0, 1, closed="both")]
+        **FIXED_POINT,
+        "shrinkage": [Interval(Real, 0, 1, closed="both")],
     }
     _transform = ("fill",)
     _search_space: ClassVar[SearchSpace] = {"shrinkage": {"low": 1e-4, "high": 1.0, "log": True}}
 
-    def __init__(self, *, shrinkage: float = 0.0) -> None:
+    def __init__(self, *, shrinkage: float = 0.0, fixed_point: Any = False) -> None:
         self.shrinkage = shrinkage
+        self.fixed_point = fixed_point
 
     def _train(self, data: TrainingSet) -> Predictor:
         means, within = _class_moments(data)

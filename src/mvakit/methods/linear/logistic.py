@@ -38,6 +38,9 @@ class LogisticRegression(PenalisedLinearModel, MarginClassifier):
         uses all events.
     batch_size : int, default=64
         The number of events in a step of the "minibatch" solver.
+    fixed_point : bool or dict, default=False
+        Make the model compute in integers, for a trigger. A dict is a budget: `luts`, the number
+        of an FPGA's look-up tables, `latency_ns`, and `clock_mhz`, which is 200 unless given.
     random_state : int, RandomState or None, default=0
         The seed for the order of the events in gradient descent.
 
@@ -53,6 +56,8 @@ class LogisticRegression(PenalisedLinearModel, MarginClassifier):
         The number of steps or epochs.
     classes_ : ndarray of shape (n_classes,)
         The class labels, sorted.
+    cost_ : dict
+        With `fixed_point`, the estimated `luts`, clock `cycles` and `latency_ns`.
     n_features_in_ : int
         The number of features seen by `fit`.
 

@@ -13,17 +13,19 @@ from mvakit.methods.constraints import (
     StrOptions,
 )
 from mvakit.methods.data import TrainingSet
-from mvakit.methods.linear.base import LinearModel
+from mvakit.methods.fixed_point.base import FIXED_POINT
+from mvakit.methods.linear.base import FixedPointLinearModel
 from mvakit.methods.linear.objective import Objective
 from mvakit.methods.linear.optimiser import SOLVERS, Optimiser
 
 AUTO = StrOptions({"auto"})
 
 
-class PenalisedLinearModel(LinearModel):
+class PenalisedLinearModel(FixedPointLinearModel):
     """A linear model that minimises a mean loss plus a ridge or lasso penalty."""
 
     _parameter_constraints: ClassVar[Constraints] = {
+        **FIXED_POINT,
         "alpha": [NOT_NEGATIVE],
         "penalty": [StrOptions({"l1", "l2"}), None],
         "solver": [StrOptions(set(SOLVERS))],
@@ -53,6 +55,7 @@ class PenalisedLinearModel(LinearModel):
         momentum: float = 0.9,
         decay: float | str = "auto",
         batch_size: int = 64,
+        fixed_point: Any = False,
         random_state: Any = 0,
     ) -> None:
         self.alpha = alpha
@@ -64,6 +67,7 @@ class PenalisedLinearModel(LinearModel):
         self.momentum = momentum
         self.decay = decay
         self.batch_size = batch_size
+        self.fixed_point = fixed_point
         self.random_state = random_state
 
     def _optimiser(self) -> Optimiser:

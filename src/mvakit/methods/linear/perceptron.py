@@ -13,14 +13,15 @@ from mvakit.methods.constraints import (
     SearchSpace,
 )
 from mvakit.methods.data import TrainingSet
-from mvakit.methods.linear.base import LinearModel
+from mvakit.methods.fixed_point.base import FIXED_POINT
+from mvakit.methods.linear.base import FixedPointLinearModel
 from mvakit.methods.linear.objective import CROSS_ENTROPY, ZERO_ONE, Objective
 from mvakit.methods.linear.optimiser import Optimiser
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.links import with_probabilities
 
 
-class Perceptron(LinearModel, MarginClassifier):
+class Perceptron(FixedPointLinearModel, MarginClassifier):
     """Rosenblatt's perceptron, with averaged coefficients.
 
     Each misclassified event is added to the coefficients, until no event is misclassified. Where
@@ -32,6 +33,9 @@ class Perceptron(LinearModel, MarginClassifier):
     ----------
     max_iter : int, default=100
         The largest number of epochs.
+    fixed_point : bool or dict, default=False
+        Make the model compute in integers, for a trigger. A dict is a budget: `luts`, the number
+        of an FPGA's look-up tables, `latency_ns`, and `clock_mhz`, which is 200 unless given.
     random_state : int, RandomState or None, default=0
         The seed for the order of the events.
 
@@ -47,6 +51,8 @@ class Perceptron(LinearModel, MarginClassifier):
         The number of epochs.
     classes_ : ndarray of shape (n_classes,)
         The class labels, sorted.
+    cost_ : dict
+        With `fixed_point`, the estimated `luts`, clock `cycles` and `latency_ns`.
     n_features_in_ : int
         The number of features seen by `fit`.
 
@@ -64,6 +70,7 @@ class Perceptron(LinearModel, MarginClassifier):
     """
 
     _parameter_constraints: ClassVar[Constraints] = {
+        **FIXED_POINT,
         "max_iter": [POSITIVE_INTEGER],
         "random_state": ["random_state"],
     }
@@ -71,8 +78,11 @@ class Perceptron(LinearModel, MarginClassifier):
     _transform = ("fill",)
     _search_space: ClassVar[SearchSpace] = {"max_iter": [10, 30, 100, 300]}
 
-    def __init__(self, *, max_iter: int = 100, random_state: Any = 0) -> None:
+    def __init__(
+        self, *, max_iter: int = 100, fixed_point: Any = False, random_state: Any = 0
+    ) -> None:
         self.max_iter = max_iter
+        self.fixed_point = fixed_point
         self.random_state = random_state
 
     def _train(self, data: TrainingSet) -> Predictor:

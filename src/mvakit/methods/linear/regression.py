@@ -44,6 +44,8 @@ class LinearRegression(PenalisedLinearModel, Regressor):
         The loss, with its penalty, after each step or epoch.
     n_iter_ : int
         The number of steps or epochs.
+    cost_ : dict
+        With `fixed_point`, the estimated `luts`, clock `cycles` and `latency_ns`.
     n_features_in_ : int
         The number of features seen by `fit`.
 
@@ -79,6 +81,7 @@ class LinearRegression(PenalisedLinearModel, Regressor):
         momentum: float = 0.9,
         decay: float | str = "auto",
         batch_size: int = 64,
+        fixed_point: Any = False,
         random_state: Any = 0,
     ) -> None:
         super().__init__(
@@ -91,6 +94,7 @@ class LinearRegression(PenalisedLinearModel, Regressor):
             momentum=momentum,
             decay=decay,
             batch_size=batch_size,
+            fixed_point=fixed_point,
             random_state=random_state,
         )
         self.loss = loss

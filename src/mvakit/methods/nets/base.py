@@ -201,11 +201,8 @@ class Network(Estimator):
             self._module, history = train(
                 module, scaled, is_validation, perturbable, params, device, rng
             )
-            predictor = self._postprocess(
-                self._with_output_layer(self._to_predictor(data, is_validation)),
-                data,
-                is_validation,
-            )
+            self._float_predictor = self._with_output_layer(self._to_predictor(data, is_validation))
+            predictor = self._postprocess(self._float_predictor, data, is_validation)
         self.loss_, self.n_iter_, self.best_iter_ = params.loss, len(history.training), history.best
         self.loss_curve_, self.validation_loss_curve_ = history.training, history.validation
         self._snapshots = history.snapshots

@@ -7,21 +7,26 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy.optimize import minimize_scalar
+from sklearn.base import clone
 
 from mvakit.arrays import Array, Bool, Float32
 from mvakit.errors import Error
+from mvakit.interop.firmware.cost import Cost
 from mvakit.methods import moments
 from mvakit.methods.base import other_parameters_as_in
 from mvakit.methods.constraints import Constraints, Interval, SearchSpace, StrOptions
 from mvakit.methods.data import TrainingSet
+from mvakit.methods.fixed_point.base import FIXED_POINT, FixedPointMethod
+from mvakit.methods.fixed_point.binarised import Sizes, binarised_designs, smallest_cost
+from mvakit.methods.fixed_point.budget import Budget, Design
 from mvakit.methods.nets.base import AUTO, Network, NetworkClassifier, checked_count
 from mvakit.methods.nets.cnn import CNNClassifier
 from mvakit.methods.nets.images import TakesImages
 from mvakit.methods.nets.summaries import auc_or_rmse
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.binarised import Binarised, pack
-from mvakit.predictors.compose import steps_of
-from mvakit.predictors.links import Link, with_probabilities
+from mvakit.predictors.compose import chain, steps_of
+from mvakit.predictors.links import Link
 from mvakit.predictors.transforms import Columns
 from mvakit.records.details import Details
 from mvakit.records.networks import BitFlipCurve
@@ -37,7 +42,7 @@ _SUBSAMPLE_SIZE = 20_000  # enough events to fit the cuts and the temperature
 
 
 @other_parameters_as_in(CNNClassifier)
-class BinarizedClassifier(TakesImages, NetworkClassifier):
+class BinarizedClassifier(FixedPointMethod, TakesImages, NetworkClassifier):
     """A dense network whose weights and activations are ±1, scored with XOR and popcount.
 
     It trains with the same total weight in each class, and then restores the given totals through
@@ -70,6 +75,8 @@ class BinarizedClassifier(TakesImages, NetworkClassifier):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels of the classes.
+    cost_ : dict
+        With `fixed_point`, the estimated `luts`, clock `cycles` and `latency_ns`.
     n_features_in_ : int
         The number of input values in one event.
     loss_ : str
@@ -103,6 +110,7 @@ class BinarizedClassifier(TakesImages, NetworkClassifier):
         "margin": [Interval(Real, 0, 1, closed="right")],
         "flip_rate": [Interval(Real, 0, 0.25, closed="both")],
         "loss": [StrOptions({"auto", "hinge", "brier"})],
+        **FIXED_POINT,
     }
     _search_space: ClassVar[SearchSpace] = {
         "hidden_layer_sizes": [[128, 128], [256, 256], [512, 512]],
@@ -126,6 +134,7 @@ class BinarizedClassifier(TakesImages, NetworkClassifier):
         validation_fraction: float = 0.1,
         n_iter_no_change: int | None = None,
         tol: float = 1e-3,
+        fixed_point: Any = False,
         device: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -143,6 +152,7 @@ class BinarizedClassifier(TakesImages, NetworkClassifier):
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
+        self.fixed_point = fixed_point
         self.device = device
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -183,13 +193,14 @@ class BinarizedClassifier(TakesImages, NetworkClassifier):
 
     def _flip_curve(self, data: TrainingSet, rates: Sequence[float], n_trials: int) -> BitFlipCurve:
         rng = np.random.default_rng(self._seed)
-        network: Any = steps_of(self._predictor)[0]
+        steps = steps_of(self._predictor)
         curve = BitFlipCurve(rate=[], accuracy=[], spread=[], auc=[])
         for rate in rates:
             copies = (
-                _with_flipped_bits(network, rate, rng) for _ in range(n_trials if rate else 1)
+                chain(*(_with_flipped_bits(step, rate, rng) for step in steps))
+                for _ in range(n_trials if rate else 1)
             )
-            scores = (with_probabilities(copy).score(data.x) for copy in copies)
+            scores = (copy.score(data.x) for copy in copies)
             accuracy, auc = np.array([(_accuracy(data, s), auc_or_rmse(data, s)) for s in scores]).T
             curve["rate"].append(float(rate))
             curve["accuracy"].append(float(accuracy.mean()))
@@ -197,11 +208,32 @@ class BinarizedClassifier(TakesImages, NetworkClassifier):
             curve["auc"].append(float(auc.mean()))
         return curve
 
-    def _fit_scaling(self, data: TrainingSet) -> Predictor:
+    def _sizes(self, data: TrainingSet) -> Sizes:
         count = self.input_bits
         if isinstance(count, str):
             count = int(np.clip(_AUTO_TOTAL_BITS // data.x.shape[1], 1, _AUTO_MAX_BITS))
-        sample = _subsample(data)
+        return Sizes(count, tuple(self._hidden_sizes()))
+
+    def _smallest_cost(self, data: TrainingSet, clock_mhz: float) -> Cost:
+        return smallest_cost(self._sizes(data), data, clock_mhz)
+
+    def _designs(self, data: TrainingSet, budget: Budget) -> list[Design]:
+        def train(sizes: Sizes, coded: TrainingSet) -> Binarised:
+            # A vote of fewer bits fluctuates more, so its margin grows.
+            shrunk = full.hidden[-1] / sizes.hidden[-1] if sizes.hidden else 1
+            smaller = clone(self).set_params(
+                hidden_layer_sizes=sizes.hidden,
+                input_bits=sizes.input_bits,
+                margin=min(self.margin * shrunk**0.5, 1.0),
+                fixed_point=False,
+            )
+            return _network_in(smaller._fit(coded)._predictor)
+
+        full, held_out = self._sizes(data), self._held_out(data, self._rng())
+        return binarised_designs(train, full, data, held_out, budget)
+
+    def _fit_scaling(self, data: TrainingSet) -> Predictor:
+        count, sample = self._sizes(data).input_bits, _subsample(data)
         cuts = parallel(lambda column: _cuts(column, sample.w, count), sample.x.T)
         if not any(map(len, cuts)):  # all features are constant, but a network needs an input
             cuts[0] = np.zeros(1)
@@ -234,13 +266,17 @@ class BinarizedClassifier(TakesImages, NetworkClassifier):
 
     def _details(self, held_out: TrainingSet) -> Details:
         details = super()._details(held_out)
-        network: Any = steps_of(self._predictor)[0]
+        network: Any = _network_in(self._float_predictor)
         details["network"]["bytes"] = sum(a.nbytes for a in (*network.weights, *network.limits))
         details["bit_flips"] = self._flip_curve(_subsample(held_out), _FLIP_RATES, n_trials=3)
-        return details
+        return details | self._fixed_point_details(held_out)
 
     def _memory(self, n_events: int, n_features: int) -> int:
         return n_events * (2 * max(_AUTO_TOTAL_BITS, n_features) + 64)
+
+
+def _network_in(predictor: Predictor) -> Binarised:
+    return next(step for step in steps_of(predictor) if isinstance(step, Binarised))
 
 
 def _with_equal_class_totals(data: TrainingSet) -> TrainingSet:
@@ -284,8 +320,10 @@ def _temperature(raw: Array, data: TrainingSet) -> float:
     return float(np.exp(minimize_scalar(brier, bounds=(-2.0, 2.0), method="bounded").x))
 
 
-def _with_flipped_bits(network: Binarised, rate: float, rng: np.random.Generator) -> Binarised:
-    """A copy in which each weight is flipped with the probability `rate`."""
+def _with_flipped_bits(network: Predictor, rate: float, rng: np.random.Generator) -> Predictor:
+    """A copy in which each binary weight, if it has any, is flipped with the probability `rate`."""
+    if not isinstance(network, Binarised):
+        return network
     weights = [
         words ^ pack(rng.random((len(words), width)) < rate)
         for words, width in zip(network.weights, network.widths, strict=True)

@@ -3,7 +3,7 @@
 import copy
 from dataclasses import replace
 from math import prod
-from numbers import Integral
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from mvakit import limits
 from mvakit.arrays import Array, Bool, Float32
 from mvakit.errors import Error
 from mvakit.extras import require
+from mvakit.interop.firmware.cost import Cost
 from mvakit.methods.base import other_parameters_as_in
 from mvakit.methods.constraints import (
     POSITIVE_INTEGER,
@@ -24,6 +25,9 @@ from mvakit.methods.constraints import (
     StrOptions,
 )
 from mvakit.methods.data import TrainingSet
+from mvakit.methods.fixed_point.base import FIXED_POINT, FixedPointMethod
+from mvakit.methods.fixed_point.budget import Budget, Design
+from mvakit.methods.fixed_point.networks import Tower, network_designs, smallest_cost
 from mvakit.methods.nets.base import AUTO, Network, NetworkClassifier, NetworkRegressor
 from mvakit.methods.nets.images import TakesImages
 from mvakit.methods.nets.inspection import InspectableNetwork
@@ -33,27 +37,32 @@ from mvakit.model.inputs import Inputs
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
 from mvakit.predictors.transforms import Fill, Scale
+from mvakit.records.details import Details
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from mvakit.methods.nets.convolution import ImageLayout
+    from mvakit.methods.nets.convolution import ImageLayout, TowerPlan
 
 _MAX_SCALING_VALUES = 1 << 22  # enough pixel values to fit the scale of a channel
 
 
-class _BaseCNN(TakesImages, InspectableNetwork):
+class _BaseCNN(FixedPointMethod, TakesImages, InspectableNetwork):
     _max_auto_batch_size = 128
     _parameter_constraints: ClassVar[Constraints] = {
         **Network._parameter_constraints,
         "width": [POSITIVE_INTEGER],
         "depth": [AUTO, POSITIVE_INTEGER],
         "residual_blocks": [Interval(Integral, 0, 100, closed="both")],
+        "separable": ["boolean"],
+        "scale": [Interval(Real, -10, 10, closed="both")],
         "pooling": [StrOptions({"max", "average"})],
         "dimensions": [AUTO, Options(Integral, {1, 2, 3})],
         "channels_last": ["boolean"],
         "module": [HasMethods(["forward", "parameters"]), None],
+        **FIXED_POINT,
     }
+    _not_with_fixed_point: ClassVar[dict[str, object]] = {"module": None}
     _search_space: ClassVar[SearchSpace] = {
         "width": [8, 16, 32],
         "residual_blocks": [0, 1, 2],
@@ -67,6 +76,8 @@ class _BaseCNN(TakesImages, InspectableNetwork):
         width: int = 16,
         depth: int | str = "auto",
         residual_blocks: int = 1,
+        separable: bool = False,
+        scale: float = 0.0,
         pooling: str = "max",
         hidden_layer_sizes: Any = (64,),
         dropout: float = 0.1,
@@ -88,6 +99,7 @@ class _BaseCNN(TakesImages, InspectableNetwork):
         validation_fraction: float = 0.1,
         n_iter_no_change: int | None = None,
         tol: float = 1e-3,
+        fixed_point: Any = False,
         device: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -96,6 +108,8 @@ class _BaseCNN(TakesImages, InspectableNetwork):
         self.width = width
         self.depth = depth
         self.residual_blocks = residual_blocks
+        self.separable = separable
+        self.scale = scale
         self.pooling = pooling
         self.hidden_layer_sizes = hidden_layer_sizes
         self.dropout = dropout
@@ -117,6 +131,7 @@ class _BaseCNN(TakesImages, InspectableNetwork):
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
+        self.fixed_point = fixed_point
         self.device = device
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -133,18 +148,22 @@ class _BaseCNN(TakesImages, InspectableNetwork):
         require("onnxruntime", type(self).__name__)
         if self.module is not None:
             require("onnxscript", type(self).__name__)
+            if self.separable or self.scale:
+                raise Error("separable and scale shape the built-in network, not your module.")
 
     def _check_events(self, data: TrainingSet) -> None:
-        from mvakit.methods.nets.convolution import stage_widths
-
         super()._check_events(data)
-        if self.module is not None:
-            return
-        for image in self._images(data):
-            widths = stage_widths(image, self.width, self.depth)
-            layers = 1 + 2 * self.residual_blocks
-            n_weights = sum(3 ** len(image.sides) * layers * width**2 for width in widths)
-            limits.NETWORK_WEIGHTS.check(n_weights, f"A network of width {self.width}")
+        if self.module is None:
+            for plan in self._plans(data):
+                limits.NETWORK_WEIGHTS.check(plan.n_weights, f"A network of width {plan.widths[0]}")
+
+    def _plans(self, data: TrainingSet) -> list["TowerPlan"]:
+        from mvakit.methods.nets.convolution import plan_tower
+
+        sizes = self.width, self.depth, self.residual_blocks, self.scale
+        return [
+            plan_tower(image, *sizes, self.separable, self.pooling) for image in self._images(data)
+        ]
 
     def _images(self, data: TrainingSet) -> list["ImageLayout"]:
         """The layout of each image. If no feature is an array, all features form one waveform."""
@@ -181,10 +200,7 @@ class _BaseCNN(TakesImages, InspectableNetwork):
         is_scalar = np.ones(data.x.shape[1], bool)
         for image in self._images(data):
             is_scalar[image.columns] = False
-            columns = np.arange(len(is_scalar))[image.columns]
-            if image.channels_last:
-                columns = columns.reshape(-1, image.channels).T
-            for channel in columns.reshape(image.channels, -1):
+            for channel in image.pixel_columns.reshape(image.channels, -1):
                 centre[channel], factor[channel] = _pixel_scale(data.x, channel)
         if is_scalar.any():
             scalars = replace(data, x=data.x[:, is_scalar], features=(), shapes={}, categorical=())
@@ -195,12 +211,7 @@ class _BaseCNN(TakesImages, InspectableNetwork):
         return chain(Scale(centre, factor), Fill(np.zeros(len(is_scalar), np.float32), flagged))
 
     def _build(self, data: TrainingSet, n_inputs: int, n_outputs: int) -> "nn.Module":
-        from mvakit.methods.nets.convolution import (
-            ConvolutionalNetwork,
-            ImageUnpacker,
-            stage_widths,
-            tower,
-        )
+        from mvakit.methods.nets.convolution import ConvolutionalNetwork, ImageUnpacker, tower
         from mvakit.methods.nets.layers import dense_stack
 
         images = self._images(data)
@@ -208,22 +219,37 @@ class _BaseCNN(TakesImages, InspectableNetwork):
             custom = ImageUnpacker(copy.deepcopy(self.module).cpu().float(), images, n_inputs)
             custom.check_custom_module(n_inputs, n_outputs, bool(data.classes))
             return custom
-        towers, n_head_inputs = [], n_inputs
-        for image in images:
-            widths = stage_widths(image, self.width, self.depth)
-            stack, size = tower(image, widths, self.residual_blocks, self.pooling)
-            towers.append(stack)
-            n_head_inputs += size - image.channels * prod(image.sides)
+        plans = self._plans(data)
+        towers = [tower(plan) for plan in plans]
+        n_scalars = n_inputs - sum(image.channels * prod(image.sides) for image in images)
+        n_head_inputs = n_scalars + sum(plan.n_outputs for plan in plans)
         head = dense_stack(
             self._layer_sizes(n_head_inputs, n_outputs), "relu", self.dropout, batch_norm=True
         )
         return ImageUnpacker(ConvolutionalNetwork(towers, head), images, n_inputs)
 
     def _to_predictor(self, data: TrainingSet, is_validation: Bool) -> Predictor:
+        from mvakit.methods.nets.convolution import count_multiplications
         from mvakit.methods.nets.onnx_export import as_graph, probe_events
 
-        probes = self._module_inputs(probe_events(data.x))
-        return chain(self._scaling, as_graph(self._module, probes))
+        graph = as_graph(self._module, self._module_inputs(probe_events(data.x)))
+        self.n_multiplications_ = count_multiplications(self._module, graph.n_inputs)
+        return chain(self._scaling, graph)
+
+    def _details(self, held_out: TrainingSet) -> Details:
+        details = super()._details(held_out)
+        details["network"]["multiplications"] = self.n_multiplications_
+        return details | self._fixed_point_details(held_out)
+
+    def _smallest_cost(self, data: TrainingSet, clock_mhz: float) -> Cost:
+        return smallest_cost(data, self._towers(data), clock_mhz)
+
+    def _designs(self, data: TrainingSet, budget: Budget) -> list[Design]:
+        layers = self._hidden_sizes(), self._towers(data)
+        return network_designs(self._float_predictor, data, budget, self._rng(), *layers)
+
+    def _towers(self, data: TrainingSet) -> list[Tower]:
+        return [Tower(plan.image.pixel_columns, plan.widths) for plan in self._plans(data)]
 
     def _max_useful_threads(self, batch_size: int) -> int:
         return max(1, batch_size * self.n_features_in_ // 4096)
@@ -265,6 +291,12 @@ class CNNClassifier(_BaseCNN, NetworkClassifier):
         The number of stages. "auto" halves the image until no side is longer than 4.
     residual_blocks : int, default=1
         The number of residual blocks in each stage.
+    separable : bool, default=False
+        Split each convolution after the first into a mixing of the channels in each pixel and a
+        filter for each channel. That takes about a fifth of the multiplications.
+    scale : float, default=0.0
+        Each step of 1 about doubles the multiplications, and each of −1 halves them. It gives 1.2
+        times the residual blocks, 1.1 times the width, and resamples to 1.32 times the pixels.
     pooling : {"max", "average"}, default="max"
         How each stage halves the image.
     hidden_layer_sizes : int or sequence of int, default=(64,)
@@ -293,6 +325,8 @@ class CNNClassifier(_BaseCNN, NetworkClassifier):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels of the classes.
+    cost_ : dict
+        With `fixed_point`, the estimated `luts`, clock `cycles` and `latency_ns`.
     n_features_in_ : int
         The number of input values in one event.
     loss_ : str
@@ -305,12 +339,18 @@ class CNNClassifier(_BaseCNN, NetworkClassifier):
         The number of epochs that were run.
     best_iter_ : int
         The epoch whose weights were kept.
+    n_multiplications_ : int
+        The multiplications that the convolutions and dense layers do for one event.
     module_ : torch.nn.Module
         The trained PyTorch module. It takes scaled inputs.
 
     References
     ----------
     K. He et al., "Deep Residual Learning for Image Recognition", arXiv:1512.03385.
+
+    D. Haase and M. Amthor, "Rethinking Depthwise Separable Convolutions", arXiv:2003.13549.
+
+    M. Tan and Q. V. Le, "EfficientNet", arXiv:1905.11946.
 
     Examples
     --------
@@ -346,6 +386,8 @@ class CNNRegressor(_BaseCNN, NetworkRegressor):
 
     Attributes
     ----------
+    cost_ : dict
+        With `fixed_point`, the estimated `luts`, clock `cycles` and `latency_ns`.
     n_features_in_ : int
         The number of input values in one event.
     loss_ : str
@@ -358,6 +400,8 @@ class CNNRegressor(_BaseCNN, NetworkRegressor):
         The number of epochs that were run.
     best_iter_ : int
         The epoch whose weights were kept.
+    n_multiplications_ : int
+        The multiplications that the convolutions and dense layers do for one event.
     module_ : torch.nn.Module
         The trained PyTorch module. It takes scaled inputs.
 

@@ -130,7 +130,7 @@ class InspectableNetwork(Network):
         return {"dropout": summaries.dropout(data, self._predictor.score(data.x), spread)}
 
     def _output_scores(self, raw: Any) -> Float64:
-        return steps_of(self._predictor)[-1].score(raw.double().numpy())
+        return steps_of(self._float_predictor)[-1].score(raw.double().numpy())
 
     def _has_dropout(self) -> bool:
         from mvakit.methods.nets.layers import dropout_layers

@@ -9,6 +9,7 @@ import numpy as np
 
 from mvakit.arrays import Bool, Float32, Float64
 from mvakit.errors import Error
+from mvakit.interop.firmware.cost import Cost
 from mvakit.methods.base import other_parameters_as_in
 from mvakit.methods.constraints import (
     POSITIVE_INTEGER,
@@ -18,6 +19,9 @@ from mvakit.methods.constraints import (
     StrOptions,
 )
 from mvakit.methods.data import TrainingSet
+from mvakit.methods.fixed_point.base import FIXED_POINT, FixedPointMethod
+from mvakit.methods.fixed_point.budget import Budget, Design
+from mvakit.methods.fixed_point.networks import dense_widths, network_designs, smallest_cost
 from mvakit.methods.nets.base import (
     AUTO,
     FRACTION_BELOW_ONE,
@@ -48,7 +52,7 @@ _MOST_WHITENED, _WHITENING_EVENTS = 128, 20_000
 _ACTIVATIONS = {"identity", "sigmoid", "logistic", "tanh", "relu", "leaky_relu", "elu", "maxout"}
 
 
-class _BaseMLP(InspectableNetwork):
+class _BaseMLP(FixedPointMethod, InspectableNetwork):
     _parameter_constraints: ClassVar[Constraints] = {
         **Network._parameter_constraints,
         "hidden_layer_sizes": [AUTO, *Network._parameter_constraints["hidden_layer_sizes"]],
@@ -62,7 +66,9 @@ class _BaseMLP(InspectableNetwork):
         "max_iter": [AUTO, POSITIVE_INTEGER],
         "output": [StrOptions({"linear", "gaussian_process"})],
         "bits": [Options(Integral, {8, 32})],
+        **FIXED_POINT,
     }
+    _not_with_fixed_point: ClassVar[dict[str, object]] = {"bits": 32, "output": "linear"}
     _search_space: ClassVar[SearchSpace] = {
         "hidden_layer_sizes": [[64, 64], [128, 128], [128, 128, 128], [256, 256, 256]],
         "dropout": {"low": 0.0, "high": 0.4},
@@ -97,6 +103,7 @@ class _BaseMLP(InspectableNetwork):
         n_iter_no_change: int | None = None,
         tol: float = 1e-3,
         bits: int = 32,
+        fixed_point: Any = False,
         device: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -124,6 +131,7 @@ class _BaseMLP(InspectableNetwork):
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
         self.bits = bits
+        self.fixed_point = fixed_point
         self.device = device
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -144,7 +152,7 @@ class _BaseMLP(InspectableNetwork):
         """
         data = self._evaluation_set(X, y, sample_weight)
         result = copy.copy(self).set_params(bits=8)
-        result._check_bits()
+        result._check_options()
         with self._threads():
             result._predictor = quantised(self._float_predictor, data.x[data.w != 0])
             result.quantisation_ = quantisation_summary(
@@ -154,9 +162,6 @@ class _BaseMLP(InspectableNetwork):
 
     def _check_options(self) -> None:
         super()._check_options()
-        self._check_bits()
-
-    def _check_bits(self) -> None:
         if self.bits == 8 and self.output == "gaussian_process":
             raise Error(
                 "A network with output 'gaussian_process' cannot be quantised to 8 bits. "
@@ -178,7 +183,6 @@ class _BaseMLP(InspectableNetwork):
     def _postprocess(
         self, predictor: Predictor, data: TrainingSet, is_validation: Bool
     ) -> Predictor:
-        self._float_predictor = predictor
         self.__dict__.pop("quantisation_", None)
         if self.bits == 8:
             predictor = quantised(predictor, data.x)
@@ -192,7 +196,15 @@ class _BaseMLP(InspectableNetwork):
             details["quantisation"] = quantisation_summary(
                 self._float_predictor, self._predictor, held_out
             )
-        return details
+        return details | self._fixed_point_details(held_out)
+
+    def _smallest_cost(self, data: TrainingSet, clock_mhz: float) -> Cost:
+        return smallest_cost(data, [], clock_mhz)
+
+    def _designs(self, data: TrainingSet, budget: Budget) -> list[Design]:
+        is_auto = isinstance(self.hidden_layer_sizes, str)
+        hidden = dense_widths(budget) if is_auto else self._hidden_sizes()
+        return network_designs(self._float_predictor, data, budget, self._rng(), hidden)
 
     @property
     def _activation(self) -> Any:
@@ -322,6 +334,9 @@ class MLPClassifier(_BaseMLP, NetworkClassifier):
         The relative fall of the validation loss that counts as an improvement.
     bits : {32, 8}, default=32
         8 quantises weights and activations to 8-bit integers.
+    fixed_point : bool or dict, default=False
+        Make the model compute in integers, for a trigger. A dict is a budget: `luts`, the number
+        of an FPGA's look-up tables, `latency_ns`, and `clock_mhz`, which is 200 unless given.
     device : str, default="auto"
         "cpu", "cuda" or "cuda:N", which must exist. "auto" is the first CUDA GPU, or else the CPU.
     random_state : int, RandomState or None, default=0
@@ -333,6 +348,8 @@ class MLPClassifier(_BaseMLP, NetworkClassifier):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels of the classes.
+    cost_ : dict
+        With `fixed_point`, the estimated `luts`, clock `cycles` and `latency_ns`.
     n_features_in_ : int
         The number of input values in one event.
     loss_ : str
@@ -383,6 +400,8 @@ class MLPRegressor(_BaseMLP, NetworkRegressor):
 
     Attributes
     ----------
+    cost_ : dict
+        With `fixed_point`, the estimated `luts`, clock `cycles` and `latency_ns`.
     n_features_in_ : int
         The number of input values in one event.
     loss_ : str

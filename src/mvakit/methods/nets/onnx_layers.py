@@ -16,6 +16,7 @@ from mvakit.methods.nets.convolution import (
     ConvolutionalNetwork,
     ImageLayout,
     ImageUnpacker,
+    Resample,
     Residual,
 )
 
@@ -107,7 +108,14 @@ class GraphWriter:
             case Residual():
                 return self.node("Add", x, self.layer(layer.branch, x))
             case nn.Conv1d() | nn.Conv2d() | nn.Conv3d():
-                return self.node("Conv", x, layer.weight, pads=2 * list(layer.padding))
+                pads = 2 * list(layer.padding)
+                return self.node("Conv", x, layer.weight, pads=pads, group=layer.groups)
+            case Resample():
+                matrices = list(layer.buffers())
+                order = [0, 1, len(matrices) + 1, *range(2, len(matrices) + 1)]
+                for matrix in matrices:
+                    x = self.node("Transpose", self.node("MatMul", x, matrix), perm=order)
+                return x
             case nn.BatchNorm1d() | nn.BatchNorm2d() | nn.BatchNorm3d():
                 state = layer.weight, layer.bias, layer.running_mean, layer.running_var
                 return self.node("BatchNormalization", x, *state, epsilon=layer.eps)

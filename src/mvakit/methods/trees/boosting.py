@@ -9,6 +9,7 @@ import numpy as np
 
 from mvakit.arrays import Array, Bool
 from mvakit.errors import Error
+from mvakit.interop.firmware.cost import Cost
 from mvakit.methods.base import MarginClassifier, Regressor, other_parameters_as_in
 from mvakit.methods.constraints import (
     NOT_NEGATIVE,
@@ -19,6 +20,9 @@ from mvakit.methods.constraints import (
     StrOptions,
 )
 from mvakit.methods.data import TrainingSet
+from mvakit.methods.fixed_point import trees as integer_trees
+from mvakit.methods.fixed_point.base import FIXED_POINT, FixedPointMethod
+from mvakit.methods.fixed_point.budget import Budget, Design
 from mvakit.methods.trees.assembly import to_forest
 from mvakit.methods.trees.base import (
     AUTO,
@@ -30,10 +34,11 @@ from mvakit.methods.trees.base import (
 )
 from mvakit.methods.trees.booster import Booster, BoostingParams
 from mvakit.methods.trees.losses import Huber, LogLoss, Loss, Pinball, SquaredError
-from mvakit.methods.trees.nodes import SQUARED_ERROR
+from mvakit.methods.trees.nodes import SQUARED_ERROR, GrowthParams
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.forest import Forest
 from mvakit.predictors.links import with_probabilities
+from mvakit.records.details import Details
 
 # With this many events or more, adding the validation events gains too little to train twice.
 _REFIT_BELOW = 100_000
@@ -50,7 +55,7 @@ class _Objective(NamedTuple):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _GradientBoosting(TreeEnsemble):
+class _GradientBoosting(FixedPointMethod, TreeEnsemble):
     """What the classifier and the regressor share: early stopping, refitting and the defaults."""
 
     _parameter_constraints: ClassVar[Constraints] = {
@@ -63,6 +68,11 @@ class _GradientBoosting(TreeEnsemble):
         "early_stopping": ["boolean", AUTO],
         "n_iter_no_change": [POSITIVE_INTEGER],
         "refit": ["boolean", AUTO],
+        **FIXED_POINT,
+    }
+    _not_with_fixed_point: ClassVar[dict[str, object]] = {
+        "max_trees": None,
+        "categorical_features": None,
     }
     _search_space: ClassVar[SearchSpace] = {
         "max_depth": [3, 4, 5, 6, 8, 10],
@@ -82,6 +92,11 @@ class _GradientBoosting(TreeEnsemble):
     early_stopping: Any = "auto"
     n_iter_no_change: int = 40
     refit: Any = "auto"
+    fixed_point: Any = False
+
+    @property
+    def _takes_categories(self) -> bool:  # type: ignore[override]
+        return not self._budget  # a circuit gets one bit for each category
 
     @abstractmethod
     def _objective(self, data: TrainingSet) -> _Objective:
@@ -100,9 +115,7 @@ class _GradientBoosting(TreeEnsemble):
         rng = self._rng()
         bins, events = self._bin_events(data, rng)
         loss, y, centre, scale = self._objective(data)
-        growth = self._growth_params(SQUARED_ERROR, data)._replace(
-            l2_regularization=float(self.l2_regularization)
-        )
+        growth = self._regularised_growth(data)
 
         def new_booster(held_out: Bool) -> Booster:
             boosting = self._boosting_params(len(data))
@@ -134,11 +147,36 @@ class _GradientBoosting(TreeEnsemble):
             forest = first_rounds(booster, booster.run(n_rounds))
         return self._with_link(forest)
 
+    def _smallest_cost(self, data: TrainingSet, clock_mhz: float) -> Cost:
+        return integer_trees.smallest_cost(self._objective(data).loss.n_outputs, clock_mhz)
+
+    def _designs(self, data: TrainingSet, budget: Budget) -> list[Design]:
+        rng = self._rng()
+        held_out = self._choose_validation(data, rng)
+        boosting = integer_trees.IntegerBoosting(
+            *self._objective(data),
+            self._regularised_growth(data),
+            self._boosting_params(len(data)),
+            self.learning_rate == "auto",
+            self._monotonic_directions(data),
+            self.max_bins,
+            self.n_estimators or (1000 if held_out.any() else 200),
+            self.n_iter_no_change,
+        )
+        return boosting.designs(data, held_out, budget, rng)
+
+    def _details(self, held_out: TrainingSet) -> Details:
+        return super()._details(held_out) | self._fixed_point_details(held_out)
+
     def _choose_validation(self, data: TrainingSet, rng: np.random.Generator) -> Bool:
         if self.max_trees is not None or not self.early_stopping:
             return self._held_out_for_max_trees(data, rng)
         required_by = None if self.early_stopping == "auto" else "early_stopping"
         return self._held_out(data, rng, required_by)
+
+    def _regularised_growth(self, data: TrainingSet) -> GrowthParams:
+        growth = self._growth_params(SQUARED_ERROR, data)
+        return growth._replace(l2_regularization=float(self.l2_regularization))
 
     def _boosting_params(self, n_events: int) -> BoostingParams:
         rate, subsample = self.learning_rate, self.subsample
@@ -222,6 +260,9 @@ class GradientBoostingClassifier(_GradientBoosting, MarginClassifier):
     max_trees : int or None, default=None
         After training, reduce the model to this many trees, chosen on validation events. The
         report of an analysis states how much performance that costs.
+    fixed_point : bool or dict, default=False
+        Make the model compute in integers, for a trigger. A dict is a budget: `luts`, the number
+        of an FPGA's look-up tables, `latency_ns`, and `clock_mhz`, which is 200 unless given.
     validation_fraction : float, default=0.15
         The fraction of events held out for early stopping and `max_trees`. An analysis passes
         its own validation events instead.
@@ -240,6 +281,8 @@ class GradientBoostingClassifier(_GradientBoosting, MarginClassifier):
     feature_importances_ : ndarray of shape (n_features,)
         Each feature's fraction of the total gain of all cuts, before `max_trees` is applied.
         Correlated features share their importance.
+    cost_ : dict
+        With `fixed_point`, the estimated `luts`, clock `cycles` and `latency_ns`.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -297,6 +340,8 @@ class GradientBoostingRegressor(_GradientBoosting, Regressor):
     feature_importances_ : ndarray of shape (n_features,)
         Each feature's fraction of the total gain of all cuts, before `max_trees` is applied.
         Correlated features share their importance.
+    cost_ : dict
+        With `fixed_point`, the estimated `luts`, clock `cycles` and `latency_ns`.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)

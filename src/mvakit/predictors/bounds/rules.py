@@ -13,6 +13,7 @@ from mvakit.predictors.bounds.forests import forest_bounds
 from mvakit.predictors.compose import Beside, Chain, Sum, Switch
 from mvakit.predictors.decorrelate import Decorrelate
 from mvakit.predictors.dense import LEAK, Dense, Quantised
+from mvakit.predictors.fixed_point import IntegerNetwork, Ports
 from mvakit.predictors.forest import Forest
 from mvakit.predictors.linear import Constant, Linear
 from mvakit.predictors.links import Link
@@ -205,3 +206,26 @@ def _activated(box: Box, name: str) -> Box:
     else:
         box = box.mapped(_RISING_ACTIVATIONS[name])
     return box.widened(_ACTIVATION_ERROR)
+
+
+@bounds.register
+def _ports(predictor: Ports, box: Box) -> Box:
+    low, high, _ = box.mapped(predictor.score)
+    missing = np.where(box.maybe_missing[:, predictor.columns], predictor.missing, np.nan)
+    return Box(np.fmin(low, missing), np.fmax(high, missing), np.zeros(low.shape, bool))
+
+
+@bounds.register
+def _integer_network(predictor: IntegerNetwork, box: Box) -> Box:
+    tops = 2.0**predictor.input_bits - 1
+    low = np.where(box.maybe_missing, 0, np.floor(box.low).clip(0, tops))
+    values = np.nan_to_num([low, np.floor(box.high).clip(0, tops)])
+    values = np.pad(values, [(0, 0), (0, 0), (1, 0)])
+    for taps, weights, biases, shifts, bits in predictor.layers:
+        read = values[..., taps]
+        sums = biases + read @ np.maximum(weights, 0) + read[::-1] @ np.minimum(weights, 0)
+        ends = np.floor(sums / 2.0**shifts)
+        ends = ends if bits is None else ends.clip(0, 2.0**bits - 1)
+        ends = ends.swapaxes(2, 3).reshape(2, len(low), len(taps) * len(biases))
+        values = np.concatenate([values, ends], axis=2)
+    return Box(ends[0], ends[1], np.zeros(ends[0].shape, bool))

@@ -62,6 +62,8 @@ def _items(name: str, details: NetworkDetails) -> Iterator[Item]:
 
 def _introduction(network: NetworkSummary) -> str:
     size = f" in {network['bytes']:,} bytes" if "bytes" in network else ""
+    if "multiplications" in network:
+        size += f", does {network['multiplications']:,} multiplications for an event,"
     events = (
         f"{network['studied']:,} held-out events" if "studied" in network else "held-out events"
     )

@@ -1,0 +1,1 @@
+"""Fixed-point models as circuits: their cost, and projects for an FPGA."""
