@@ -12,6 +12,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import awkward as ak
@@ -21,6 +22,7 @@ from mvakit import Error
 from mvakit.events import describe, open_events, open_writer
 from mvakit.expressions import Dialect, Table, parse
 from mvakit.expressions.evaluator import ARITY
+from mvakit.expressions.rvec import LIST_FUNCTIONS
 
 _COLUMNS = {
     "x": np.array([1.5, -2, np.nan, np.inf]),
@@ -61,7 +63,10 @@ def _formula(rng: random.Random, depth: int) -> str:
     name = rng.choice([*ARITY, *["Sum$", "Max$", "MinIf$", "Alt$", "Length$"] * 10])
     call = f"{name}({', '.join([a, b][: ARITY[name]])})"
     binary = f"({a} {rng.choice(_SIGNS)} {b})"
-    return rng.choice([call, call, binary, binary, f"-{a}", f"!{a}", f"{a}[{b}]", f"({a}?{b}:{c})"])
+    name, listed = rng.choice(list(LIST_FUNCTIONS)), rng.choice([a, "v", "k"])
+    operands = [listed, *[b, c] * 4][: rng.choice(LIST_FUNCTIONS[name].arities)]
+    on_lists = [f"{name}({', '.join(operands)})", f"Sum$({listed}[{b}:{c}])", f"{a}[{b}]"]
+    return rng.choice([call, call, binary, binary, f"-{a}", f"!{a}", f"({a}?{b}:{c})", *on_lists])
 
 
 def _mutated(rng: random.Random, text: str, scraps: list[str], edits: int) -> str:
@@ -77,9 +82,9 @@ def expressions(cases: int, seed: int) -> Counter[str]:
         text = _mutated(rng, _formula(rng, rng.randint(1, 3)), [*"()[]`$.@"], rng.random() < 0.1)
         form = rng.choice(["numbers"] * 4 + ["integers", "passes", "labels", "arrays", "values"])
         with _tallied(outcomes, (text, form)):
-            evaluate = getattr(
-                parse(text, Dialect.TMVA if rng.random() < 0.3 else Dialect.V3), form
-            )
+            parsed = parse(text, rng.choice([Dialect.TMVA, Dialect.V3, Dialect.V3]))
+            marks = rng.choice([(), (), (-1.0, 2.0)])
+            evaluate = getattr(replace(parsed, marks=marks, is_settled=True).as_feature, form)
             whole = evaluate(table)
             assert len(whole) == len(table) and len(evaluate(table.take(slice(0)))) == 0
             if form == "numbers":

@@ -207,6 +207,7 @@ def test_exports_follow_an_offset_and_exact_categories(tmp_path):
     small = train(events | {"pdg": np.array([1, 2, 0])[kind]}, categorical=["pdg"], **keys)
     assert both.scores.equals(small.scores)
     assert "features agree" in mvakit.export(only_model(both), tmp_path / "m.hpp")[-1]
+    assert "Checked" in mvakit.export(only_model(both), tmp_path / "both.onnx")[-1]
     with pytest.raises(Error, match="number of its category"):
         only_model(both).score(np.c_[events["t"], events["pdg"]])
     model = only_model(train(events, features=["t"], **keys))
@@ -280,3 +281,17 @@ def test_an_estimator_scores_longer_lists_than_it_was_trained_on():
 
     on_arrays = mvakit.DeepSetsClassifier(max_iter=1).fit(padded(short, 4), Y)
     assert_allclose(on_arrays.predict_proba(padded(long, 20)), fixed.predict_proba(long), atol=1e-6)
+
+
+def test_xml_never_takes_values_of_the_training_for_missing(tmp_path, monkeypatch):
+    monkeypatch.setattr("mvakit.interop.tmva.writing._EXACT_MAX_NODES", 0)
+    monkeypatch.setattr("mvakit.interop.tmva.writing._EXACT_MAX_GROWTH", 0)
+    x = np.where(np.arange(N) % 50 == 0, -5.0, 3 + Y + np.random.default_rng(0).random(N) * 1.2)
+    x[(Y == 1) & (np.arange(N) % 5 == 0)] = -1
+    events = {"x": x}
+    keys = {"methods": {"bdt": {"n_estimators": 3, "max_depth": 1}}, "split": SPLIT}
+    model = only_model(train(events, missing=[-1], **keys))
+    mvakit.export(model, tmp_path / "m.xml")
+    assert_allclose(
+        mvakit.load(tmp_path / "m.xml").score(events), 2 * model.score(events) - 1, atol=1e-5
+    )

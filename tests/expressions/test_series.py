@@ -109,3 +109,13 @@ def test_a_slice_of_an_image_takes_rows_and_a_series_stays_an_array():
 def test_a_mistake_is_explained(text, says):
     with pytest.raises(Error, match=says):
         parse(text).values(Table.of({"x": [[1.0]], "a": [1]}))
+
+
+def test_many_waveforms_give_the_values_and_counts_of_few():
+    x = np.random.default_rng(0).normal(1, 1, (700, 500)).astype("f4")
+    whole, text = Table.of({"x": x}), "Median(Smooth(x)) + Max(CumSum(x)) + log(x[0]) + Entry$"
+    parts = [whole.take(slice(k, k + 100)).uncounted() for k in range(0, 700, 100)]
+    expected = np.concatenate([parse(text).numbers(part) for part in parts])
+    assert_equal(parse(text).numbers(whole), expected)
+    assert whole.invalid == {text: np.sum(x[:, 0] < 0)}
+    assert_allclose(parse("CumSum(x)").arrays(whole), x.astype(float).cumsum(axis=1))

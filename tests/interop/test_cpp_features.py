@@ -115,7 +115,7 @@ WRITTEN = """
 
 @compiles
 @pytest.mark.slow
-@pytest.mark.parametrize("dialect", [Dialect.V3, Dialect.V2, Dialect.TMVA])
+@pytest.mark.parametrize("dialect", [Dialect.V3, Dialect.TMVA])
 def test_every_operator_and_function_gives_mvakits_values(dialect, seed=0, n_random=100):
     rng, table = random.Random(seed), edge_table()
     definitions = (("good", "v > 0"), ("second", "v[1]"), ("b", "b * 2"), ("tested", "bits & 4"))

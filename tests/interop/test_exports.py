@@ -213,7 +213,7 @@ def test_xml_too_large_with_exact_marks_widens_them_or_is_refused(tmp_path, rng,
     model, x = model_of(boosted(rng, most_leaves=30)), np.nan_to_num(events(rng), nan=-999)
     monkeypatch.setattr(writing, "_EXACT_MAX_NODES", 0)
     monkeypatch.setattr(writing, "_EXACT_MAX_GROWTH", 0)
-    assert "further out than -999" in " ".join(export(model, tmp_path / "model.xml"))
+    assert "past -999 and the training range" in " ".join(export(model, tmp_path / "model.xml"))
     x[x < -999] = -999
     assert (
         max_difference(import_model(tmp_path / "model.xml").score(x), 2 * model.score(x) - 1) < 1e-6

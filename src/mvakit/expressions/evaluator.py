@@ -27,6 +27,7 @@ from mvakit.expressions.values import (
     event_indices,
     from_column,
     local_indices,
+    of_one_kind,
     select,
 )
 
@@ -252,7 +253,7 @@ class Evaluator:
                 return lists.alternative(a, b, self._guards)
             case _, [a, b] if name in _COMPARISONS:
                 return Value(
-                    _COMPARISONS[name](a.data, b.data),
+                    _COMPARISONS[name](*of_one_kind(a.data, b.data)),
                     self._state_with_nans(a) | self._state_with_nans(b),
                 )
             case _, [a] if name in _NAN_TESTS:

@@ -18,7 +18,7 @@ from mvakit.expressions.evaluator import Evaluator
 from mvakit.expressions.marks import Marks, is_mark, reading_marks
 from mvakit.expressions.masks import Role
 from mvakit.expressions.nodes import Name, Node, Number, walk
-from mvakit.expressions.table import Table, Unmarked
+from mvakit.expressions.table import Table, Unmarked, is_awkward
 from mvakit.expressions.values import (
     INVALID,
     MISSING,
@@ -31,8 +31,10 @@ from mvakit.expressions.values import (
     same_lengths,
     select,
 )
+from mvakit.runtime.threads import parallel
 
 _PLAIN_NAME = re.compile(r"(?!(true|false|kTRUE|kFALSE)\Z)[^\W\d]\w*(\.\w+)*")
+_BLOCK_VALUES = 1 << 18
 
 
 def quote(column: object) -> str:
@@ -152,7 +154,26 @@ class Expression:
         with self._error_context(table):
             if (column := self._direct_column(table, "biuf")) is not None and column.ndim == 1:
                 return column if column.dtype.kind == "f" else column.astype(np.float64)
-            return _writeable(self._scalar(table).floats())
+            if len(blocks := self._blocks(table)) < 2:
+                return _writeable(self._scalar(table).floats())
+            evaluate = np.errstate(all="ignore")(lambda block: self._scalar(block).floats())
+            parts = parallel(evaluate, blocks)
+        for block in blocks:
+            table.invalid.update(block.invalid)
+        return np.concatenate(parts)
+
+    def _blocks(self, table: Table) -> list[Table]:
+        """The events in parts whose waveforms or images stay in the cache from step to step."""
+        columns = [table.column(name) for name in self.columns]
+        width = sum(
+            column[:1].size
+            for column in columns
+            if isinstance(column, np.ndarray) and column.ndim > 1
+        )
+        if width * len(table) <= _BLOCK_VALUES or any(map(is_awkward, columns)):
+            return []
+        step = _BLOCK_VALUES // width + 1
+        return [table.take(slice(k, k + step)).uncounted() for k in range(0, len(table), step)]
 
     def integers(self, table: Table) -> Array:
         """One exact integer for each event: int64, or uint64 if the values need it."""

@@ -198,6 +198,11 @@ def _invariant_mass(*values: Value) -> Value:
 def _differences(value: Value) -> Value:
     """Each element less the one before it. Integers, such as time stamps, stay exact."""
     (lengths,) = value.list_lengths
+    if (length := common_length(lengths)) and not has_flags(value.state):
+        rows = value.data.reshape(-1, length)
+        steps = OPERATORS["-"].apply([Value(rows[:, 1:]), Value(rows[:, :-1])], root_guards=False)
+        state = steps.state.ravel() if steps.state.ndim else steps.state
+        return Value(steps.data.ravel(), state, (lengths - 1,))
     state = value.state[1:] | value.state[:-1] if has_flags(value.state) else VALID
     later, earlier = Value(value.data[1:], state), Value(value.data[:-1])
     steps = OPERATORS["-"].apply([later, earlier], root_guards=False)

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from mvakit.arrays import Array
 from mvakit.expressions.values import VALID, Value, common_length, list_starts
 from mvakit.runtime.threads import over_rows
 
-_BLOCK_VALUES = 1 << 15  # so that each pass finds the series in the cache
+_BLOCK_VALUES = 1 << 17  # so that each pass finds the series in the cache
 
 
 def median(x: Array) -> Array:
@@ -32,7 +33,9 @@ def standard_deviation(x: Array) -> Array:
 
 
 def cumulative_sum(x: Array) -> Array:
-    return np.cumsum(x, axis=1)
+    from mvakit.expressions.running_sums import running_sums  # Numba is slow to import
+
+    return running_sums(np.ascontiguousarray(x))
 
 
 def smooth(x: Array, width: int = 3) -> Array:
@@ -40,20 +43,9 @@ def smooth(x: Array, width: int = 3) -> Array:
 
     An even width takes one more sample before than after.
     """
-    n = x.shape[1]
-    before, after = min(width // 2, n), min((width - 1) // 2, n)
+    from mvakit.expressions.running_sums import window_means
 
-    def window_sums(values: Array) -> Array:
-        running = np.zeros((len(values), before + 1 + n + after), values.dtype)
-        np.cumsum(values, axis=1, out=running[:, before + 1 : before + 1 + n])
-        running[:, before + 1 + n :] = running[:, before + n, None]
-        return running[:, before + after + 1 :] - running[:, :n]
-
-    counts = window_sums(np.ones((1, n), x.dtype))
-    if (finite := np.isfinite(x)).all():
-        return window_sums(x) / counts
-    is_whole = window_sums(finite.astype(x.dtype)) == counts
-    return np.where(is_whole, window_sums(np.where(finite, x, 0)) / counts, np.nan)
+    return window_means(np.ascontiguousarray(x), width // 2, (width + 1) // 2)
 
 
 def spectrum(x: Array) -> Array:
@@ -73,22 +65,28 @@ def of_each_list(function: Callable[[Array], Array], value: Value) -> Value:
         result = _in_blocks(function, x.reshape(len(lengths), length))
         sizes = (np.full(len(lengths), result.shape[1]),) if gives_list else ()
         return Value(result.ravel(), VALID, sizes)
-    order, starts = np.argsort(lengths, kind="stable"), list_starts(lengths)
+    order, starts = (
+        np.argsort(lengths.astype(np.min_scalar_type(lengths.max(initial=0))), kind="stable"),
+        list_starts(lengths),
+    )
     edges = np.flatnonzero(np.diff(lengths[order], prepend=-1, append=-1))
     counts, parts = np.zeros(len(lengths), np.int64), []
     for rows in (order[start:stop] for start, stop in pairwise(edges)):
-        result = _in_blocks(function, x[starts[rows, None] + np.arange(lengths[rows[0]])])
+        result = _in_blocks(function, sliding_window_view(x, lengths[rows[0]])[starts[rows]])
         counts[rows] = result.shape[1]
         parts.append((rows, result))
     data, starts = np.empty(counts.sum()), list_starts(counts)
     for rows, result in parts:
-        data[starts[rows, None] + np.arange(result.shape[1])] = result
+        sliding_window_view(data, result.shape[1], writeable=True)[starts[rows]] = result
     return Value(data, VALID, (counts,) if gives_list else ())
 
 
 def _in_blocks(function: Callable[[Array], Array], x: Array) -> Array:
-    result = np.empty((len(x), function(x[:1]).size))
     step = _BLOCK_VALUES // max(x.shape[1], 1) + 1
+    if len(x) <= 2 * step:
+        result = function(x)
+        return result if result.ndim == 2 else result[:, None]
+    result = np.empty((len(x), function(x[:1]).size))
 
     @np.errstate(all="ignore")
     def fill(rows: slice) -> None:
@@ -96,5 +94,5 @@ def _in_blocks(function: Callable[[Array], Array], x: Array) -> Array:
             block = slice(start, min(start + step, rows.stop))
             result[block] = function(x[block]).reshape(result[block].shape)
 
-    over_rows(fill, len(x), 4 * step)
+    over_rows(fill, len(x), step)
     return result

@@ -113,11 +113,15 @@ def as_int64_if_possible(integers: Array) -> Array:
     )
 
 
-def select(condition: Array, a: Array, b: Array) -> Array:
-    """`np.where`, with both branches as float64 if either is a float."""
+def of_one_kind(a: Array, b: Array) -> tuple[Array, Array]:
+    """Both as float64 if either is a float."""
     if "f" in (a.dtype.kind, b.dtype.kind):
-        a, b = a.astype(np.float64, copy=False), b.astype(np.float64, copy=False)
-    return np.where(condition, a, b)
+        return a.astype(np.float64, copy=False), b.astype(np.float64, copy=False)
+    return a, b
+
+
+def select(condition: Array, a: Array, b: Array) -> Array:
+    return np.where(condition, *of_one_kind(a, b))
 
 
 def integer_range(integers: Array) -> tuple[int, int]:

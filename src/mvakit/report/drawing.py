@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, ScalarFormatter
 
 from mvakit.arrays import Float64
 from mvakit.records.common import Numbers
@@ -137,6 +137,10 @@ def finish(figure: Figure) -> None:
                 axis.set_major_formatter(FuncFormatter(tick_number if plain else _power_of_ten))
             if axis.get_scale() == "log":
                 axis.set_minor_formatter(NullFormatter())
+        if isinstance(formatter := axes.xaxis.get_major_formatter(), ScalarFormatter):
+            formatter.set_locs(np.linspace(*axes.get_xlim(), 3).tolist())
+            if formatter.get_offset():  # such as +1.7e9, which stands where the title would
+                axes.xaxis.labelpad = 15
     style.typeset_formulas(figure)
     engine = figure.get_layout_engine()
     if isinstance(engine, ConstrainedLayoutEngine):

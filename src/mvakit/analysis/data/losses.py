@@ -21,6 +21,7 @@ from mvakit.model.shifts import shift_for
 from mvakit.report.wording import percent
 
 _SAMPLED_VALUES = 64  # of each feature in each chunk
+_MOST_LISTED = 12
 
 
 @dataclass
@@ -120,6 +121,10 @@ def report_losses(losses: Losses, inputs: Inputs, findings: Findings) -> None:
             f"max: {inputs.collections[name].max} cuts off {lost:,} of the {total:,} objects in "
             f"{name!r} ({percent(lost / total)})."
         )
+    for name, labels in inputs.categories.items():
+        numbered = [f"{number} for {label}" for number, label in enumerate(labels[:_MOST_LISTED])]
+        rest = ", and so on" if labels[_MOST_LISTED:] else ""
+        findings.note(f"The categories of {name!r} are numbered: {', '.join(numbered)}{rest}.")
     if inputs.shifts:
         written = listing(map(inputs.written, inputs.shifts))
         findings.note(f"Methods compute in float32, so they are given {written}.")

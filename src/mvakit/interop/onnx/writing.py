@@ -51,11 +51,12 @@ def _taking_raw_values(draft: ExportDraft, inputs: Inputs) -> ExportDraft:
     def raw(x: Float32) -> Any:
         return np.where(np.isnan(inputs.marks_to_nan(x)), x, x / factors + offsets)
 
-    return replace(
-        draft,
-        run=lambda x, ids: draft.run(raw(x), ids),
-        adapt_probes=lambda x: np.where(np.isnan(inputs.marks_to_nan(x)), x, inputs.accept(raw(x))),
-    )
+    def rounded(x: Float32) -> Float32:
+        """The raw values hold fewer digits near the offset than float32 does near zero."""
+        shifted = ((raw(x) - offsets) * factors).astype(np.float32)
+        return np.where(np.isnan(inputs.marks_to_nan(x)), x, shifted)
+
+    return replace(draft, run=lambda x, ids: draft.run(raw(x), ids), adapt_probes=rounded)
 
 
 def _model_proto(model: Model) -> ModelProto:

@@ -45,15 +45,20 @@ def ranges_of_marks(marks: Float32) -> list[ValueRange]:
     )
 
 
-def widen_ranges(exact: list[list[ValueRange]], forest: Forest) -> list[list[ValueRange]]:
+def widen_ranges(
+    exact: list[list[ValueRange]], forest: Forest, trained: Float32 | None
+) -> list[list[ValueRange]]:
     """The ranges that count as missing for each feature, widened to need fewer cuts.
 
-    A mark below or above all of a feature's cuts takes in every value further out.
+    A mark below or above all of a feature's cuts, and all its values in training, takes in every
+    value further out. `trained` has the lowest and the highest of those values, if they are known.
     """
     used = np.isfinite(forest.threshold) & (forest.feature >= 0)
     low, high = np.full(forest.n_inputs, inf), np.full(forest.n_inputs, -inf)
     np.minimum.at(low, forest.feature[used], forest.threshold[used])
     np.maximum.at(high, forest.feature[used], forest.threshold[used])
+    if trained is not None:
+        low, high = np.fmin(low, trained[0]), np.fmax(high, trained[1])
     return [
         [
             (-inf if end < lowest_cut else start, _PAST_INFINITY if start > highest_cut else end)

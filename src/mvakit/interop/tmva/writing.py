@@ -60,7 +60,10 @@ def draft_xml(model: Model, path: Path) -> ExportDraft:
     with np.errstate(over="ignore"):
         marks = np.array([m for m in model.inputs.missing if not np.isnan(m)], np.float32)
     ranges = _exact_ranges(model, marks)
-    folds = [_rewrite_fold(*_boosted_trees(predictor), ranges) for predictor in model.predictors]
+    folds = [
+        _rewrite_fold(*_boosted_trees(predictor), ranges, model.ranges)
+        for predictor in model.predictors
+    ]
     if not folds[0].link and model.score_kind not in ("value", "foreign"):
         raise _unsupported_in_xml("averaged trees")
     features, model = model.features, replace(model, inputs=inputs_for_tmva(model))
@@ -114,10 +117,15 @@ def _unsupported_in_xml(what: str) -> Error:
     )
 
 
-def _rewrite_fold(forest: Forest, link: str, exact: list[list[ValueRange]]) -> _XmlFold:
+def _rewrite_fold(
+    forest: Forest, link: str, exact: list[list[ValueRange]], trained: Float32 | None
+) -> _XmlFold:
     """Add cuts around the marks: exactly if the trees stay small, or else with wider ranges."""
     exact_limit = min(max(_EXACT_MAX_NODES, _EXACT_MAX_GROWTH * len(forest.feature)), NODES.most)
-    for missing, max_nodes in ((exact, exact_limit), (widen_ranges(exact, forest), NODES.most)):
+    for missing, max_nodes in (
+        (exact, exact_limit),
+        (widen_ranges(exact, forest, trained), NODES.most),
+    ):
         trees: list[list[XmlNode]] = []
         rewriter, nodes_left = TreeRewriter(forest, missing), max_nodes // forest.value.shape[1]
         while len(trees) < forest.n_trees and nodes_left >= 0:
@@ -226,7 +234,7 @@ def _notes(model: Model, folds: list[_XmlFold], marks: Float32) -> Iterator[str]
         else "Give the Reader none, or train with a mark such as `missing: [-999]`."
     )
     if any(fold.missing != _exact_ranges(model, marks) for fold in folds):
-        yield f"To keep trees small, values further out than {listed} may count as missing."
+        yield f"To keep trees small, values past {listed} and the training range count as missing."
     if model.inputs.rows:
         yield f"TMVA XML cannot hold `rows`: give the Reader one {model.inputs.rows} at a time."
     if model.inputs.categories:
