@@ -46,7 +46,8 @@ def sections(group, path, described, seen):
         yield " ".join(group.__doc__.split()) + "\n"
     yield "| Key | Default | Meaning |\n|---|---|---|"
     for key, field in group.model_fields.items():
-        yield f"| `{key}` | {default_of(field)} | {described[key].replace('|', '&#124;')} |"
+        meaning = described[key].replace("|", "&#124;")
+        yield f"| `{field.alias or key}` | {default_of(field)} | {meaning} |"
     inner = {key: group_in(field.annotation) for key, field in group.model_fields.items()}
     # A group that is written in another form than its fields is described by its key.
     inner = {k: g for k, g in inner.items() if g[0] and g[0] not in seen and descriptions(g[0])}

@@ -85,10 +85,9 @@ def test_headers_in_other_cases_train_and_apply_as_clean_ones_do(here):
             frame.rename(columns=spell).to_csv(name, index=False)
         samples = ({"files": name, "weight": "w"} for name in ("s.csv", "b.csv"))
         keys = {"event_id": "id + 100 * w", "exclude": ["true_*", "label"]}
-        results = mvakit.train(two_samples(*samples, **keys))
-        results.models["fisher"].save("model.mva", force=True)
+        results = mvakit.train(two_samples(*samples, **keys), "run", force=True)
         assert [name.lower() for name in results.models["fisher"].features] == ["a", "b"]
-        run("apply model.mva b.csv -o b.parquet --force")
+        run("apply run/models/fisher.mva b.csv -o b.parquet --force")
         return results.scores["fisher"].tolist(), read("b.parquet")
 
     assert trained(str.upper, str.title) == trained(str.upper, str) == trained(str, str)

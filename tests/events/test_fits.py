@@ -184,7 +184,7 @@ def test_a_cut_or_changed_file_is_damaged(tmp_path, packed, fault):
         read(path)
 
 
-@pytest.mark.filterwarnings("ignore::astropy.utils.exceptions.AstropyUserWarning")
+@pytest.mark.filterwarnings("ignore:.*sum verification failed")
 def test_the_advice_on_a_stale_checksum_works(tmp_path):
     from astropy.io.fits.scripts import fitscheck
 

@@ -73,9 +73,11 @@ def read_analysis(
     for method in training.given.values():
         if method.features:
             method.features = split_named(method.features, events.define)
-    implied = (name for name, task in tasks.items() if _part(keys, task).is_implied_by(events))
-    name = keys.task or next(implied, "classification")
+    implied = [name for name, task in tasks.items() if _part(keys, task).is_implied_by(events)]
+    name = keys.task or next(iter(implied), "classification")
     check_choice("task", name, tasks)
+    # The keys may mean a special case of the task that they name.
+    name = next((other for other in implied if issubclass(tasks[other], tasks[name])), name)
     task = _part(keys, tasks[name])
     used = given_keys(keys, *training.given.values())
     of_all = {name: other.works_with.union(other.model_fields) for name, other in tasks.items()}

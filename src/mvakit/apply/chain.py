@@ -12,6 +12,7 @@ from mvakit.apply.steps import Compute, PassCuts, Score, Select, Step
 from mvakit.errors import Error, listing, suggest
 from mvakit.events import Source
 from mvakit.expressions import parse
+from mvakit.model.grouping import SHAPES
 from mvakit.model.model import Model
 
 # A class may be called Z/gamma, but these formats forbid some characters in a column's name.
@@ -118,6 +119,8 @@ def _model_steps(name: str, model: Model, options: ColumnOptions, format: str) -
     bounds = {n + bound for n in intervals for bound in ("_low", "_high")}
     combined = tuple(n for n in names if n not in bounds)
     outputs = tuple(f"{name}_event{n.removeprefix(name)}" for n in combined)
+    if shape := SHAPES.get(model.grouping.combination):
+        outputs = outputs[: shape[1]]
     steps: list[Step] = [score, CombineRows(outputs, score, combined)]
     return [*steps, PassEventCuts(passes, score, names[:1], model.cuts)] if model.cuts else steps
 

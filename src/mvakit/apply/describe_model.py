@@ -66,6 +66,8 @@ def _outputs(model: Model) -> str:
 def _grouping(model: Model) -> str:
     if not model.grouping:
         return ""
+    if (kind := model.grouping.combination) != "mean":
+        return f"one {kind} for the rows of an event, which count by their errors"
     mean = "geometric mean" if model.grouping.logarithmic else "mean"
     weight = f", weighted by {model.grouping.weight}" if model.grouping.weight else ""
     return f"rows of one id are one event, with the {mean} of their scores{weight}"

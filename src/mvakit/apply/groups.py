@@ -10,7 +10,7 @@ from mvakit.arrays import Array, Float64, Int64
 from mvakit.errors import Error
 from mvakit.expressions import ColumnValues, Table
 from mvakit.model.contents import StoredCuts
-from mvakit.model.grouping import event_means, leading_rows, mean_values
+from mvakit.model.grouping import event_scores, leading_rows, mean_values
 
 
 class WeightedRows(NamedTuple):
@@ -66,7 +66,8 @@ class CombineRows(Step):
 
     def _means(self, event: Int64, weights: Float64, values: Float64) -> Float64:
         grouping = self.rows.model.grouping
-        return event_means(event, weights, values, bool(grouping and grouping.logarithmic))
+        assert grouping
+        return event_scores(event, weights, values, grouping.logarithmic, grouping.combination)
 
     def _look_up(self, table: Table, chunk: Chunk) -> Float64:
         events, passes = chunk.events(table, repr(self.outputs[0]))

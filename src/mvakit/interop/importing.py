@@ -43,7 +43,7 @@ def _import_file(path: Path, options: ImportOptions) -> Model:
         kind = None if format_of(start) == "xgboost binary" else file_kinds.kind_of(file)
     if kind and kind not in _READ:
         advice = kind.advice if kind.is_model or kind == file_kinds.PICKLE else ""
-        raise Error(f"This is {kind.name}, not a model that mvakit reads. {advice or _WANTED}")
+        raise Error(f"This is {kind.name}, which mvakit cannot load. {advice or _WANTED}")
     content = read_model_bytes(path)
     match format_of(content):
         case "tmva":

@@ -10,6 +10,7 @@ from mvakit import limits
 from mvakit.arrays import Bool, Float32
 from mvakit.errors import Error
 from mvakit.folds import FoldRule
+from mvakit.model.grouping import SHAPES, Combination
 from mvakit.model.inputs import Inputs
 from mvakit.predictors.base import Predictor
 
@@ -22,6 +23,7 @@ class Grouping:
 
     weight: str = ""  # an expression; if it is empty, rows count equally
     logarithmic: bool = False  # whether the mean is taken of the logarithm of the scores
+    combination: Combination = "mean"  # or else what the scores are, which then weight themselves
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class ModelContents:
             or any(self.inputs.shapes.get(n) != c.shape for n, c in self.inputs.collections.items())
             or not all(0 < shift.factor < np.inf for shift in self.inputs.shifts.values())
             or any(len(c.pairs) not in (0, 3) for c in self.inputs.collections.values())
+            or (self.grouping and not _fits(self.grouping, self.n_outputs))
             or (self.cuts and not _is_sound(self.cuts))
             or (self.n_outputs > 1 and len(self.labels) not in (0, self.n_outputs))
         ):
@@ -94,6 +97,10 @@ class ModelContents:
         """Those of the id, the grouping and the cuts, which may use the definitions too."""
         others = [self.grouping and self.grouping.weight, self.cuts and self.cuts.expression]
         return [*self.fold_rule.id_expressions, *(text for text in others if text)]
+
+
+def _fits(grouping: Grouping, n_outputs: int) -> bool:
+    return grouping.combination == "mean" or SHAPES[grouping.combination][0] == n_outputs
 
 
 def _is_sound(cuts: StoredCuts) -> bool:

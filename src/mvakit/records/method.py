@@ -4,6 +4,7 @@ from mvakit.records.classification import CertaintyRecord, ClassificationMetrics
 from mvakit.records.common import Numbers
 from mvakit.records.cut import CutSummary
 from mvakit.records.details import Details
+from mvakit.records.direction import DirectionMetrics
 from mvakit.records.regression import RegressionMetrics
 from mvakit.records.reweighting import ReweightingMetrics
 from mvakit.records.training import (
@@ -21,6 +22,7 @@ from mvakit.records.unsupervised import AnomalyMetrics, ClusteringMetrics
 class MethodRecord(
     ClassificationMetrics,
     RegressionMetrics,
+    DirectionMetrics,
     AnomalyMetrics,
     ClusteringMetrics,
     ReweightingMetrics,
@@ -54,4 +56,5 @@ class MethodRecord(
     cut: CutSummary | None  # None if there are too few events
     certainty: CertaintyRecord
     rows: "MethodRecord"  # under `group`: the metrics for single rows
+    start: "MethodRecord"  # the metrics of the first estimate that it corrects
     targets: dict[str, "MethodRecord"]  # with several: each one's metrics and checks

@@ -38,7 +38,8 @@ class RunRecord(InputsRecord, PlotsRecord, total=False):
     notes: list[str]  # on how the input was read
     damaged_files: list[str]  # only if some were skipped
     classes: list[str]  # of two, the second is the signal
-    target: str | list[str] | None  # the expression, or several, that a regression estimates
+    # The expression, or several, that a regression estimates, or the keys of a direction.
+    target: str | list[str] | dict[str, str | list[str]] | None
     methods: dict[str, MethodRecord]
     provenance: ProvenanceRecord
 

@@ -44,6 +44,7 @@ class OvertrainingGroup(TypedDict):
 
 class OvertrainingRecord(TypedDict):
     level: str  # "none", "mild" or "strong"
+    metric: NotRequired[str]
     pvalue: float  # the smallest of the groups', times their number
     training: float  # the metric on the training events
     held_out: float

@@ -1,6 +1,7 @@
 """The table that compares the methods, in the report and at the end of a run."""
 
 from html import escape
+from typing import Literal
 
 from mvakit.errors import counted
 from mvakit.records.cut import CutRecord
@@ -20,6 +21,15 @@ def bias(record: MethodRecord) -> str:
 def resolution(record: MethodRecord) -> str:
     written = percent if record["relative"] else measured
     return written(record["resolution"], record["resolution_error"])
+
+
+def angle(record: MethodRecord, share: Literal["median", "68"]) -> str:
+    if share == "median":
+        written = measured(record["angle_median"], record["angle_median_error"])
+    else:
+        written = measured(record["angle_68"], record["angle_68_error"])
+    unit = record["angle_unit"]
+    return written + (unit if unit in ("°", "") else f" {unit}")
 
 
 def regularisation(record: MethodRecord) -> str:
@@ -53,6 +63,8 @@ def _cells(record: MethodRecord) -> dict[str, str]:
     if "relative" in record:
         cells["RMSE"] = measured(record["rmse"], record["rmse_error"])
         cells |= {"Bias": bias(record), "Resolution": resolution(record)}
+    if "angle_68" in record:
+        cells |= {"Median error": angle(record, "median"), "68% radius": angle(record, "68")}
     if "coverage" in record:
         cells["Coverage"] = percent(record["coverage"], record["coverage_error"])
     if "closure_auc" in record:

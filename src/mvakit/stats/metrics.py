@@ -45,6 +45,10 @@ class Metric(ABC):
     def shortfall(self, value: float) -> float:
         """How far a value is from perfect, on a scale on which ratios make sense."""
 
+    def residuals(self, y: Array, scores: Float64) -> Float64:
+        """For a regression: how far off each estimate is."""
+        return scores.reshape(len(y), -1)[:, 0] - y
+
     def gain(self, value: float, over: float) -> float:
         """How much better one value is than another."""
         return (value - over) * self.direction
@@ -134,7 +138,7 @@ class Rmse(Metric):
         return value**2
 
     def _square_errors(self, y: Array, scores: Float64) -> Float64:
-        return (scores.reshape(len(y), -1)[:, 0] - y) ** 2
+        return self.residuals(y, scores) ** 2
 
 
 def metric_for(n_classes: int, equal_totals: bool = True) -> Metric:

@@ -15,7 +15,7 @@ from mvakit.records.training import OvertrainingGroup, OvertrainingRecord
 from mvakit.report.wording import measured
 from mvakit.stats import ks_test
 from mvakit.stats.events import select
-from mvakit.stats.metrics import balanced
+from mvakit.stats.metrics import Metric, balanced
 
 _SIGNIFICANT_P, _SIGNIFICANT_GAP = 0.01, 3.0
 # A gap is large if new events lose this share of the training events' gain over chance, or if
@@ -51,7 +51,7 @@ def _overtraining(run: TrainedAnalysis, method: MethodResult) -> OvertrainingRec
     training, held_out = (metric.estimate(*side) for side in sides)
     gap = metric.gain(training.value, held_out.value)
     gap_error = float(np.hypot(training.error, held_out.error))
-    seen, unseen = (_compared(events.classes, *side) for side in sides)
+    seen, unseen = (_compared(events.classes, metric, *side) for side in sides)
     edges = (
         np.linspace(0, 1, 26)
         if events.classes
@@ -73,6 +73,7 @@ def _overtraining(run: TrainedAnalysis, method: MethodResult) -> OvertrainingRec
         level = "strong" if _is_large(run, training.value, held_out.value) else "mild"
     return {
         "level": level,
+        "metric": metric.name,
         "pvalue": pvalue,
         "training": training.value,
         "held_out": held_out.value,
@@ -93,7 +94,12 @@ def _is_large(run: TrainedAnalysis, training: float, held_out: float) -> bool:
 
 
 def _compared(
-    classes: tuple[str, ...], y: Array, scores: Float64, w: Float64, cluster: Int64 | None
+    classes: tuple[str, ...],
+    metric: Metric,
+    y: Array,
+    scores: Float64,
+    w: Float64,
+    cluster: Int64 | None,
 ) -> dict[str, tuple[Float64, Float64, Int64 | None]]:
     """The values whose distribution training should not have changed; their weights and events."""
     if len(classes) == 2:
@@ -103,7 +109,7 @@ def _compared(
         }
     if classes:
         return {"all classes": (scores[np.arange(len(y)), y], balanced(y, w), cluster)}
-    return {"residual": (scores[:, 0] - y, w, cluster)}
+    return {"residual": (metric.residuals(y, scores), w, cluster)}
 
 
 def _sentence(name: str, record: OvertrainingRecord, metric: str, is_large: bool) -> str:

@@ -7,7 +7,7 @@ from mvakit.analysis.findings import Findings
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.records.method import MethodRecord
 from mvakit.records.training import UnlabelledTrial
-from mvakit.report.summary import STEP_NAMES
+from mvakit.report.summary import STEP_NAMES, angle
 from mvakit.report.wording import measured, number
 
 UNSEEN = "on events that it never trained on"
@@ -34,11 +34,14 @@ def describe_performance(run: TrainedAnalysis) -> Findings:
 
 
 def _rows_sentence(rows: MethodRecord, n_rows: int, n_events: int) -> str:
-    counted = f"Results count the {n_events:,} events, each with the mean score of its rows"
+    combined = "its rows combined" if "angle_68" in rows else "the mean score of its rows"
+    counted = f"Results count the {n_events:,} events, each with {combined}"
     if "auc" in rows:
         alone = f"an AUC of {measured(rows['auc'], rows['auc_error'])}"
     elif "rmse" in rows:
         alone = f"an RMSE of {measured(rows['rmse'], rows['rmse_error'])}"
+    elif "angle_68" in rows:
+        alone = f"a 68% radius of {angle(rows, '68')}"
     else:
         return f"{counted}."
     return f"{counted}. One by one, the {n_rows:,} rows reach {alone}."

@@ -10,7 +10,7 @@ from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.labels import label_key
 from mvakit.arrays import Float64, Int64
 from mvakit.errors import Error
-from mvakit.model.grouping import event_means, leading_rows, mean_values
+from mvakit.model.grouping import Combination, event_scores, leading_rows, mean_values
 
 
 def event_numbers(rows: Dataset) -> Int64:
@@ -100,8 +100,11 @@ def grouped(rows: Dataset) -> Dataset:
     )
 
 
-def grouped_scores(rows: Dataset, scores: Float64, logarithmic: bool = False) -> Float64:
+def grouped_scores(
+    rows: Dataset, scores: Float64, logarithmic: bool = False, combination: Combination = "mean"
+) -> Float64:
     """The score of each event, from those of its rows."""
     columns = scores.reshape(len(rows), int(np.prod(scores.shape[1:])))
-    means = event_means(event_numbers(rows), rows.columns[ROW_WEIGHT], columns, logarithmic)
-    return means.reshape(-1, *scores.shape[1:])
+    weights = rows.columns[ROW_WEIGHT]
+    combined = event_scores(event_numbers(rows), weights, columns, logarithmic, combination)
+    return combined if scores.ndim > 1 else combined[:, 0]

@@ -12,6 +12,7 @@ from mvakit.analysis.data.columns import Columns
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.arrays import Array, Bool, Float64
 from mvakit.methods.table import EstimatorType
+from mvakit.model.grouping import Combination
 from mvakit.model.model import ScoreKind
 from mvakit.stats.metrics import Metric, balanced, has_all_classes, metric_for
 
@@ -43,6 +44,16 @@ class Learning(Settings):
     def logarithmic(self) -> bool:
         """Whether methods learn logarithms, as which scores are then averaged under `group`."""
         return False
+
+    @property
+    def combination(self) -> Combination:
+        """How the scores of an event's rows become the event's, under `group`."""
+        return "mean"
+
+    @property
+    def carried(self) -> tuple[str, ...]:
+        """Those of its spectators that every model takes after its features."""
+        return ()
 
     def columns(self, sample: SampleSettings) -> Columns:
         """What it needs of each event of this sample, besides the features and the targets."""

@@ -139,7 +139,8 @@ def final_model(
     if tuple(suffixes) != model.output_suffixes:
         model = replace(model, suffixes=tuple(suffixes))
     if settings.group:
-        model = replace(model, grouping=Grouping(settings.group.weight or "", task.logarithmic))
+        grouping = Grouping(settings.group.weight or "", task.logarithmic, task.combination)
+        model = replace(model, grouping=grouping)
     model = replace(model, cuts=cuts)
     inputs = model.inputs
     texts = [*inputs.texts_of(inputs.features), *model.expressions_beside_features]

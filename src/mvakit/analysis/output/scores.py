@@ -59,7 +59,8 @@ def scores_table(
         }
         if settings.group:
             # The mean of the rows' bounds would not be a calibrated interval, so it is left out.
-            means = grouped_scores(events, scores, task.logarithmic)[event_numbers(events)]
+            means = grouped_scores(events, scores, task.logarithmic, task.combination)
+            means = means[event_numbers(events)]
             for suffix, column in zip(task.score_suffixes(events), means.T, strict=False):
                 columns[f"{name}_event{suffix}"] = column
     return pa.table(columns)
@@ -85,7 +86,7 @@ def _event_columns(
     answers = events.columns.get(GIVEN_TARGET, events.y)
     if answers.ndim > 1:
         labels = {
-            f"label{s}": y for s, y in zip(task.score_suffixes(events), answers.T, strict=True)
+            f"label{s}": y for s, y in zip(task.score_suffixes(events), answers.T, strict=False)
         }
     else:
         labels = {"label": answers}

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -23,7 +23,8 @@ from mvakit.analysis.checks.performance import (
 from mvakit.analysis.config.combinations import JUDGED_STEPS, UNLABELLED_STEPS
 from mvakit.analysis.config.events import EventSettings
 from mvakit.analysis.config.methods import TrainingSettings
-from mvakit.analysis.config.values import ColumnExpression, Edges, Text, as_list
+from mvakit.analysis.config.targets import DirectionSettings, Target
+from mvakit.analysis.config.values import Edges, as_list
 from mvakit.analysis.cut.choosing import choose_cuts
 from mvakit.analysis.cut.settings import CutSettings
 from mvakit.analysis.data.columns import GIVEN_TARGET
@@ -31,6 +32,7 @@ from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.regression.coverage import check_coverage
 from mvakit.analysis.regression.resolution import regression_performance
+from mvakit.analysis.regression.seams import check_seams
 from mvakit.analysis.regression.targets import combine_targets, for_target
 from mvakit.analysis.studies.curves import run_studies
 from mvakit.analysis.studies.settings import StudySettings
@@ -57,17 +59,19 @@ class Estimation(Task):
     works_with = JUDGED_STEPS | {"rows", "group", "collections"}
     keys_after_training = frozenset({"edges"})
 
-    target: ColumnExpression | Annotated[list[Text], Field(min_length=1)] = None
-    """The `EXPR` that a [regression](../tasks/regression.md) estimates, or a list. It implies that
-    task."""
-    target_transform: Literal["log"] | None = None
-    """`log` learns the target's logarithm."""
+    target: Target = None
+    """The `EXPR` that a [regression](../tasks/regression.md) estimates, or a list, or the keys of
+    a direction. It implies the task."""
+    target_transform: Literal["log", "none"] | None = None
+    """`log` learns the target's logarithm. `none` takes it as it is, even if it looks periodic."""
     edges: Edges | None = None
     """The bins of the target, for its resolution or its spectrum."""
     studies: StudySettings = Field(default_factory=StudySettings)
 
     @property
     def targets(self) -> list[str]:
+        if isinstance(self.target, DirectionSettings):
+            return self.target.expressions
         return as_list(self.target)
 
     @property
@@ -83,7 +87,7 @@ class Estimation(Task):
 
 class Regression(Estimation):
     name = "regression"
-    default_methods = ("bdt", "linear", "mlp", "blend")
+    default_methods: ClassVar[tuple[str, ...]] = ("bdt", "linear", "mlp", "blend")
     works_with = Estimation.works_with | UNLABELLED_STEPS | {"split", "interval"}
 
     cut: CutSettings = Field(default_factory=CutSettings)
@@ -120,6 +124,8 @@ class Regression(Estimation):
         ]
 
     def prepare(self, events: Dataset) -> Dataset:
+        if self.target_transform is None:
+            check_seams(events, self.targets)
         if not self.logarithmic:
             return events
         if (unusable := (events.y <= 0).reshape(len(events), -1).any(axis=1)).any():

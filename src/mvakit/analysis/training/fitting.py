@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
-from typing import TypedDict
+from typing import Protocol, TypedDict, runtime_checkable
 
 import numpy as np
 
@@ -71,6 +71,13 @@ class FoldFit:
     record: FoldRecord
 
 
+@runtime_checkable
+class FitsItself(Protocol):
+    """A task whose predictors hold more than the method. It calls `fit_fold` as another task."""
+
+    def fit_fold(self, events: Dataset, recipe: Recipe, plan: FoldPlan, fold: int) -> FoldFit: ...
+
+
 def training_set(events: Dataset, recipe: Recipe, rows: Int64, task: Learning) -> TrainingSet:
     """These events as the method takes them: with its features, and weighted for training."""
     inputs = events.inputs.with_features(recipe.features)
@@ -101,6 +108,8 @@ def fit_fold(
     blended: bool,
     unlabelled: Dataset | None = None,
 ) -> FoldFit:
+    if isinstance(plan.task, FitsItself):
+        return plan.task.fit_fold(events, recipe, plan, fold)
     with located(f"Method {recipe.name!r}, fold {fold}"):
         start = time.perf_counter()
         rows = plan.training_rows(events, fold)

@@ -49,6 +49,7 @@ class Recipe:
     distrust: tuple[Float64, ...] = ()
     constructed: tuple[ConstructedFeature, ...] | None = None  # None until a fold has searched
     unlabelled: TrainingSet | None = None  # those that a fold may learn from, once it has begun
+    carried: tuple[str, ...] = ()  # what the task's own steps need besides the features
 
     @property
     def interval(self) -> float | None:
@@ -56,8 +57,9 @@ class Recipe:
 
     @property
     def input_features(self) -> tuple[str, ...]:
-        """What its predictors take: its features, then the spectator that it decorrelates."""
-        return tuple(dict.fromkeys([*self.features, *filter(None, [self.decorrelate])]))
+        """What its predictors take: its features, then the spectators that other steps need."""
+        further = [*filter(None, [self.decorrelate]), *self.carried]
+        return tuple(dict.fromkeys([*self.features, *further]))
 
     @property
     def deployable(self) -> bool:
@@ -169,7 +171,7 @@ def plan_methods(
             else:
                 recipe = _recipe(name, given, task, features, parameters, inputs)
                 weights = recipe.given.negative_weights or negative_weights
-                recipes.append(replace(recipe, negative_weights=weights))
+                recipes.append(replace(recipe, negative_weights=weights, carried=task.carried))
     return recipes, [_blend(name, given, recipes) for name, given in blends.items()]
 
 

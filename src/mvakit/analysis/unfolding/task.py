@@ -16,6 +16,7 @@ from mvakit.analysis.checks.performance import describe_performance
 from mvakit.analysis.config.analysis_file import validated
 from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.config.methods import MethodSettings, TrainingSettings
+from mvakit.analysis.config.targets import DirectionSettings
 from mvakit.analysis.config.values import Options, PositiveFormula
 from mvakit.analysis.data.columns import GIVEN_TARGET
 from mvakit.analysis.data.dataset import Dataset
@@ -63,7 +64,7 @@ class Unfolding(Estimation):
     _axis_title: str = PrivateAttr("")
 
     def check_settings(self, events: EventSettings, training: TrainingSettings) -> None:
-        if len(self.targets) != 1:
+        if len(self.targets) != 1 or isinstance(self.target, DirectionSettings):
             raise Error("Unfolding needs one target: EXPR, the true quantity in the simulation.")
         if not any(sample.data for sample in events.samples):
             raise Error("Unfolding needs a sample with data: true, whose spectrum it estimates.")
@@ -96,7 +97,7 @@ class Unfolding(Estimation):
                 f"generated_counts has {len(self.generated_counts)} numbers, but needs one for "
                 f"each of the {len(edges) - 1} bins of edges."
             )
-        if 0 < _STEEP * edges[0] <= edges[-1]:
+        if self.target_transform is None and 0 < _STEEP * edges[0] <= edges[-1]:
             self.target_transform = "log"
         if self.logarithmic and edges[0] <= 0:
             raise Error("target_transform: log needs positive edges.")

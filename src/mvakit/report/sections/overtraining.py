@@ -21,7 +21,8 @@ def sections(results: RunRecord) -> Iterator[Section]:
     leading_first = sorted(checks, key=lambda name: name != results["leading"])
     quantity = _quantity(results)
     plots = [_plot(name, checks[name], quantity) for name in leading_first[:_MAX_PLOTS]]
-    yield Section("Overtraining", [*plots, _table(checks, metric_for(n_classes).name)])
+    metric = checks[leading_first[0]].get("metric", metric_for(n_classes).name)
+    yield Section("Overtraining", [*plots, _table(checks, metric)])
 
 
 def _table(checks: dict[str, OvertrainingRecord], metric: str) -> Table:
@@ -49,6 +50,8 @@ def _quantity(results: RunRecord) -> str:
     """What the check compares between the training and the held-out events."""
     if results["classes"]:
         return "Score" if len(results["classes"]) == 2 else "Score of the true class"
+    if "angle_68" in results["methods"][results["leading"]]:
+        return "Distance from the truth"
     logarithmic = any("log_resolution" in method for method in results["methods"].values())
     return "ln(estimate / true)" if logarithmic else "Estimate − true"
 
