@@ -82,6 +82,7 @@ def training_set(events: Dataset, recipe: Recipe, rows: Int64, task: Learning) -
     """These events as the method takes them: with its features, and weighted for training."""
     inputs = events.inputs.with_features(recipe.features)
     keeps_shapes = recipe.estimator._takes_arrays or recipe.estimator._takes_collections
+    names = tuple(n if n in inputs.shapes else inputs.written(n) for n in recipe.features)
     classes, y = task.learned_classes(events), task.training_targets(events.y[rows])
     weight = events.training_weight[rows]
     if recipe.negative_weights != "subtract":
@@ -91,7 +92,7 @@ def training_set(events: Dataset, recipe: Recipe, rows: Int64, task: Learning) -
         y,
         task.training_weights(y, weight, len(classes)),
         classes,
-        features=recipe.features if keeps_shapes else inputs.column_names,
+        features=names if keeps_shapes else inputs.column_names,
         shapes=inputs.shapes if keeps_shapes else {},
         categorical=tuple(
             inputs.spans[name].start for name in recipe.features if name in events.categorical
