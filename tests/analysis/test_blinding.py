@@ -60,7 +60,8 @@ def outputs(results, capsys):
     """All that a run gives, but for times and entry numbers."""
     models = {name: repr((m.inputs, m.ranges)) for name, m in results.models.items()}
     scores = results.scores.drop(columns="entry").to_csv()
-    return TIMES.sub("", json.dumps(dict(results))), models, scores, capsys.readouterr()
+    said = re.sub(r"\w+: \d+/\d+\n", "", capsys.readouterr().err)  # a slow step shows its progress
+    return TIMES.sub("", json.dumps(dict(results))), models, scores, said
 
 
 def search(data):
@@ -163,7 +164,8 @@ def test_an_event_with_a_mark_for_its_mass_is_blind():
 
 def test_one_blinded_row_hides_its_event_wherever_the_other_rows_lie():
     data = events(800, 3).assign(event=np.arange(800) % 400)
-    results = with_data([data[:400], data[400:]], blind="mass < 110", event_id="event", group=True)
+    keys = {"event_id": "event", "group": True, "trust_event_id": True}
+    results = with_data([data[:400], data[400:]], blind="mass < 110", **keys)
     assert results["mismodelling"]["recorded"] == (data.groupby("event").mass.min() >= 110).sum()
 
 

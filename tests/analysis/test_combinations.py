@@ -71,11 +71,9 @@ def test_the_weight_of_a_varied_sample_is_no_default_feature():
 
 def test_doubtful_systematics_are_named():
     systematics = {"lumi": {"rate": 1.025}, "root": {"up": {"x": "sqrt(x)"}}}
-    systematics |= varying_top(define={"x": "x + 1"})
     said = warned(train(event_id=None, systematics=systematics), "systematics")
     assert "write rate: 0.025" in said
     assert "rootUp" in said and "lack 'x'" in said
-    assert "events of mine cannot be matched" in said
     with pytest.raises(mvakit.Error, match="must keep its fold"):
         train(systematics={"mine": {"up": {"event": "event + 1"}}})
 
@@ -93,8 +91,10 @@ def test_event_numbers_that_start_anew_in_each_file_are_different_events():
     results = train({"files": files})
     assert top_of(results)["variances"] == [4 * 600]
     assert "start anew in each file" in " ".join(results["notes"])
-    assert "ids stand in several files" in warned(train({"files": files}, group=True), "event_id")
-    assert "look unrelated" in warned(train({"files": pd.concat(files)}), "event_id")
+    assert top_of(train({"files": pd.concat(files)}))["variances"] == [4 * 600]
+    with pytest.raises(mvakit.Error, match="look unrelated"):
+        train({"files": files}, group=True)
+    assert top_of(train({"files": files}, group=True, trust_event_id=True))["yields"] == [600]
 
 
 def test_related_rows_in_several_files_are_one_event():

@@ -82,7 +82,7 @@ def test_selecting_from_pure_noise_finds_nothing_out_of_fold():
 
 
 @pytest.mark.parametrize("copies", [10, 30])
-def test_copies_of_an_event_share_a_fold_or_are_reported(copies):
+def test_copies_of_an_event_share_a_fold_or_are_refused(copies):
     noise = gaussians(6000).assign(a=lambda t: t.c, label=0)[["a", "label"]]
     noise["b"] = np.random.default_rng(1).normal(size=6000)
     oversampled = [noise[: 3000 // copies].assign(label=1)] * copies
@@ -91,7 +91,8 @@ def test_copies_of_an_event_share_a_fold_or_are_reported(copies):
     assert (results.scores.fold.groupby(table.a.to_numpy()).nunique() == 1).all()
     assert results.methods["knn"]["auc"] < 0.6
     assert any(f"Only {5000 + 3000 // copies:,} of the 8,000" in note for note in results["notes"])
-    assert "leakage" in codes(analyse(table.assign(id=np.arange(8000)), event_id="id"))
+    with pytest.raises(mvakit.Error, match="identical twin"):
+        analyse(table.assign(id=np.arange(8000)), event_id="id")
 
 
 def test_a_default_value_in_many_events_is_not_taken_for_copies():

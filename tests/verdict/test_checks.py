@@ -29,8 +29,7 @@ def test_higgsml_leaks_through_its_kaggle_weight_only(shared):
     features = ["DER_mass_MMC", "DER_mass_transverse_met_lep", "PRI_tau_pt"]
     assert not warned(mvakit.train({**keys, "features": features}), "leakage")
     leaky = mvakit.train({**keys, "features": [*features, "KaggleWeight"]})
-    assert "'KaggleWeight' alone all but gives the label away" in warned(leaky, "leakage")
-    assert "'KaggleWeight' is the weight" in warned(leaky, "leakage")
+    assert "'KaggleWeight' is the weight and alone all but gives" in warned(leaky, "leakage")
 
 
 def test_magic_does_not_leak(shared):
@@ -63,16 +62,18 @@ def test_the_weight_and_the_id_are_found_under_other_names():
 def test_a_target_among_the_features_leaks():
     table = BACKGROUND.assign(truth=np.exp(BACKGROUND.mass / 50))
     keys = {"samples": [{"files": table}], "target": "mass", "methods": ["linear"], "folds": 2}
+    keys["features"] = ["a", "truth"]
     assert "'truth' alone all but gives the target" in warned(mvakit.train(keys), "leakage")
 
 
 @pytest.mark.parametrize("scheme", [{"folds": 2}, {"folds": None, "split": [0.5, 0.1, 0.4]}])
-def test_events_that_repeat_across_folds_leak_unless_they_share_an_id(scheme):
+def test_events_that_repeat_across_folds_are_refused(scheme):
     twice = [
         pd.concat([t, t]).assign(row=np.arange(2 * len(t)) // 2 * 3 % 1001)
         for t in (SIGNAL[:2001], BACKGROUND[:2001])
     ]
-    assert "identical twin" in warned(analysis(*twice, event_id="row", **scheme), "leakage")
+    with pytest.raises(mvakit.Error, match="identical twin"):
+        analysis(*twice, event_id="row", **scheme)
     assert not warned(analysis(*twice, **scheme), "leakage")
 
 

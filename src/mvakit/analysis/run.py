@@ -12,6 +12,7 @@ from mvakit.analysis.checks.spectra import describe_spectra
 from mvakit.analysis.config.plots import plot_style
 from mvakit.analysis.data.dataset import AnalysisEvents
 from mvakit.analysis.data.folds import FoldPlan
+from mvakit.analysis.data.leaks import settle_leaks
 from mvakit.analysis.data.loading import ReadingPlan, load_events, plan_reading
 from mvakit.analysis.data.sources import input_patterns
 from mvakit.analysis.findings import Findings, Workplace, as_json
@@ -117,20 +118,30 @@ def run_analysis(
 
     `key` stands for the analysis as the user gave it, and lets `--resume` know a finished run.
     """
-    findings, settings, task = Findings(), analysis.events, analysis.task
+    corrections: list[str] = []
+    while True:
+        findings, settings, task = Findings(), analysis.events, analysis.task
 
-    # The methods are checked before the events are read, so that a mistake costs no time.
-    reading = plan_reading(settings, task, analysis.training.given, base, findings)
-    patterns = [*input_patterns(reading.all_samples), *task.input_files()]
-    inputs = finished.local_files(patterns, base)
-    versions = finished.file_versions(inputs)
-    if stage:
-        stage.protect(inputs)
-    recipes, blends, left_out = _plan_methods(analysis, reading)
-    features = reading.inputs.features
-    work.progress.say(f"{counted(len(features), 'feature')}: {listing(features, 300)}")
+        # The methods are checked before the events are read, so that a mistake costs no time.
+        reading = plan_reading(settings, task, analysis.training.given, base, findings)
+        patterns = [*input_patterns(reading.all_samples), *task.input_files()]
+        inputs = finished.local_files(patterns, base)
+        versions = finished.file_versions(inputs)
+        if stage:
+            stage.protect(inputs)
+        recipes, blends, left_out = _plan_methods(analysis, reading)
+        features = reading.inputs.features
+        work.progress.say(f"{counted(len(features), 'feature')}: {listing(features, 300)}")
 
-    events, plan, files = load_events(reading, settings, task, work, findings)
+        events, plan, files = load_events(reading, settings, task, work, findings)
+        correction = settle_leaks(events, plan, reading, settings, task, work.steps, findings)
+        if correction is None:
+            break
+        del events  # which are read again, with other features or another id
+        work.progress.say(correction.sentence)
+        corrections.append(correction.sentence)
+        analysis = replace(analysis, events=correction.settings)
+
     plan, simulated = replace(plan, task=task.without_components()), events.simulated
     recipes = [with_distrust(recipe, events, plan, findings) for recipe in recipes]
     suffixes = score_suffixes(recipes, blends, simulated, task)
@@ -149,7 +160,7 @@ def run_analysis(
     trained = method_results(events, recipes, blends, plan, fits, work.steps)
 
     findings.add(_evaluate(analysis, reading, events, plan, trained, work))
-    findings.sentences += left_out
+    findings.sentences += corrections + left_out
 
     # The demo's events lie in the run folder, and move with it.
     home = stage.folder if stage and base.is_relative_to(stage.folder) else output or Path()

@@ -8,7 +8,6 @@ from mvakit.analysis.checks.bins import display_edges, normalised_histogram
 from mvakit.analysis.checks.comparison import compare_methods
 from mvakit.analysis.checks.few_events import check_class_sizes
 from mvakit.analysis.checks.inputs import describe_inputs, standardised
-from mvakit.analysis.checks.leakage import check_leakage
 from mvakit.analysis.checks.mismodelling import check_modelling
 from mvakit.analysis.checks.performance import describe_performance
 from mvakit.analysis.checks.sculpting import check_sculpting
@@ -70,7 +69,6 @@ class Anomaly(SignalSearch):
             describe_inputs,
             describe_performance,
             compare_methods,
-            check_leakage,
             check_class_sizes,
             partial(check_working_points, self.working_points),
             WithVariations(partial(choose_cuts, self.cut)),

@@ -6,8 +6,9 @@ from pydantic import BeforeValidator, Field
 
 from mvakit.analysis.classification.separation import separation
 from mvakit.analysis.config.values import as_list, short_for
+from mvakit.analysis.cut.regions import region_give_aways
 from mvakit.analysis.cut.settings import CutSettings
-from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.fit.preflight import check_fit, named_signal
 from mvakit.analysis.fit.settings import FitSettings
@@ -42,6 +43,9 @@ class SignalSearch(Task):
     """The background efficiencies at which the signal's is quoted."""
     fit: Annotated[FitSettings | None, short_for("method")] = None
     """The histograms and [the fit](../tasks/fit.md). `true` takes the defaults."""
+
+    def give_aways(self, events: AnalysisEvents) -> dict[str, str]:
+        return region_give_aways(self.cut, events)
 
     def check_planned(self, planned: PlannedAnalysis) -> None:
         super().check_planned(planned)

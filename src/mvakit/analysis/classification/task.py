@@ -8,7 +8,6 @@ from mvakit.analysis.checks.comparison import compare_methods
 from mvakit.analysis.checks.few_events import check_class_sizes
 from mvakit.analysis.checks.importance import measure_importance
 from mvakit.analysis.checks.inputs import describe_inputs
-from mvakit.analysis.checks.leakage import check_leakage
 from mvakit.analysis.checks.mismodelling import check_modelling
 from mvakit.analysis.checks.overtraining import check_overtraining
 from mvakit.analysis.checks.performance import describe_performance, describe_unlabelled
@@ -44,7 +43,6 @@ class Classification(SignalSearch):
             describe_performance,
             compare_methods,
             describe_unlabelled,
-            check_leakage,
             check_class_sizes,
             partial(check_working_points, self.working_points),
             WithVariations(partial(choose_cuts_with_certainty, self.cut)),

@@ -15,7 +15,7 @@ from mvakit.errors import Error, listing
 BASIC_KEYS = {
     *("task", "samples", "define", "selection", "features", "exclude", "categorical", "missing"),
     *("event_id", "spectators", "luminosity", "skip_damaged", "folds", "seed", "blind", "plots"),
-    *("methods", "method", "transform", "negative_weights"),
+    *("trust_event_id", "methods", "method", "transform", "negative_weights"),
 }
 
 # Keys of a method that need labels or a target to judge by, and those that need unlabelled events.

@@ -185,6 +185,9 @@ class EventSettings(Settings):
     event_id: Text | Annotated[list[Text], Field(min_length=1)] | None = None
     """An integer `EXPR` that picks the [fold](../concepts/folds.md), or a list such as `[run,
     event]`. Rows of one id count as one event in every error. The default is a hash."""
+    trust_event_id: bool = False
+    """Take rows for one event if, and only if, they share an id. By default the run
+    [looks for copies](../concepts/folds.md#copies), and for ids that start anew."""
     group: Annotated[GroupSettings | None, short_for("weight")] = None
     """`true`, or a weight, [combines the rows](../concepts/groups.md) of one id into one event."""
     spectators: Texts = []

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.analysis.cut.settings import CutSettings
-from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
+from mvakit.analysis.data.groups import grouped
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.arrays import Array, Bool, Float64, Int64
@@ -105,6 +106,29 @@ def theta2_histogram(
     return {"edges": edges, "on": on, "off": off}
 
 
+def region_give_aways(settings: CutSettings, events: AnalysisEvents) -> dict[str, str]:
+    """The features in a range of which the on region has too few events, before any training."""
+    if not (settings.observed and events.recorded):
+        return {}
+    recorded = grouped(events.recorded)
+    rows, features = find_regions(recorded, settings, recorded.weight != 0), recorded.scalars()
+    return {
+        name: "tells on from off events even without a source"
+        for name, values in features.items()
+        if len(rows.event) and _has_deficit(values, recorded, rows, settings, len(features))
+    }
+
+
+def _has_deficit(
+    values: Array, recorded: Dataset, rows: Regions, settings: CutSettings, n_features: int
+) -> bool:
+    weight, cluster = recorded.weight[rows.event], select(recorded.cluster, rows.event)
+    deficit = _largest_deficit(
+        values[rows.event], rows.on, weight, cluster, settings.exposure_ratio
+    )
+    return best_of_several(deficit, (n_features + 1) * _FEATURE_BINS**2 // 2) > _DEFICIT
+
+
 def check_regions(
     settings: CutSettings, run: TrainedAnalysis, rows: Regions
 ) -> tuple[Findings, list[str]]:
@@ -120,12 +144,10 @@ def check_regions(
     features = {name: x for name, x in recorded.scalars().items() if name in trained}
     scores = run.methods[run.leading].recorded_scores
     assert scores is not None
-    weight, cluster = recorded.weight[rows.event], select(recorded.cluster, rows.event)
-    alpha, n_tries = settings.exposure_ratio, (len(features) + 1) * _FEATURE_BINS**2 // 2
+    weight, alpha = recorded.weight[rows.event], settings.exposure_ratio
 
     def has_deficit(values: Array) -> bool:
-        deficit = _largest_deficit(values[rows.event], rows.on, weight, cluster, alpha)
-        return best_of_several(deficit, n_tries) > _DEFICIT
+        return _has_deficit(values, recorded, rows, settings, len(features))
 
     of_regions = set(recorded.inputs.columns_for(settings.regions))
     shared = [name for name in features if of_regions >= set(recorded.inputs.columns_for([name]))]

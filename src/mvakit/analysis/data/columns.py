@@ -47,6 +47,7 @@ Columns = dict[EventColumn, str]
 
 TRAIN_WEIGHT = EventColumn("training weight", "number", in_training=True, defaults_to_weight=True)
 ROW_WEIGHT = EventColumn("group weight", "number", may_be_feature=True)  # within the row's event
+TELESCOPE = EventColumn("telescope", may_be_feature=True)  # under `group`, if the files name it
 # No expression gives these.
 BLINDED = EventColumn("blind", "condition", "any")  # where a recorded event would be hidden
 COPY = EventColumn("copy$", defaults_to_zero=True)  # which of the events of a row with a `count`

@@ -57,6 +57,10 @@ class Dataset:
         """Without those that only choose events."""
         return [column.name for column in self.columns if column.spectator == "shown"]
 
+    def place(self, row: int | np.integer) -> str:
+        """For a message."""
+        return f"entry {self.entry[row]} of {self.files[self.file[row]]}"
+
     def with_column(self, column: EventColumn, values: Array) -> "Dataset":
         return replace(self, columns=self.columns | {column: values})
 

@@ -1,24 +1,20 @@
 """Which events train, validate and test each fold model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
 from mvakit.analysis.config.events import EventSettings, SplitSettings
 from mvakit.analysis.data.columns import COPY
-from mvakit.analysis.data.copies import (
-    RARE_BY_CHANCE,
-    has_fine_feature,
-    identical_rows,
-    most_copies,
-    numbered_by_file,
-    shuffled_features,
-)
+from mvakit.analysis.data.copies import copy_groups, could_be_copies, has_copies, own_rows
 from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.ids import numbering_of
 from mvakit.analysis.data.learning import Learning
 from mvakit.arrays import Array, Bool, Float64, Int64
 from mvakit.errors import Error, listing, located
-from mvakit.folds import FoldRule, combined_id, fold_of, uniform
+from mvakit.folds import FoldRule, combined_id, feature_hash, fold_of, uniform
 from mvakit.methods.data import check_totals
 from mvakit.stats.events import numbered
 from mvakit.stats.weighted import count_distinct
@@ -26,6 +22,7 @@ from mvakit.stats.weighted import count_distinct
 TRAINED_ON = -1  # the fold of events that a plain split does not test
 _IDENTICAL_ROWS, _IDENTICAL_SHARE = 4, 0.05  # past these, a hash would give unequal folds
 _FEW_IDS, _MANY_ROWS = 200, 100
+_FEWEST_TO_VALIDATE = 50  # ids: a share of fewer could be none, so rows are drawn instead
 _RARE_CLASS = 200  # with fewer events, validation takes an exact share of each class
 
 
@@ -37,6 +34,8 @@ class FoldPlan:
     task: Learning
     rows_share_events: bool = False  # whether rows of one id, or of one entry, are one event
     grouped: bool = False  # whether `group` combines them
+    has_copies: bool = False  # whether identical rows are one event
+    trusts_ids: bool = False
 
     def assign(self, events: Dataset) -> Dataset:
         """Give each event its fold, and each row its cluster."""
@@ -45,19 +44,25 @@ class FoldPlan:
             folds = np.where(uniform(ids, self.rule.seed) < self.split.test, 0, TRAINED_ON)
         else:
             folds = fold_of(ids, self.n_folds)
-        cluster = self._clusters(events, ids) if self.rows_share_events else None
-        return replace(events, event_id=ids, fold=folds, cluster=cluster)
+        events = replace(events, event_id=ids, fold=folds)
+        return replace(events, cluster=self._clusters(events))
 
-    def _clusters(self, events: Dataset, ids: Array) -> Int64 | None:
+    def _clusters(self, events: Dataset) -> Int64 | None:
         """Event numbers start anew in each sample, and entry numbers in each file."""
-        by_entry = self.rule.source == "entry"
         copy = [events.columns[COPY]] if COPY in events.columns else []
-        cluster = numbered(combined_id([events.file if by_entry else events.sample, ids, *copy]))
-        if cluster.max() + 1 < len(events) and not by_entry and not self.grouped:
-            by_file = numbered_by_file(events, ids)[events.sample]
-            if by_file.any():
-                cluster = numbered(combined_id([cluster, events.file * by_file]))
-        return cluster if cluster.max() + 1 < len(events) else None
+        links = []
+        if self.rows_share_events:
+            by_entry = self.rule.source == "entry"
+            keys = [events.file if by_entry else events.sample, events.event_id, *copy]
+            links.append(numbered(combined_id(keys)))
+            if links[0].max() + 1 < len(events) and not (
+                by_entry or self.grouped or self.trusts_ids
+            ):
+                links[0] = numbered(combined_id([links[0], numbering_of(events)]))
+        if self.has_copies and not (self.grouped or self.trusts_ids):
+            links.append(numbered(combined_id([copy_groups(events), *copy])))
+        cluster = _linked(*links) if len(links) == 2 else next(iter(links), None)
+        return cluster if cluster is not None and cluster.max() + 1 < len(events) else None
 
     def training_rows(self, events: Dataset, fold: int) -> Int64:
         return events.rows_where((events.fold != fold) & self.task.trains_on(events))
@@ -72,7 +77,11 @@ class FoldPlan:
 
     def validation_draws(self, events: Dataset, rows: Int64, fold: int) -> Float64:
         """A number in [0, 1) for each training event. The lowest go to validation."""
-        draws = uniform(events.event_id[rows], self.rule.seed + 1 + fold)
+        ids = events.event_id[rows]
+        fewest = _FEWEST_TO_VALIDATE if self.rows_share_events else _FEW_IDS
+        if self.rule.source == "expression" and count_distinct(ids) < fewest:
+            ids = combined_id([ids, feature_hash(events.x, self.rule.columns, 0)[rows]])
+        draws = uniform(ids, self.rule.seed + 1 + fold)
         if events.classes and np.bincount(y := events.y[rows]).min() < _RARE_CLASS:
             for members in (y == label for label in np.unique(y)):
                 ids, rank = np.unique(draws[members], return_inverse=True)
@@ -89,14 +98,25 @@ def plan_folds(
     """`events.event_id` is the user's id, or else the hash of the columns `hashed`."""
     ids, n_folds = tuple(settings.id_expressions), settings.folds or 1
     rule = FoldRule("hash", columns=hashed, seed=settings.seed)
-    rows_share_events = bool(settings.rows)
+    rows_share_events, copies = bool(settings.rows), has_copies(events)
     if ids:
         one, several = (ids[0], ()) if len(ids) == 1 else ("", ids)
         rule = replace(rule, source="expression", expression=one, expressions=several)
         rows_share_events = bool(settings.group) or not _only_name_folds(events.event_id, n_folds)
-    elif settings.rows or _too_many_identical(events, events.event_id):
+    elif settings.rows or _too_many_identical(events, copies):
         rule = replace(rule, source="entry")
-    return FoldPlan(n_folds, settings.split, rule, task, rows_share_events, bool(settings.group))
+    flags = rows_share_events, bool(settings.group), copies, settings.trust_event_id
+    return FoldPlan(n_folds, settings.split, rule, task, *flags)
+
+
+def _linked(first: Int64, second: Int64) -> Int64:
+    """Rows are one event if they agree in either number, also by way of other rows."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    size = first.max() + second.max() + 2
+    graph = coo_array((np.ones(len(first), bool), (first, first.max() + 1 + second)), (size, size))
+    return numbered(connected_components(graph, directed=False)[1][first])
 
 
 def _only_name_folds(ids: Array, n_folds: int) -> bool:
@@ -110,10 +130,14 @@ def check_folds(events: Dataset, plan: FoldPlan) -> None:
     _check_fold_totals(events, plan)
 
 
-def select_test_events(events: Dataset, nominal: Dataset) -> tuple[Dataset, Bool | slice]:
+def select_test_events(
+    events: Dataset, nominal: Dataset, other_events: Sequence[int] = ()
+) -> tuple[Dataset, Bool | slice]:
     """The events on which results are quoted, and their rows.
 
-    With `split`, they are weighted up as the nominal events must be for their full yields.
+    With `split`, they are weighted up as the nominal events must be for their full yields. The
+    samples that a variation takes from `other_events` have another share of test events by chance,
+    so they are weighted to change the yield by as much as all their events do.
     """
     rows = (events.fold != TRAINED_ON) & (events.weight != 0)
     if rows.all():
@@ -121,10 +145,22 @@ def select_test_events(events: Dataset, nominal: Dataset) -> tuple[Dataset, Bool
     test = events.take(rows)
     if not (trained_on := nominal.fold == TRAINED_ON).any():
         return test, rows
-    group, test_group = (e.y if e.classes else np.zeros(len(e), int) for e in (nominal, test))
+    group, test_group = _class_of(nominal), _class_of(test)
     tested = ~trained_on & (nominal.weight != 0)
     scale = np.bincount(group, nominal.weight) / np.bincount(group[tested], nominal.weight[tested])
-    return replace(test, weight=test.weight * scale[test_group]), rows
+    factor = scale[test_group]
+    for sample, label in product(other_events, range(len(scale))):
+        of_nominal = (nominal.sample == sample) & (group == label)
+        varied = (events.sample == sample) & (_class_of(events) == label)
+        whole, part = nominal.weight[of_nominal].sum(), events.weight[varied & rows].sum()
+        if whole and part:
+            tested_share = nominal.weight[of_nominal & tested].sum() / whole
+            factor[varied[rows]] *= tested_share * events.weight[varied].sum() / part
+    return replace(test, weight=test.weight * factor), rows
+
+
+def _class_of(events: Dataset) -> Array:
+    return events.y if events.classes else np.zeros(len(events), int)
 
 
 def describe_folds(plan: FoldPlan) -> str:
@@ -144,18 +180,11 @@ def describe_folds(plan: FoldPlan) -> str:
     )
 
 
-def _too_many_identical(events: Dataset, hashes: Int64) -> bool:
+def _too_many_identical(events: Dataset, copies: bool) -> bool:
     """Whether many different events have identical features. Copies of one event do not count."""
-    weighted = events.weight != 0
-    sizes = np.unique(hashes[weighted], return_counts=True)[1]
-    allowed = _IDENTICAL_SHARE * sizes.sum()
-    if (in_large_groups := sizes[sizes > _IDENTICAL_ROWS].sum()) <= allowed:
-        return False
-    x = events.x[weighted]
-    if sizes[sizes > most_copies(len(x))].sum() > allowed or not has_fine_feature(x):
-        return True
-    sizes = identical_rows(shuffled_features(x))[1]
-    return bool(sizes[sizes > _IDENTICAL_ROWS].sum() >= RARE_BY_CHANCE * in_large_groups)
+    sizes = np.unique(events.event_id[own_rows(events)], return_counts=True)[1]
+    by_chance = (sizes > _IDENTICAL_ROWS) & ~(could_be_copies(sizes) & copies)
+    return bool(sizes[by_chance].sum() > _IDENTICAL_SHARE * sizes.sum())
 
 
 def _check_filled(events: Dataset, plan: FoldPlan) -> None:
@@ -170,8 +199,9 @@ def _check_filled(events: Dataset, plan: FoldPlan) -> None:
                 )
     for fold in range(plan.n_folds):
         if not (events.fold[weighted] == fold).any() or not len(plan.training_rows(events, fold)):
-            by_id = plan.rule.source == "expression" and not plan.split
-            cause = f"{ids} modulo {plan.n_folds} takes too few values"
+            by_id = plan.rule.source == "expression"
+            modulo = "" if plan.split else f" modulo {plan.n_folds}"
+            cause = f"{ids}{modulo} takes too few values"
             raise Error(
                 f"Fold {fold} has no events to test or none to train on: "
                 + (f"{cause}. Choose another event_id." if by_id else "there are too few events.")

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from mvakit.analysis.config.events import SampleSettings
-from mvakit.analysis.data.columns import ROW_WEIGHT
+from mvakit.analysis.data.columns import ROW_WEIGHT, TELESCOPE, Columns
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.labels import label_key
 from mvakit.arrays import Float64, Int64
 from mvakit.errors import Error
-from mvakit.model.grouping import Combination, event_scores, leading_rows, mean_values
+from mvakit.model.grouping import TELESCOPE_NAMES, Combination, event_scores, leading_rows, mean_values
+from mvakit.events import Source
 
 
 def event_numbers(rows: Dataset) -> Int64:
@@ -25,7 +26,7 @@ def check_groups(rows: Dataset) -> None:
     if (unusable := (weights < 0) | (np.bincount(event, weights) <= 0)[event]).any():
         raise Error(
             f"group: the weight is negative, or zero in all rows of an event, at "
-            f"{_place(rows, unusable.argmax())}. Leave such rows out with a selection."
+            f"{rows.place(unusable.argmax())}. Leave such rows out with a selection."
         )
     first = np.unique(event, return_index=True)[1]
     same = np.isclose(rows.y, rows.y[first][event], 0, 0, equal_nan=True)
@@ -33,13 +34,16 @@ def check_groups(rows: Dataset) -> None:
     if differs.any():
         raise Error(
             f"group: in {len(np.unique(event[differs])):,} events the rows have different labels "
-            f"or targets, first at {_place(rows, differs.argmax())}. Add columns to event_id until "
+            f"or targets, first at {rows.place(differs.argmax())}. Add columns to event_id until "
             "it tells the events apart, as in [obs_id, event_id]."
         )
 
 
-def _place(rows: Dataset, row: np.intp) -> str:
-    return f"entry {rows.entry[row]} of {rows.files[rows.file[row]]}"
+def telescope_column(sources: list[Source]) -> Columns:
+    """It shows where an id repeats although it cannot."""
+    names = [name for name in TELESCOPE_NAMES if all(name in source.schema for source in sources)]
+    numbers = [n for n in names if all(s.schema[n].kind == "number" for s in sources)]
+    return {TELESCOPE: numbers[0]} if numbers else {}
 
 
 def total_factors(rows: Dataset, samples: list[SampleSettings]) -> Float64:

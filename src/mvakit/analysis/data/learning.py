@@ -9,7 +9,7 @@ from mvakit.analysis.config.methods import MethodSettings
 from mvakit.analysis.config.values import Options, Settings
 from mvakit.analysis.data.blind_region import VisibleRegion
 from mvakit.analysis.data.columns import Columns
-from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.arrays import Array, Bool, Float64
 from mvakit.methods.table import EstimatorType
 from mvakit.model.grouping import Combination
@@ -70,6 +70,10 @@ class Learning(Settings):
     def prepare(self, events: Dataset) -> Dataset:
         """The simulated events as training and the checks see them."""
         return events
+
+    def give_aways(self, events: AnalysisEvents) -> dict[str, str]:
+        """Features that leak in a way of this task's own, each with words such as "is the id"."""
+        return {}
 
     def needs_signal(self, n_labels: int) -> bool:
         """Whether one of this many labels must be the signal, and the others background."""

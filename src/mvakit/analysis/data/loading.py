@@ -12,7 +12,6 @@ from mvakit.analysis.config.methods import MethodSettings
 from mvakit.analysis.data.blind_region import BlindRegion
 from mvakit.analysis.data.blinding import Blinding
 from mvakit.analysis.data.columns import X_AT_POINTS, sample_expressions, spectators
-from mvakit.analysis.data.copies import remark_on_ids
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset, numbered_in_files
 from mvakit.analysis.data.features import (
     default_features,
@@ -23,7 +22,8 @@ from mvakit.analysis.data.file_columns import adopt_units, in_one_spelling
 from mvakit.analysis.data.file_parts import ReadJob, hashed_columns
 from mvakit.analysis.data.folds import FoldPlan, check_folds, plan_folds, select_test_events
 from mvakit.analysis.data.generated import with_generated_weight
-from mvakit.analysis.data.groups import check_groups, total_factors, with_factors
+from mvakit.analysis.data.groups import check_groups, telescope_column, total_factors, with_factors
+from mvakit.analysis.data.ids import check_grouped_ids, note_restarts
 from mvakit.analysis.data.joining import Classes, ReadSample, join_samples
 from mvakit.analysis.data.labels import classes_of
 from mvakit.analysis.data.learning import Learning
@@ -35,6 +35,7 @@ from mvakit.analysis.data.shared_files import check_shared_files
 from mvakit.analysis.data.sources import OpenSample, open_files, open_samples
 from mvakit.analysis.data.store import EventStore
 from mvakit.analysis.data.variations import VariationPlan, plan_variations
+from mvakit.analysis.data.varied_folds import check_varied_folds, with_nominal_ids
 from mvakit.analysis.findings import Findings, Workplace
 from mvakit.errors import Error, located
 from mvakit.model.inputs import Inputs
@@ -75,6 +76,8 @@ def plan_reading(
         with located(f"Sample {name!r}"):
             files = open_files(keys, base, settings.skip_damaged, findings)
             keys, read = with_generated_weight(keys, read, files)
+        if settings.group:
+            read = replace(read, columns=read.columns | telescope_column([f.source for f in files]))
         return OpenSample(name, keys, files, read)
 
     samples = in_one_spelling(open_samples(settings.samples, opener), settings)
@@ -165,7 +168,12 @@ def load_events(
         samples = [_varied_sample(sample, variation, read) for sample in nominal]
         if (varied := joined(samples, name)) is None:
             raise Error(f"No event passes the selection in the variation {name}.")
+        reread = [k for k, sample in enumerate(of_task) if sample.name in variation.other_files]
+        if plan.rule.source == "hash":
+            varied = with_nominal_ids(varied, simulated, reread)
         varied = task.prepare(in_folds(varied))
+        if not (settings.event_id or settings.trust_event_id):
+            check_varied_folds(varied, simulated, reread, name)
         if settings.group:
             own = factors
             if variation.rescaled and (unshifted := joined(samples)):
@@ -177,7 +185,8 @@ def load_events(
             varied = replace(varied, x=simulated.x)
             if reading.points:
                 varied = varied.with_column(X_AT_POINTS, simulated.columns[X_AT_POINTS])
-        variations[name] = select_test_events(varied, simulated)[0]
+        other_events = [k for k in reread if of_task[k].name in variation.rescaled]
+        variations[name] = select_test_events(varied, simulated, other_events)[0]
 
     report_losses(losses, inputs, findings)
     remark_on_events(simulated, plan, settings, findings)
@@ -188,8 +197,12 @@ def load_events(
         others([sample for sample in reading.samples if sample.keys.unlabelled]),
         variations,
     )
-    if plan.rows_share_events and plan.rule.source == "expression":
-        remark_on_ids(simulated, plan.grouped, findings)
+    if plan.rows_share_events and settings.event_id and not settings.trust_event_id:
+        if not settings.group:
+            note_restarts(simulated, findings)
+        for rows in (simulated, events.recorded, events.unlabelled) if settings.group else ():
+            if rows and not (rows is events.recorded and simulated.is_recorded):
+                check_grouped_ids(rows, findings)
     remark_on_systematics(events, settings, findings)
     return events, plan, file_records(nominal)
 

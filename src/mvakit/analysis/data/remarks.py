@@ -12,9 +12,6 @@ from mvakit.methods.data import check_totals
 from mvakit.report.wording import percent
 from mvakit.stats.weighted import count_distinct
 
-# Keys of a varied sample that give its events other features.
-_CHANGING_FEATURES = {"tree", "friends", "columns", "define"}
-_MOSTLY_DIFFERENT = 0.9
 # Training is starved if this share of a class's events carries less than that share of its weight.
 _STARVED_EVENTS, _STARVED_WEIGHT = 0.5, 0.01
 _LARGEST_TARGET = 1e70  # the error of the RMSE takes its fourth power
@@ -39,13 +36,12 @@ def remark_on_events(
 ) -> None:
     findings.note(describe_folds(plan))
     weighted = events.weight != 0
-    if plan.rule.source == "hash":
-        different, rows = count_distinct(events.event_id[weighted]), np.count_nonzero(weighted)
-        if different < _MOSTLY_DIFFERENT * rows:
-            findings.note(
-                f"Only {different:,} of the {rows:,} events differ in their features. Identical "
-                "ones share a fold; if they are copies, the quoted errors are too small."
-            )
+    if plan.has_copies and events.cluster is not None and not plan.grouped:
+        different, rows = count_distinct(events.cluster[weighted]), np.count_nonzero(weighted)
+        findings.note(
+            f"Some rows are copies, which share a fold and count as one event in every error. Only "
+            f"{different:,} of the {rows:,} are different events."
+        )
     if constant := [name for name, x in events.scalars().items() if _is_constant(x[weighted])]:
         findings.warn(
             "constant_features", f"{listing(constant)}: the same in every event, and of no use."
@@ -100,15 +96,6 @@ def remark_on_systematics(
                 "systematics",
                 f"The rate of {name} is {rate:g}, which is an uncertainty of {rate:.0%}. For the "
                 f"factor {rate:g} of a datacard's lnN, write rate: {rate - 1:.6g}.",
-            )
-        changes = [keys for side in systematic.sides.values() for keys in side.samples.values()]
-        if not settings.id_expressions and any(
-            "files" not in keys and _CHANGING_FEATURES & keys.keys() for keys in changes
-        ):
-            findings.warn(
-                "systematics",
-                f"Without event_id, the events of {name} cannot be matched to the nominal ones, so "
-                "models score some that they trained on. Give an event_id.",
             )
     _warn_of_missing_features(events, findings)
 

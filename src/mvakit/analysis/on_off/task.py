@@ -18,10 +18,10 @@ from mvakit.analysis.config.events import EventSettings
 from mvakit.analysis.config.methods import MethodSettings, TrainingSettings
 from mvakit.analysis.config.values import Options
 from mvakit.analysis.cut.choosing import describe_cuts, method_cuts
-from mvakit.analysis.cut.regions import training_regions
+from mvakit.analysis.cut.regions import region_give_aways, training_regions
 from mvakit.analysis.cut.settings import CutSettings
 from mvakit.analysis.data.columns import ROW_WEIGHT, TRAIN_WEIGHT
-from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.analysis.data.groups import event_numbers, grouped
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.task import Check, Task, TrainedAnalysis
@@ -86,6 +86,9 @@ class OnOff(Task):
             events = events.with_column(TRAIN_WEIGHT, events.training_weight * (on | off))
         weight = events.weight * (on | off)
         return replace(events, y=on.astype(np.int32), classes=("off", "on"), weight=weight)
+
+    def give_aways(self, events: AnalysisEvents) -> dict[str, str]:
+        return region_give_aways(self.cut, events)
 
     def has_signal(self, events: Dataset) -> bool:
         return True

@@ -20,7 +20,6 @@ _OF_THE_METHOD = (
     *("training_seconds", "scoring_microseconds", "negative_weights", "transform"),
     *("constructed", "construction"),
 )
-_OF_ONE_TARGET = ("comparison", "leakage")
 
 
 def for_target(run: TrainedAnalysis, target: int, task: Task) -> TrainedAnalysis:
@@ -87,6 +86,5 @@ def combine_targets(
             shared = {key: record.pop(key) for key in _OF_THE_METHOD if key in record}  # type: ignore[misc]
             records[name] |= shared  # type: ignore[typeddict-item]
             records[name].setdefault("targets", {})[target] = record
-    for key in _OF_ONE_TARGET:
-        combined.results.pop(key, None)  # type: ignore[misc]
+    combined.results.pop("comparison", None)  # which is that of one target
     return combined

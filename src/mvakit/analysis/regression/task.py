@@ -11,7 +11,6 @@ from mvakit.analysis.checks.comparison import compare_methods
 from mvakit.analysis.checks.few_events import check_class_sizes
 from mvakit.analysis.checks.importance import measure_importance
 from mvakit.analysis.checks.inputs import describe_inputs
-from mvakit.analysis.checks.leakage import check_leakage
 from mvakit.analysis.checks.mismodelling import check_modelling
 from mvakit.analysis.checks.overtraining import check_overtraining
 from mvakit.analysis.checks.performance import (
@@ -113,7 +112,6 @@ class Regression(Estimation):
             compare_methods,
             describe_unlabelled,
             check_coverage,
-            check_leakage,
             check_class_sizes,
             partial(choose_cuts, self.cut),
             check_modelling,

@@ -10,7 +10,6 @@ from pydantic import Field, PrivateAttr
 from mvakit import limits
 from mvakit.analysis.checks.importance import measure_importance
 from mvakit.analysis.checks.inputs import describe_inputs
-from mvakit.analysis.checks.leakage import check_leakage
 from mvakit.analysis.checks.overtraining import check_overtraining
 from mvakit.analysis.checks.performance import describe_performance
 from mvakit.analysis.config.analysis_file import validated
@@ -141,7 +140,6 @@ class Unfolding(Estimation):
         return [
             describe_inputs,
             describe_performance,
-            check_leakage,
             check_overtraining,
             measure_importance,
             partial(run_studies, self.studies),
