@@ -129,9 +129,9 @@ def test_an_id_of_several_columns_is_their_hash(events):
     assert_allclose(model.score({"met": [30.0]}, average_folds=True), np.mean(every_fold))
 
 
-def test_ids_that_a_model_cannot_use_are_warned_of(events):
+def test_ids_that_a_model_cannot_use_are_refused(events):
     model = train(events, features=["met"]).models["fisher"]
-    with pytest.warns(UserWarning, match="event_id is ignored"):
+    with pytest.raises(mvakit.Error, match="event_id cannot be used"):
         model.score(events, event_id=events["event"])
 
 

@@ -10,12 +10,23 @@ from mvakit.apply.chain import Chain, check_unique, kept_columns
 from mvakit.apply.counters import count_resized, list_origins, shared_counters
 from mvakit.apply.counts import ScoringCounts
 from mvakit.apply.groups import CombineRows, PassEventCuts, WeightedRows
+from mvakit.apply.ids import check_telescopes, shifted_columns, telescope_column
 from mvakit.apply.ordered_map import map_in_order
-from mvakit.apply.steps import Chunk, EventScores, PassCuts, Score, Select, Step, scores_objects
+from mvakit.apply.steps import (
+    NOMINAL,
+    Chunk,
+    EventScores,
+    PassCuts,
+    Score,
+    Select,
+    Step,
+    scores_objects,
+)
+from mvakit.arrays import Array
 from mvakit.errors import Error, listing
 from mvakit.events import Column, Source
 from mvakit.events.units import conversion
-from mvakit.expressions import ColumnValues, Table, parse, vary
+from mvakit.expressions import ColumnValues, Table, parse, quote, vary
 
 ScoredChunk = tuple[dict[str, ColumnValues], ScoringCounts]
 
@@ -37,6 +48,7 @@ class FileScorer:
         }
         self.names = [*self.keep, *self._made]
         check_unique(self.names)
+        self._shifted = shifted_columns(self.schedule, self._definitions, source)
         self._check_columns()
         self._list_origins: dict[str, str] = {}
         if chain.format == "root":
@@ -53,7 +65,8 @@ class FileScorer:
 
     @property
     def required_columns(self) -> list[str]:
-        return self._source_columns([*self._inputs_of(self.schedule), *self.keep])
+        needed = self._source_columns([*self._inputs_of(self.schedule), *self.keep])
+        return list(dict.fromkeys(needed + self._shifted))
 
     def score_all(self, sink: Callable[[ScoredChunk], None]) -> None:
         """Give each scored chunk to `sink`, in order. A file without events gives an empty one."""
@@ -109,16 +122,25 @@ class FileScorer:
         needed = self._needed_by(steps)
         before = [step for step in self.schedule if step in needed]
 
-        def rows_of(table: Table) -> list[WeightedRows]:
+        telescope = next(filter(None, (telescope_column(s.rows, self.source) for s in steps)), None)
+
+        def rows_of(table: Table) -> tuple[list[WeightedRows], Array]:
             chunk = Chunk(ScoringCounts(), self._event_scores)
             made = self._run(before, defined := self._define(table), chunk)
-            return [step.collect(self._view(step, defined, made), chunk) for step in steps]
+            rows = [step.collect(self._view(step, defined, made), chunk) for step in steps]
+            selected = chunk.events(table, "The event's score")[0]
+            return rows, parse(quote(telescope)).numbers(selected) if telescope else np.empty(0)
 
-        parts: list[list[WeightedRows]] = []
+        parts: list[tuple[list[WeightedRows], Array]] = []
         columns = self._source_columns(self._inputs_of([*before, *steps]))
+        columns += [*self._shifted, *filter(None, [telescope])]
         map_in_order(rows_of, self.source.chunks(columns), parts.append)
-        for step, rows in zip(steps, zip(*parts, strict=True), strict=False):
-            self._event_scores[step] = step.combine(list(rows))
+        for number, step in enumerate(steps if parts else ()):
+            rows = [part[0][number] for part in parts]
+            if telescope_column(step.rows, self.source):
+                ids = np.concatenate([some.ids.astype(np.uint64) for some in rows])
+                check_telescopes(step.rows, ids, np.concatenate([p[1] for p in parts]), self.source)
+            self._event_scores[step] = step.combine(rows)
 
     def _run(self, steps: Iterable[Step], table: Table, chunk: Chunk) -> dict[str, ColumnValues]:
         made: dict[str, ColumnValues] = {}
@@ -136,6 +158,7 @@ class FileScorer:
         for name, text in self._definitions.items():
             marks = (mark for inputs in models if name in inputs.columns for mark in inputs.missing)
             parsed[name] = parse(text).with_marks(tuple(dict.fromkeys(marks)))
+        table = table.with_columns({NOMINAL + n: table.column(n) for n in self._shifted})
         return vary(table, {n: e for n, e in parsed.items() if all(c in table for c in e.columns)})
 
     def _needed_by(self, steps: Iterable[Step]) -> set[Step]:

@@ -15,6 +15,8 @@ from mvakit.model.selection import Selected
 
 # How a row gets its fold: by the model's own rule, by a hash of the features, or not at all.
 FoldChoice = Literal["rule", "hash", "average"]
+# Before a name: the column as the file has it, where `--define` has replaced that.
+NOMINAL = "nominal$"
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,18 @@ class Score(Step):
         by_id = len(self.model.predictors) > 1 and self.model.fold_rule.source == "expression"
         return self.model.id_columns if by_id and self.folds == "rule" else []
 
+    @property
+    def hashes_features(self) -> bool:
+        by_hash = len(self.model.predictors) > 1 and self.model.fold_rule.source == "hash"
+        return by_hash and self.folds == "rule"
+
+    def _nominal(self, x: Float32, events: Table) -> Float32:
+        names = [name for name in self.model.inputs.columns if NOMINAL + name in events]
+        if not (names and self.hashes_features):
+            return x
+        nominal = events.uncounted().with_columns({n: events.column(NOMINAL + n) for n in names})
+        return self.model.inputs.evaluate(nominal)
+
     def run(self, table: Table, chunk: Chunk) -> list[ColumnValues]:
         inputs = self.model.inputs
         if not inputs.rows:
@@ -126,7 +140,7 @@ class Score(Step):
         if self.folds == "average":
             scores, ids = model.mean_of_folds(x), None
         else:
-            ids = model.row_ids(x, events, self.folds == "hash")
+            ids = model.row_ids(self._nominal(x, events), events, self.folds == "hash")
             scores = model.score_matrix(x, ids)
         model.rescore_long_lists(events, scores, ids)
         chunk.counts.models[self.name] = count_rows(model, x, scores)

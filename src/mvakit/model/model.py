@@ -1,7 +1,6 @@
 """The model that users load, score with and save."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -266,10 +265,10 @@ class Model(ModelContents):
             return self.row_ids(x, table, by_hash=True)
         if self.fold_rule.source == "hash":
             if given is not None:
-                warnings.warn(
-                    "event_id is ignored: this model was trained without one, and picks each "
-                    "event's fold by a hash of its features. To use ids, train with event_id.",
-                    stacklevel=3,
+                raise Error(
+                    "event_id cannot be used: this model was trained without one, and picks each "
+                    "event's fold by a hash of its features. To score shifted copies of its "
+                    "events, train with event_id. For other events, leave it out."
                 )
             return self.row_ids(x, table)
         counts = None if table is None else self.inputs.row_counts(table)

@@ -8,7 +8,13 @@ import numpy as np
 
 from mvakit.analysis.config.events import EventSettings, SplitSettings
 from mvakit.analysis.data.columns import COPY
-from mvakit.analysis.data.copies import copy_groups, could_be_copies, has_copies, own_rows
+from mvakit.analysis.data.copies import (
+    copy_groups,
+    could_be_copies,
+    has_copies,
+    identical_rows,
+    own_rows,
+)
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.ids import numbering_of
 from mvakit.analysis.data.learning import Learning
@@ -36,6 +42,14 @@ class FoldPlan:
     grouped: bool = False  # whether `group` combines them
     has_copies: bool = False  # whether identical rows are one event
     trusts_ids: bool = False
+    redefined: tuple[str, ...] = ()  # the names that samples define for themselves
+
+    @property
+    def for_apply(self) -> dict[str, object]:
+        """What a model's provenance must say, for `apply` to treat its events as training did."""
+        facts = {"trust_event_id": self.trusts_ids and self.grouped}
+        redefined = {"redefined": list(self.redefined)} if self.rule.source == "hash" else {}
+        return {key: value for key, value in (facts | redefined).items() if value}
 
     def assign(self, events: Dataset) -> Dataset:
         """Give each event its fold, and each row its cluster."""
@@ -103,10 +117,14 @@ def plan_folds(
         one, several = (ids[0], ()) if len(ids) == 1 else ("", ids)
         rule = replace(rule, source="expression", expression=one, expressions=several)
         rows_share_events = bool(settings.group) or not _only_name_folds(events.event_id, n_folds)
+        if copies and rows_share_events:  # those that share an id are one event already
+            key = combined_id([events.sample, events.event_id, identical_rows(events.x)[0]])
+            copies = has_copies(events.take(np.unique(key, return_index=True)[1]))
     elif settings.rows or _too_many_identical(events, copies):
         rule = replace(rule, source="entry")
     flags = rows_share_events, bool(settings.group), copies, settings.trust_event_id
-    return FoldPlan(n_folds, settings.split, rule, task, *flags)
+    redefined = {n for s in settings.trained_on for n, column in s.define.items() if column.expr}
+    return FoldPlan(n_folds, settings.split, rule, task, *flags, tuple(sorted(redefined)))
 
 
 def _linked(first: Int64, second: Int64) -> Int64:

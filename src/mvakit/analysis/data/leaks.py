@@ -56,11 +56,11 @@ def settle_leaks(
             near = steps.result(near_copy_share, simulated)
         if correction := _with_event_id(simulated, plan, reading, settings, repeated, near):
             return correction
-    for name in (name for name in reasons if name not in others):  # the task reports its own
+    for name in (name for name in reasons if name not in others):  # the task has its own say
         findings.warn(
             "leakage",
-            f"The feature {name!r} {reasons[name]}. Unless recorded events have it too, with the same "
-            "meaning, take it out of the features.",
+            f"The feature {name!r} {reasons[name]}. Unless recorded events have it too, with "
+            "the same meaning, take it out of the features.",
         )
     findings.results["leakage"] = {
         "single_feature": found.power,

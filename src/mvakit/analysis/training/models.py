@@ -292,6 +292,7 @@ def _model(
         samples=events.samples,
         events=np.count_nonzero(events.weight),
         seed=plan.rule.seed,
+        **plan.for_apply,
     )
     return Model(
         inputs.trained_on(x),
