@@ -70,6 +70,7 @@ def _crossing(event: Int64, counted: Bool, scores: Float64) -> Float64:
         residual = a * point[event, 0] + b * point[event, 1] - c
     return point
 
+
 # No event has two rows with the same value of such a column.
 TELESCOPE_NAMES = ("tel_id", "telescope_id", "telescope", "TelID")
 

@@ -10,8 +10,14 @@ from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.labels import label_key
 from mvakit.arrays import Float64, Int64
 from mvakit.errors import Error
-from mvakit.model.grouping import TELESCOPE_NAMES, Combination, event_scores, leading_rows, mean_values
 from mvakit.events import Source
+from mvakit.model.grouping import (
+    TELESCOPE_NAMES,
+    Combination,
+    event_scores,
+    leading_rows,
+    mean_values,
+)
 
 
 def event_numbers(rows: Dataset) -> Int64:
