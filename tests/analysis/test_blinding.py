@@ -222,3 +222,10 @@ def test_a_component_keeps_its_region_visible(monkeypatch, blind, despite_blind,
     monkeypatch.setattr(CutSettings, "visible_regions", lambda self, sample: regions)
     results = with_data(DATA, blind=blind)
     assert results["mismodelling"]["recorded"] == visible.sum()
+
+
+@pytest.mark.slow
+def test_the_workers_of_a_cluster_read_no_blinded_event(cluster):
+    keys = {"features": ["x", "y"], "methods": ["fisher"], "folds": 2, "blind": WINDOW}
+    results = mvakit.train({"samples": search(DATA), **keys}, scheduler=cluster)
+    assert results["mismodelling"]["recorded"] == len(OUTSIDE)

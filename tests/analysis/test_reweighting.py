@@ -6,6 +6,9 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
 import mvakit
+from mvakit.analysis.checks.closure import closure_auc
+from mvakit.analysis.data.dataset import Dataset
+from mvakit.model.inputs import Inputs
 from mvakit.stats.log_loss import LogLoss
 
 SHIFT = np.array([0.5, -0.3])
@@ -103,3 +106,18 @@ def test_the_factors_enter_another_analysis_as_a_friend(here):
     second = mvakit.train({"samples": [sample], "target": "a", "methods": ["linear"]})
     assert_allclose(second.scores.weight, ORIGINAL.w * factors_of(first), 1e-6)
     mvakit.export(first.models["logistic"], "factors.onnx")
+
+
+@pytest.mark.slow
+def test_the_error_of_the_closure_covers_its_spread_between_samples_that_are_alike():
+    def closure(seed):
+        rng, row = np.random.default_rng(seed), np.arange(1000)
+        x, y = rng.normal(size=(1000, 2)).astype(np.float32), (row % 2).astype(np.int32)
+        weight = rng.lognormal(0, 0.7, 1000)
+        events = Dataset(
+            Inputs(("a", "b")), x, y, weight, y, y, row, row, 0 * row, ("0", "1"), (), ()
+        )
+        return closure_auc(events, weight, seed)
+
+    values, errors = np.transpose([closure(seed) for seed in range(120)])
+    assert np.std((values - 0.5) / errors) == pytest.approx(1, abs=0.17)

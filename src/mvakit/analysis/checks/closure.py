@@ -39,4 +39,7 @@ def closure_auc(events: Dataset, weight: Float64, seed: int) -> Estimate:
             trees = GradientBoostingClassifier(**_CLOSURE_TREES, random_state=seed)
             trees._fit(TrainingSet(events.x[training], y, balanced(y, w), events.classes))
             scores[tested] = trees._predictor.score(events.x[tested])[:, 0]
-    return Auc().estimate(events.y, scores, weight, events.cluster)
+    auc = Auc().estimate(events.y, scores, weight, events.cluster)
+    # A fluctuation that both halves share is learned by each and found in the other, so their
+    # results go up and down together.
+    return Estimate(auc.value, auc.error * 2**0.5)

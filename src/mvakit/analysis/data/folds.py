@@ -15,7 +15,7 @@ from mvakit.analysis.data.copies import (
     identical_rows,
     own_rows,
 )
-from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.dataset import Dataset, thinned
 from mvakit.analysis.data.ids import numbering_of
 from mvakit.analysis.data.learning import Learning
 from mvakit.arrays import Array, Bool, Float64, Int64
@@ -29,6 +29,7 @@ TRAINED_ON = -1  # the fold of events that a plain split does not test
 _IDENTICAL_ROWS, _IDENTICAL_SHARE = 4, 0.05  # past these, a hash would give unequal folds
 _FEW_IDS, _MANY_ROWS = 200, 100
 _FEWEST_TO_VALIDATE = 50  # ids: a share of fewer could be none, so rows are drawn instead
+_SOME_IDS = 20_000  # enough to see whether they are few
 _RARE_CLASS = 200  # with fewer events, validation takes an exact share of each class
 
 
@@ -93,7 +94,7 @@ class FoldPlan:
         """A number in [0, 1) for each training event. The lowest go to validation."""
         ids = events.event_id[rows]
         fewest = _FEWEST_TO_VALIDATE if self.rows_share_events else _FEW_IDS
-        if self.rule.source == "expression" and count_distinct(ids) < fewest:
+        if self.rule.source == "expression" and count_distinct(thinned(ids, _SOME_IDS)) < fewest:
             ids = combined_id([ids, feature_hash(events.x, self.rule.columns, 0)[rows]])
         draws = uniform(ids, self.rule.seed + 1 + fold)
         if events.classes and np.bincount(y := events.y[rows]).min() < _RARE_CLASS:

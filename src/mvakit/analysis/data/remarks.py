@@ -51,7 +51,8 @@ def remark_on_events(
         findings.results["damaged_files"] = damaged
         findings.warn(
             "damaged_files",
-            f"{len(damaged)} damaged file(s) were skipped, so yields may be low. "
+            f"{len(damaged)} damaged file(s) were skipped. A sample keeps its yield only if it is "
+            "scaled to a total, or by the generator weights of the files that were read. "
             + " ".join(damaged[:20]),
         )
 
