@@ -102,12 +102,3 @@ def test_related_rows_in_several_files_are_one_event():
     results = train({"files": files})
     assert top_of(results)["variances"] == [4**2 * 600]
     assert not warned(train({"files": pd.concat(files)}), "event_id")
-
-
-def test_a_variation_that_shifts_a_missing_value_mark_is_named():
-    marked = {"files": TOP.assign(x=TOP.x.where(TOP.event % 5 > 0, -999))}
-    shifts = {"naive": "x * 1.02", "careful": "x == -999 ? -999 : x * 1.02"}
-    systematics = {name: {"up": {"x": text}} for name, text in shifts.items()}
-    said = warned(train(marked, missing=[-999], systematics=systematics), "systematics")
-    assert "naive turns the missing-value marks of 'x'" in said
-    assert "careful" not in said

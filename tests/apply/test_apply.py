@@ -152,7 +152,7 @@ def test_a_damaged_file_is_named_and_skipped_only_on_request(here, events):
     [
         ("absent.mva one.parquet -o out.csv", "absent.mva: Cannot read it"),
         ("cut.mva one.parquet -o out.csv", "cut.mva: This is not a whole mvakit model"),
-        ("one.parquet one.parquet -o out.csv", "not a model"),
+        ("one.parquet one.parquet -o out.csv", "This is a Parquet file"),
         ("model.mva on.parquet -o out.csv", "no file on.parquet. Did you mean 'one.parquet'"),
         ("model.mva one.parquet narrow.csv -o out.csv", "narrow.csv has no column 'b'"),
         ("model.mva wordy.csv -o out.root", "'many'"),
