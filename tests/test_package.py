@@ -27,6 +27,7 @@ PUBLIC = """
     FisherDiscriminant LinearRegression LogisticRegression Perceptron SupportVectorClassifier
     HistogramRatio KNeighborsClassifier KNeighborsRegressor ProjectedLikelihood RectangularCuts
     GaussianMixture IsolationForest KMeans MahalanobisDistance
+    MixtureGenerator NormalisingFlow
     CFSSelector EmbeddedSelector FilterSelector MRMRSelector WrapperSelector
 """.split()  # noqa: SIM905
 

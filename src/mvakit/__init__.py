@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from mvakit.methods.clustering import GaussianMixture as GaussianMixture
     from mvakit.methods.clustering import KMeans as KMeans
     from mvakit.methods.cuts import RectangularCuts as RectangularCuts
+    from mvakit.methods.generation.flow import NormalisingFlow as NormalisingFlow
+    from mvakit.methods.generation.mixture import MixtureGenerator as MixtureGenerator
     from mvakit.methods.histogram import HistogramRatio as HistogramRatio
     from mvakit.methods.hoeffding import HoeffdingTreeClassifier as HoeffdingTreeClassifier
     from mvakit.methods.likelihood import ProjectedLikelihood as ProjectedLikelihood

@@ -8,6 +8,7 @@ from mvakit.errors import Error
 
 _EXTRA_OF = {
     "torch": "nets",
+    "zuko": "nets",
     "captum": "nets",
     "onnxscript": "nets",
     "onnx": "onnx",

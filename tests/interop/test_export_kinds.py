@@ -23,6 +23,7 @@ from mvakit.predictors.tmva import Complete
 from mvakit.predictors.transforms import Columns
 
 NEVER_EXPORTED = {"distances", "foreign", "grid", "kernel_sum", "neighbours", "tmva_likelihood"}
+NEVER_EXPORTED |= {"generator", "marginal", "normal_mixture", "spline_flow", "states"}
 REFUSED = {".hpp": NEVER_EXPORTED | {"onnx"}, ".onnx": NEVER_EXPORTED | {"tmva_cumulative"}}
 # TMVA XML holds boosted trees alone, and refuses every other kind.
 HELD_BY_XML = {"chain", "columns", "forest", "link", "tmva_complete"}
@@ -42,7 +43,11 @@ def all_kinds():
 def example_of(all_kinds):
     families = [*examples.EXPORTED[".hpp"], examples.onnx_graphs, examples.never_exported]
     foreign = KINDS["foreign"](DummyRegressor(), examples.WIDTH)
-    return by_kind(families) | {"foreign": foreign}
+    stored = (Path(__file__).parents[1] / "model/fixtures/generators").glob("*.mva")
+    drawing = {
+        part.kind: part for path in stored for part in mvakit.load(path).predictors[0].parts()
+    }
+    return drawing | by_kind(families) | {"foreign": foreign}
 
 
 def by_kind(families):

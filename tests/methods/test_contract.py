@@ -16,7 +16,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.estimator_checks import check_estimator
 
 import mvakit
-from mvakit.methods.table import ESTIMATORS, SELECTORS
+from mvakit.methods.table import ESTIMATORS, METHODS, SELECTORS
 from mvakit.runtime import threads
 from mvakit.stats import roc_auc
 
@@ -27,8 +27,9 @@ for file in sorted(Path(__file__).with_name("contract_cases").glob("*.py")):
     EXCUSED |= cases.get("EXCUSED", {})
 
 SELECTOR_NAMES = [name for _, name in SELECTORS.values()]
+NOT_SCORING = [*SELECTOR_NAMES, *(entry.generator for entry in METHODS.values())]
 learners = pytest.mark.parametrize("name", ESTIMATORS)
-methods = pytest.mark.parametrize("name", [n for n in ESTIMATORS if n not in SELECTOR_NAMES])
+methods = pytest.mark.parametrize("name", [n for n in ESTIMATORS if n not in NOT_SCORING])
 NETWORK_NAMES = [name for name, module in ESTIMATORS.items() if ".nets." in module]
 
 pytestmark = pytest.mark.slow
@@ -53,6 +54,8 @@ def events(name, size=600, seed=0):
 
 
 def output(estimator, x):
+    if hasattr(estimator, "sample"):
+        return estimator.sample(len(x)).to_numpy()
     return (
         np.array(estimator.selected_)
         if hasattr(estimator, "selected_")

@@ -98,7 +98,8 @@ def test_the_fixtures_hold_every_kind_of_part():
     for module in pkgutil.iter_modules(predictors.__path__):
         import_module(f"mvakit.predictors.{module.name}")
     stored = {name for name, kind in KINDS.items() if kind.__module__.startswith("mvakit.pre")}
-    tops = [top for fixture in FIXTURES for top in read_model(fixture).predictors]
+    generators = FIXTURES[0].parent.glob("generators/*.mva")
+    tops = [top for fixture in [*FIXTURES, *generators] for top in read_model(fixture).predictors]
     assert stored - {part.kind for top in tops for part in top.parts()} == set()
 
 

@@ -175,6 +175,7 @@ def run_analysis(
         for name, method in trained.items()
         if method.deployable
     }
+    models = {name: task.saved_model(m, simulated, reading.samples) for name, m in models.items()}
     scores = scores_table(simulated, trained, last_steps, suffixes, settings, task)
     if stage:
         work.progress.step("Writing the report", 0, 1)

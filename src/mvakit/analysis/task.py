@@ -23,6 +23,7 @@ from mvakit.analysis.training.recipes import Recipe
 from mvakit.analysis.training.result import MethodResult, scores_of
 from mvakit.arrays import Float64
 from mvakit.errors import Error
+from mvakit.model.model import Model
 from mvakit.predictors.base import Predictor
 from mvakit.records.method import MethodRecord
 from mvakit.stats.inputs import Scored
@@ -150,6 +151,10 @@ class Task(Learning, Component):
         Its results are values, not probabilities. `events` are the test events.
         """
         return None
+
+    def saved_model(self, model: Model, events: Dataset, samples: list[OpenSample]) -> Model:
+        """The model as users get it, with whatever needs the simulated `events` of all folds."""
+        return model
 
     @abstractmethod
     def performance(self, events: Dataset, method: MethodResult) -> MethodRecord:

@@ -16,7 +16,7 @@ from mvakit.analysis.config.analysis_file import read_keys, validated, with_over
 from mvakit.analysis.config.columns import split_named
 from mvakit.analysis.config.combinations import check_combinations, given_keys
 from mvakit.analysis.config.events import EventSettings
-from mvakit.analysis.config.methods import TrainingSettings
+from mvakit.analysis.config.methods import TrainingKeys, TrainingSettings
 from mvakit.analysis.config.plots import Plots, PlotSettings
 from mvakit.analysis.config.values import Settings
 from mvakit.analysis.task import Task
@@ -58,7 +58,7 @@ def find_tasks() -> dict[str, type[Task]]:
 def all_keys(*tasks: type[Task]) -> Any:
     """One group of every top-level key. Tasks that share a key give it the same type."""
     of_tasks: Any = {k: (f.annotation, f) for task in tasks for k, f in task.model_fields.items()}
-    bases = TrainingSettings, EventSettings, RunSettings
+    bases = TrainingKeys, EventSettings, RunSettings
     return create_model("Analysis", __base__=bases, **of_tasks)
 
 

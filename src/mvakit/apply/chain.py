@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from glob import has_magic
 
+from mvakit.apply.drawing import Draw, draw_step
 from mvakit.apply.groups import CombineRows, PassEventCuts
 from mvakit.apply.request import ColumnOptions
 from mvakit.apply.steps import Compute, PassCuts, Score, Select, Step
@@ -47,6 +48,19 @@ class Chain:
                     f"--define gives {name!r}, which is neither used by the model nor kept. "
                     + suggest(name, [*used, *keep])
                 )
+
+    def for_file(self, in_file: Callable[[str], bool], number: int) -> "Chain":
+        """With generators that know the file, and with their conditions and ids in the output."""
+        steps = [s.for_file(in_file, number) if isinstance(s, Draw) else s for s in self.steps]
+        made = {name for step in steps for name in step.outputs}
+        read = [n for step in steps if isinstance(step, Draw) for n in step.reads if n not in made]
+        options = replace(self.options, keep=(*self.options.keep, *read))
+        return Chain(tuple(steps), options, self.format) if read or self.streams else self
+
+    @property
+    def streams(self) -> list[int]:
+        """What decides the draws of its generators, besides the options and the file."""
+        return [step.stream for step in self.steps if isinstance(step, Draw)]
 
     def schedule(self, in_file: Callable[[str], bool]) -> tuple[Schedule, list[str]]:
         """Put each step after those that it needs. Also return a note on each that cannot run."""
@@ -107,6 +121,9 @@ def _model_steps(name: str, model: Model, options: ColumnOptions, format: str) -
     if not name.strip():
         raise Error("--name cannot be empty.")
     replacements = dict.fromkeys(map(ord, _FORBIDDEN_CHARACTERS.get(format, "")), "_")
+    if model.score_kind == "draw":
+        step = draw_step(name, model, options)
+        return [replace(step, outputs=tuple(n.translate(replacements) for n in step.outputs))]
     names = tuple(name + suffix.translate(replacements) for suffix in model.output_suffixes)
     score = Score(names, name, model, options.folds)
     passes = (f"{name}_passes",)

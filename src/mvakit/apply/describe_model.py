@@ -10,6 +10,7 @@ import numpy as np
 
 from mvakit.model.model import Model
 from mvakit.model.objects import Collection
+from mvakit.model.sampling import Sampler
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import steps_of
 from mvakit.predictors.forest import Forest
@@ -19,6 +20,7 @@ _SCORE_MEANINGS = {
     "rank": "a rank, which orders events but is no probability",
     "value": "an estimate of the target",
     "label": "the number of a cluster",
+    "draw": "none: it generates events",
     "foreign": "as the tool that trained the model gives it",
 }
 _MAX_TEXT_LENGTH = 1000
@@ -53,6 +55,10 @@ def _model_rows(model: Model) -> list[tuple[str, str]]:
         "missing": ", ".join(f"{mark:g}" for mark in model.inputs.missing),
         "reads": _abbreviate(", ".join(model.inputs.columns)) if is_derived else "",
     }
+    if model.score_kind == "draw":
+        conditions = Sampler.of(model).conditions
+        facts |= {"folds": str(len(model.predictors)), "reads": ", ".join(conditions.columns)}
+        facts["given"] = ", ".join(conditions.features)
     origin = [(key, _abbreviate(value)) for key, value in model.provenance.items()]
     return [(key, text) for key, text in [*facts.items(), *origin] if text]
 

@@ -31,9 +31,9 @@ class Work:
         if self.marker:  # a worker may have joined after the others were checked
             self.marker.check()
         if not self.chain.options.copy:
-            return FileScorer(self.chain, item.open()), None
+            return FileScorer(self.chain, item.open(), number=item.number), None
         copy = plan_copy(item, self.chain.format)
-        scorer = FileScorer(self.chain, item.open(), copy.source.schema)
+        scorer = FileScorer(self.chain, item.open(), copy.source.schema, item.number)
         copy.check(scorer.names)
         return scorer, copy
 
@@ -60,7 +60,7 @@ def check_input(work: Work, item: InputFile) -> CheckedInput:
             work.scored_ahead.add(item, scorer, copy)
     source = scorer.source
     location = item.path if "://" in item.path else os.path.realpath(item.path)
-    key = digest(location, item.read_options, source.fingerprint)
+    key = digest(location, item.read_options, source.fingerprint, *scorer.chain.streams)
     return CheckedInput(
         key,
         source.n_entries,

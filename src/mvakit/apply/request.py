@@ -36,6 +36,7 @@ _UNWRITTEN_ENDINGS = (
 class InputFile(NamedTuple):
     path: str
     read_options: ReadOptions
+    number: int = 0  # its place among the inputs
 
     def open(self) -> Source:
         return open_events(self.path, **self.read_options)
@@ -56,6 +57,7 @@ class ColumnOptions:
     selection: str = ""
     folds: FoldChoice = "rule"
     copy: bool = False
+    seed: int = 0  # of generators
 
 
 @dataclass(frozen=True)
@@ -94,8 +96,8 @@ class ApplyRequest:
         ]
         rows = zip(paths, *friends, strict=True)
         return [
-            InputFile(path, self.read_options | {"friends": own_friends})
-            for path, *own_friends in rows
+            InputFile(path, self.read_options | {"friends": own_friends}, number)
+            for number, (path, *own_friends) in enumerate(rows)
         ]
 
     def _writes_folder(self) -> bool:

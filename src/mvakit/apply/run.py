@@ -66,9 +66,10 @@ def apply(
     if request.output not in inputs_by_output:
         destination = f"{len(counts_by_file):,} file(s) in {destination}"
     total = sum(counts_by_file, ScoringCounts())
+    verb = "Generated" if chain.streams else "Scored"
     names = dict.fromkeys(name for k in sorted(checks) for name in checks[k].names)
     return [
-        f"Scored {total.events:,} events: {listing(names)} in {destination}.",
+        f"{verb} {total.events:,} events: {listing(names)} in {destination}.",
         *dict.fromkeys(note for k in sorted(checks) for note in checks[k].notes),
         *run.notes,
         *total.messages(models),

@@ -9,6 +9,7 @@ import numpy as np
 from mvakit.apply.chain import Chain, check_unique, kept_columns
 from mvakit.apply.counters import count_resized, list_origins, shared_counters
 from mvakit.apply.counts import ScoringCounts
+from mvakit.apply.drawing import Draw
 from mvakit.apply.groups import CombineRows, PassEventCuts, WeightedRows
 from mvakit.apply.ids import check_telescopes, shifted_columns, telescope_column
 from mvakit.apply.ordered_map import map_in_order
@@ -35,11 +36,15 @@ class FileScorer:
     """A chain fitted to the columns of a file. It is an error if one that is needed is absent.
 
     The columns in `copied` reach the output anyway, so there is no need to keep them.
+    `number` is the file's place among the inputs.
     """
 
-    def __init__(self, chain: Chain, source: Source, copied: Container[str] = ()) -> None:
+    def __init__(
+        self, chain: Chain, source: Source, copied: Container[str] = (), number: int = 0
+    ) -> None:
         self.chain, self.source = chain, source
         self._definitions = chain.options.definitions
+        self.chain = chain = chain.for_file(self._exists, number)
         self.schedule, self.notes = chain.schedule(self._exists)
         self.keep = kept_columns(chain.options.keep, source, self._definitions, self._exists)
         self.keep = [name for name in self.keep if name not in copied or name in self._definitions]
@@ -215,7 +220,7 @@ class FileScorer:
 
     def _check_units(self) -> None:
         """A model keeps the units of its columns in their titles, as in `ENERGY [TeV]`."""
-        for step in (step for step in self.schedule if isinstance(step, Score)):
+        for step in (step for step in self.schedule if isinstance(step, Score | Draw)):
             for name in set(self._inputs_of([step])) - set(self._definitions):
                 title, column = step.model.inputs.titles.get(name, ""), self.source.column(name)
                 wanted = title.rpartition(" [")[2].removesuffix("]") if " [" in title else ""
@@ -230,7 +235,7 @@ class FileScorer:
     def _advice(self, name: str, step: Step) -> str:
         if name in self._definitions or self.source.column(name):
             return ""
-        if isinstance(step, Score):
+        if isinstance(step, Score | Draw):
             return (
                 f" If it is a parameter or has another name there, pass --define '{name}=...'. "
                 "For a sample's friends and named columns, pass --read-as."

@@ -270,6 +270,7 @@ def apply(
     no_event_id: Annotated[
         bool, Option("--no-event-id", help="Pick folds by a hash. Only for events not trained on.")
     ] = False,
+    seed: Annotated[int, value_option("N", "The seed of a model that generates events.")] = 0,
     tree: options.TreeOption = None,
     columns: options.ColumnsOption = None,
     friends: options.FriendsOption = None,
@@ -300,6 +301,7 @@ def apply(
         selection=(selection or "").strip(),
         folds="average" if average_folds else "hash" if no_event_id else "rule",
         copy=copy,
+        seed=seed,
     )
     read_options, of_sample = options.read_as(
         read_as, files, options.read_options(tree, columns, friends, friend_by, layout)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
-EstimatorType = Literal["classifier", "regressor", "outlier_detector", "clusterer"]
+EstimatorType = Literal["classifier", "regressor", "outlier_detector", "clusterer", "generator"]
 
 
 class MethodEntry(NamedTuple):
@@ -14,6 +14,7 @@ class MethodEntry(NamedTuple):
     regressor: str | None = None
     outlier_detector: str | None = None
     clusterer: str | None = None
+    generator: str | None = None
 
     def estimator(self, estimator_type: EstimatorType) -> Any:
         return _imported(self.module, getattr(self, estimator_type))
@@ -46,7 +47,8 @@ METHODS = {
     "mahalanobis": MethodEntry("anomaly", outlier_detector="MahalanobisDistance"),
     "autoencoder": MethodEntry("nets.autoencoder", outlier_detector="Autoencoder"),
     "kmeans": MethodEntry("clustering", clusterer="KMeans"),
-    "mixture": MethodEntry("clustering", clusterer="GaussianMixture"),
+    "mixture": MethodEntry("clustering", clusterer="GaussianMixture", generator="MixtureGenerator"),
+    "flow": MethodEntry("generation.flow", generator="NormalisingFlow"),
 }
 
 SELECTORS = {
@@ -57,9 +59,12 @@ SELECTORS = {
     "embedded": ("selection.embedded", "EmbeddedSelector"),
 }
 
+# The classes that lie in another module than the rest of their method.
+_ELSEWHERE = {"MixtureGenerator": "generation.mixture"}
+
 # The public classes, and the module of each.
 ESTIMATORS = {
-    name: f"mvakit.methods.{module}"
+    name: f"mvakit.methods.{_ELSEWHERE.get(name, module)}"
     for module, *names in [*METHODS.values(), *SELECTORS.values()]
     for name in names
     if name
@@ -88,4 +93,4 @@ def selector_class(name: str) -> Any:
 
 
 def _imported(module: str, name: str) -> Any:
-    return getattr(import_module(f"mvakit.methods.{module}"), name)
+    return getattr(import_module(f"mvakit.methods.{_ELSEWHERE.get(name, module)}"), name)

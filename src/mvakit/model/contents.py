@@ -14,7 +14,7 @@ from mvakit.model.grouping import SHAPES, Combination
 from mvakit.model.inputs import Inputs
 from mvakit.predictors.base import Predictor
 
-ScoreKind = Literal["probability", "rank", "value", "label", "foreign"]
+ScoreKind = Literal["probability", "rank", "value", "label", "foreign", "draw"]
 
 
 @dataclass(frozen=True)

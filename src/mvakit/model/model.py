@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from mvakit.model.objects import Collection
 from mvakit.model.writing import write_model
 from mvakit.predictors.compose import route
 from mvakit.runtime import threads
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 __all__ = ["Model", "ScoreKind"]
 
@@ -37,9 +40,10 @@ class Model(ModelContents):
         The expressions that the model takes, in the order of the columns of an array.
     classes : list of str
         The classes in the order of the scores. With two classes, the second is the signal.
-    score_kind : {"probability", "rank", "value", "label", "foreign"}
+    score_kind : {"probability", "rank", "value", "label", "foreign", "draw"}
         What a score means: a probability, a number that only orders events, an estimate of the
         target, the number of a cluster, or whatever the tool that trained an imported model gives.
+        A generator, whose kind is "draw", gives no scores: call `sample`.
     provenance : dict
         How the model was made: the method, its options, its samples and the version of mvakit.
 
@@ -103,6 +107,8 @@ class Model(ModelContents):
         mvakit.Error
             If a column or the event id is missing, or an array has the wrong shape.
         """
+        if self.score_kind == "draw":
+            raise Error("This model generates events, and gives no scores. Call its `sample`.")
         with threads.limit(n_jobs):
             table = Table.of(events) if is_table(events) else None
             x, model = self._matrix(events, table)
@@ -111,6 +117,46 @@ class Model(ModelContents):
             if table is not None:
                 self.rescore_long_lists(table, scores, ids)
         return self._as_users_get(scores, table)
+
+    def sample(self, events: Any, seed: int = 0, *, n_jobs: int | None = None) -> "pd.DataFrame":
+        """Draw events from a generator.
+
+        An event depends only on the seed, its conditions and its id. The id is the `event_id` of
+        the training, if the table has it, and otherwise the row's number.
+
+        Parameters
+        ----------
+        events : int, DataFrame, dict of arrays or awkward record array
+            The number of events, or a table of conditions with a row for each.
+        seed : int, default=0
+            Another seed gives other events.
+        n_jobs : int, default=None
+            The number of threads. It does not change the events.
+
+        Returns
+        -------
+        DataFrame
+            The columns of the id and the conditions, the features, and the marks
+            `generated_region` and `generated_from`. Keep the marks: by them, an analysis gives
+            these events the statistical error of the sample that they were learned from.
+
+        Raises
+        ------
+        mvakit.Error
+            If the model is no generator, or a column of the conditions is missing.
+
+        Examples
+        --------
+        >>> import mvakit
+        >>> import pandas as pd
+        >>> model = mvakit.MixtureGenerator().fit(pd.DataFrame({"pt": range(100)})).to_model()
+        >>> list(model.sample(5))
+        ['pt', 'generated_region', 'generated_from']
+        """
+        from mvakit.model.sampling import Sampler  # scoring need not import this
+
+        with threads.limit(n_jobs):
+            return Sampler.of(self).frame(events, seed)
 
     def score_bounds(
         self, events: Any, shift: Any, *, event_id: Any = None, n_jobs: int | None = None

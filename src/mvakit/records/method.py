@@ -5,6 +5,7 @@ from mvakit.records.common import Numbers
 from mvakit.records.cut import CutSummary
 from mvakit.records.details import Details
 from mvakit.records.direction import DirectionMetrics
+from mvakit.records.generation import GenerationMetrics
 from mvakit.records.regression import RegressionMetrics
 from mvakit.records.reweighting import ReweightingMetrics
 from mvakit.records.training import (
@@ -25,6 +26,7 @@ class MethodRecord(
     DirectionMetrics,
     AnomalyMetrics,
     ClusteringMetrics,
+    GenerationMetrics,
     ReweightingMetrics,
     UnfoldingMetrics,
     total=False,

@@ -5,6 +5,7 @@ from typing import TypedDict
 from mvakit.records.classification import ReliabilityCurve
 from mvakit.records.cut import CutRecord
 from mvakit.records.fit import FitRecord, PointRecord
+from mvakit.records.generation import GenerationRecord
 from mvakit.records.histograms import ScoreHistograms
 from mvakit.records.inputs import InputsRecord, LeakageRecord, ProvenanceRecord
 from mvakit.records.method import MethodRecord
@@ -53,6 +54,7 @@ class RunRecord(InputsRecord, PlotsRecord, total=False):
     histograms: dict[str, ScoreHistograms]  # by method
     fit: FitRecord
     points: dict[str, PointRecord]  # by names such as mX_450
+    generation: GenerationRecord
     reweighting: ReweightingRecord
     what_to_simulate: SimulationAdvice
     studies: StudiesRecord

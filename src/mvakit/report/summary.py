@@ -67,7 +67,10 @@ def _cells(record: MethodRecord) -> dict[str, str]:
         cells |= {"Median error": angle(record, "median"), "68% radius": angle(record, "68")}
     if "coverage" in record:
         cells["Coverage"] = percent(record["coverage"], record["coverage_error"])
-    if "closure_auc" in record:
+    if "copied" in record:
+        cells["Closure AUC"] = measured(record["closure_auc"], record["closure_auc_error"])
+        cells["Copies"] = percent(record["copied"], record["copied_error"])
+    elif "closure_auc" in record:
         cells["Log loss"] = measured(record["log_loss"], record["log_loss_error"])
         cells["Closure AUC"] = measured(record["closure_auc"], record["closure_auc_error"])
         cells["Effective size"] = number(record["effective_size"])

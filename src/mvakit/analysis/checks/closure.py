@@ -22,11 +22,12 @@ _CLOSURE_TREES: dict[str, Any] = {
 }
 
 
-def closure_auc(events: Dataset, weight: Float64, seed: int) -> Estimate:
+def closure_auc(events: Dataset, weight: Float64, seed: int, **options: Any) -> Estimate:
     """The AUC of fresh trees between the two samples. Each half of a fold is scored by the other's.
 
     Trees that saw other folds would share events with the model behind this fold's factors. They
     would learn the same fluctuations, and that would pull the AUC down, even below 0.5.
+    `options` are for the trees.
     """
     rows = thinned(events.order, _CLOSURE_EVENTS)
     events, weight = events.take(rows), weight[rows]
@@ -36,7 +37,7 @@ def closure_auc(events: Dataset, weight: Float64, seed: int) -> Estimate:
         training, tested = half == part ^ 1, half == part
         y, w = events.y[training], weight[training]
         if has_all_classes(y, w, 2):
-            trees = GradientBoostingClassifier(**_CLOSURE_TREES, random_state=seed)
+            trees = GradientBoostingClassifier(**_CLOSURE_TREES | options, random_state=seed)
             trees._fit(TrainingSet(events.x[training], y, balanced(y, w), events.classes))
             scores[tested] = trees._predictor.score(events.x[tested])[:, 0]
     auc = Auc().estimate(events.y, scores, weight, events.cluster)

@@ -6,6 +6,7 @@ import numpy as np
 
 from mvakit.analysis.checks.bins import chosen_edges, display_edges, normalised_histogram
 from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.drawn import source_variance
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.arrays import Array, Bool, Float32, Float64
@@ -71,13 +72,15 @@ def describe_inputs(run: TrainedAnalysis) -> Findings:
 def _counts(name: str, events: Dataset, rows: Bool) -> EventCounts:
     weight = events.weight[rows]
     by_event = weight if events.cluster is None else np.bincount(events.cluster[rows], weight)
+    of_source = source_variance(events, rows)
+    variance = np.square(by_event).sum() + of_source
     return {
         "name": name,
         "events": len(weight),
         "negative": int(np.count_nonzero(weight < 0)),
         "yield": weight.sum(),
-        "yield_error": np.sqrt(np.square(by_event).sum()),
-        "effective_size": effective_size(by_event),
+        "yield_error": np.sqrt(variance),
+        "effective_size": weight.sum() ** 2 / variance if of_source else effective_size(by_event),
     }
 
 

@@ -94,7 +94,7 @@ def _methods_from_names(value: Any) -> Any:
     return {name: {} for name in names} if names and all(type(n) is str for n in names) else value
 
 
-class TrainingSettings(Settings):
+class TrainingKeys(Settings):
     methods: (
         Annotated[
             dict[str, MethodSettings], BeforeValidator(_methods_from_names), Field(min_length=1)
@@ -106,6 +106,10 @@ class TrainingSettings(Settings):
     negative_weights: NegativeWeights = "subtract"
     """`ignore` trains without those events, and `absolute` on the weights' sizes. Yields and
     results always use the signed weights."""
+
+
+class TrainingSettings(TrainingKeys):
+    """The keys are declared apart, so that this property does not hide a task's key `given`."""
 
     @property
     def given(self) -> dict[str, MethodSettings]:

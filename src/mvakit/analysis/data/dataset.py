@@ -136,7 +136,7 @@ class AnalysisEvents:
     # Results are quoted on these: the simulated events that have a weight and an out-of-fold
     # score. With `split` they are the test events, weighted up to the full yield of each class.
     test: Dataset
-    test_rows: Bool | slice  # their place among the simulated events
+    test_rows: Array | slice  # their place among the simulated events
     recorded: Dataset | None  # the visible events of the samples with `data: true`
     unlabelled: Dataset | None  # samples with `unlabelled: true`
     variations: dict[str, Dataset]  # the test events under each variation, such as "jesUp"

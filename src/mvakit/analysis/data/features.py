@@ -20,7 +20,11 @@ _JUDGED_EVENTS = 4096  # from which a list in brackets is told to be indices
 
 
 def default_features(
-    settings: EventSettings, samples: list[OpenSample], needed: bool, findings: Findings
+    settings: EventSettings,
+    samples: list[OpenSample],
+    conditions: list[str],
+    needed: bool,
+    findings: Findings,
 ) -> tuple[str, ...]:
     """The features of every method that lists none of its own, without the collections."""
     if settings.features is not None:
@@ -30,7 +34,8 @@ def default_features(
     elif not needed:
         return ()
     else:
-        candidates = {name: quote(name) for name in _unused_columns(settings, samples, findings)}
+        unused = _unused_columns(settings, samples, conditions, findings)
+        candidates = {name: quote(name) for name in unused}
     known = {*candidates, *(name for s in samples for name in s.sources[0].schema)}
     for pattern in settings.exclude:
         if not any(_matches(name, pattern) for name in known):
@@ -40,7 +45,7 @@ def default_features(
     if not kept and not settings.collections:
         kind = f"list called {settings.rows}_*" if settings.rows else "numeric column"
         raise Error(f"No {kind} is left to train on. Name some with `features` (--feature).")
-    return tuple(kept)
+    return (*(name for name in kept if name not in conditions), *conditions)
 
 
 def _matches(name: str, pattern: str) -> bool:
@@ -48,10 +53,10 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def _unused_columns(
-    settings: EventSettings, samples: list[OpenSample], findings: Findings
+    settings: EventSettings, samples: list[OpenSample], conditions: list[str], findings: Findings
 ) -> list[str]:
     """The numeric columns that all files have, and that no other key uses."""
-    taken = _columns_of_other_keys(settings, samples)
+    taken = _columns_of_other_keys(settings, samples, conditions)
     # A column may have several names, such as `truth.energy` and `energy`.
     taken |= {s.stored_name(name) for sample in samples for s in sample.sources for name in taken}
     declared = {name for text in settings.categorical for name in parse(text).columns}
@@ -81,13 +86,15 @@ def _unused_columns(
     return common
 
 
-def _columns_of_other_keys(settings: EventSettings, samples: list[OpenSample]) -> set[str]:
+def _columns_of_other_keys(
+    settings: EventSettings, samples: list[OpenSample], conditions: list[str]
+) -> set[str]:
     inputs = Inputs((), definitions=definitions_of(settings.define))
     taken = set(settings.parameters)
     for sample in samples:
         read = sample.expressions.with_inputs(inputs)
         unread = filter(None, [sample.keys.label_from, read.generated])
-        taken |= set(read.inputs.columns_for([*read.bookkeeping, *unread]))
+        taken |= set(read.inputs.columns_for([*read.bookkeeping, *unread, *conditions]))
     # A variation such as `met: met_up` rules out `met_up`, but not the column that it varies.
     sides = [side for one in settings.systematics.values() for side in one.sides.values()]
     for side in sides:

@@ -16,6 +16,7 @@ from mvakit.analysis.data.copies import (
     own_rows,
 )
 from mvakit.analysis.data.dataset import Dataset, thinned
+from mvakit.analysis.data.drawn import with_source_errors
 from mvakit.analysis.data.ids import numbering_of
 from mvakit.analysis.data.learning import Learning
 from mvakit.arrays import Array, Bool, Float64, Int64
@@ -151,8 +152,17 @@ def check_folds(events: Dataset, plan: FoldPlan) -> None:
 
 def select_test_events(
     events: Dataset, nominal: Dataset, other_events: Sequence[int] = ()
+) -> tuple[Dataset, Array | slice]:
+    """The events on which results are quoted, and their rows. A generated one has two."""
+    test, rows = _tested(events, nominal, other_events)
+    test, repeated = with_source_errors(test, float(np.mean(nominal.fold != TRAINED_ON)))
+    return test, rows if repeated is None else np.arange(len(events))[rows][repeated]
+
+
+def _tested(
+    events: Dataset, nominal: Dataset, other_events: Sequence[int]
 ) -> tuple[Dataset, Bool | slice]:
-    """The events on which results are quoted, and their rows.
+    """The events that have a weight and an out-of-fold score, and their rows.
 
     With `split`, they are weighted up as the nominal events must be for their full yields. The
     samples that a variation takes from `other_events` have another share of test events by chance,

@@ -41,6 +41,11 @@ class Learning(Settings):
         return []
 
     @property
+    def conditions(self) -> list[str]:
+        """The expressions that every method takes after the features."""
+        return []
+
+    @property
     def logarithmic(self) -> bool:
         """Whether methods learn logarithms, as which scores are then averaged under `group`."""
         return False

@@ -13,6 +13,12 @@ from mvakit.analysis.data.blind_region import BlindRegion
 from mvakit.analysis.data.blinding import Blinding
 from mvakit.analysis.data.columns import X_AT_POINTS, sample_expressions, spectators
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset, numbered_in_files
+from mvakit.analysis.data.drawn import (
+    drawn_in_regions,
+    remark_on_generated,
+    with_marks,
+    with_oversampling,
+)
 from mvakit.analysis.data.features import (
     default_features,
     plan_inputs,
@@ -75,7 +81,7 @@ def plan_reading(
         read = replace(read, targets_may_be_missing=task.targets_may_be_missing)
         with located(f"Sample {name!r}"):
             files = open_files(keys, base, settings.skip_damaged, findings)
-            keys, read = with_generated_weight(keys, read, files)
+            keys, read = with_generated_weight(keys, with_marks(read, files), files)
         if settings.group:
             read = replace(read, columns=read.columns | telescope_column([f.source for f in files]))
         return OpenSample(name, keys, files, read)
@@ -84,7 +90,7 @@ def plan_reading(
     blinding = Blinding(samples, settings, task, findings)
     samples = [blinding.applied_to(sample) for sample in samples]
     needed = not methods or not all(method.features for method in methods.values())
-    features = default_features(settings, samples, needed, findings)
+    features = default_features(settings, samples, task.conditions, needed, findings)
     own = [name for method in methods.values() for name in method.features or ()]
     inputs = plan_inputs(settings, samples, [*features, *own])
     described = [name for name in settings.define if name not in methods]
@@ -126,12 +132,16 @@ def load_events(
     classes = (
         Classes(*classes_of(labels, settings.signal, task, findings)) if labels else Classes((), {})
     )
+    drawn = drawn_in_regions(of_task)
 
     check_shared_files({sample: read[sample] for sample in reading.samples}, classes)
 
     def joined(samples: list[ReadSample], variation: str | None = None) -> Dataset | None:
         categorical = tuple(settings.categorical)
-        return join_samples(samples, reading.inputs, classes, categorical, store.on_disk, variation)
+        events = join_samples(
+            samples, reading.inputs, classes, categorical, store.on_disk, variation
+        )
+        return None if events is None else with_oversampling(events, drawn)
 
     simulated = joined(nominal)
     assert simulated is not None
@@ -189,6 +199,7 @@ def load_events(
         variations[name] = select_test_events(varied, simulated, other_events)[0]
 
     report_losses(losses, inputs, findings)
+    remark_on_generated(simulated, findings)
     remark_on_events(simulated, plan, settings, findings)
     events = AnalysisEvents(
         simulated,

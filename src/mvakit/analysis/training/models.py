@@ -145,7 +145,8 @@ def _scores(
 ) -> tuple[Float64, Float64, Float64 | None]:
     """Those of all simulated events, of the test events, and of the recorded ones."""
     scores = scores_of(model, events.simulated, steps)
-    if failed := np.count_nonzero(~np.isfinite(scores)):
+    # A generated event may lack values, as the real ones do.
+    if model.score_kind != "draw" and (failed := np.count_nonzero(~np.isfinite(scores))):
         raise Error(f"Method {name!r} gave {failed} scores that are not finite. Check its options.")
     scores[events.simulated.fold == TRAINED_ON] = np.nan
     recorded = None if events.recorded is None else scores_of(model, events.recorded)

@@ -1,0 +1,1 @@
+"""Learning the distribution of the events, so that new ones can be drawn."""

@@ -1,0 +1,69 @@
+"""An analysis of generated events keeps the statistical error of their training sample."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from generation import error_trial
+
+import mvakit
+
+pytestmark = pytest.mark.slow
+
+
+def real(shift, size=500, seed=0):
+    rng = np.random.default_rng([seed, size])
+    return pd.DataFrame({"x": rng.normal(shift, 1, size), "y": rng.exponential(1, size)})
+
+
+def generated(events, size=10_000, seed=0):
+    return mvakit.MixtureGenerator(2).fit(events).sample(size, seed)
+
+
+def classify(signal, background, **keys):
+    samples = [{"files": signal, "label": "signal"}, {"files": background, "label": "background"}]
+    return mvakit.train({"samples": samples, "methods": ["fisher"], "folds": 2, **keys})
+
+
+@pytest.mark.parametrize("keys", [{}, {"selection": "y > 1"}, {"folds": None, "split": {}}])
+def test_twenty_times_the_events_give_the_errors_of_the_real_ones(keys):
+    signal, background = real(1), real(0, seed=1)
+    expected = classify(signal, background, selection=keys.get("selection"))
+    found = classify(generated(signal), generated(background), **keys)
+    record = found.methods["fisher"]
+    assert record["features"] == ["x", "y"]
+    assert 0.9 < record["auc_error"] / expected.methods["fisher"]["auc_error"] < 1.2
+    for ours, theirs in zip(found["samples"], expected["samples"], strict=True):
+        assert 0.85 < ours["effective_size"] / theirs["effective_size"] < 1.03
+        assert ours["yield"] == ours["events"] and ours["negative"] == 0
+    assert "were generated" in " ".join(found["notes"])
+    assert {warning["code"] for warning in found.warnings} <= {"few_events"}
+
+
+def test_the_results_themselves_are_those_of_the_plain_rows():
+    signal, background = generated(real(1), 3000), real(0, 2000)
+    marked, plain = classify(signal, background), classify(signal[["x", "y"]], background)
+    assert len(marked.scores) == 5000
+    assert marked.methods["fisher"]["auc"] == pytest.approx(plain.methods["fisher"]["auc"], 1e-12)
+    assert marked["samples"][1]["effective_size"] == 2000
+
+
+def test_more_files_and_seeds_of_one_generator_add_nothing(here):
+    for seed in range(3):
+        generated(real(1), 3000, seed).to_csv(f"signal_{seed}.csv", index=False)
+    size = classify("signal_*.csv", real(0))["samples"][0]["effective_size"]
+    assert size == pytest.approx(1 / (1 / 500 + 1 / 9000))
+
+
+def test_events_that_are_drawn_where_training_was_sparse_are_worth_little():
+    rng = np.random.default_rng(0)
+    energy = rng.exponential(1, 3000)
+    events = pd.DataFrame({"y": energy, "x": rng.normal(energy)})
+    model = mvakit.MixtureGenerator(2, given=["y"]).fit(events)
+    drawn = model.sample({"y": rng.uniform(3.5, 5, 5000)})
+    size = classify(drawn, real(0))["samples"][0]["effective_size"]
+    assert 0.4 < size / np.sum(energy > 3.5) < 1.5
+
+
+def test_the_quoted_errors_cover_with_uneven_weights():
+    pulls = pd.DataFrame([error_trial(seed, 300, uneven=True) for seed in range(30)])
+    assert pulls.std().between(0.6, 1.4).all()  # without the marks, it is above 3
