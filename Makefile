@@ -16,7 +16,7 @@ test: $(VENV)/.dev  ## run the tests, the docs' examples among them
 quick: $(VENV)/.dev  ## the tests that are not marked slow
 	$(BIN)/pytest -n 2 --dist loadscope -m "not slow and not external" $(ARGS)
 
-test-external: $(VENV)/.dev $(TOOLS)/.installed  ## the tests against ROOT, Verilator, Yosys, hls4ml, pyfact and gammapy
+test-external: $(VENV)/.dev $(TOOLS)/.installed  ## the tests against ROOT, Verilator, Yosys, hls4ml, pyfact, gammapy, Keras and CatBoost
 	PATH="$$PATH:$(TOOLS)/conda/bin" PYTHONPATH=$(TOOLS)/python \
 		$(BIN)/pytest -n 2 --dist loadscope -m external $(ARGS)
 
@@ -58,7 +58,8 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 # Without their dependencies, some of which no longer build. The tests need none of those.
 $(TOOLS)/.installed: Makefile | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(TOOLS)/conda --channel conda-forge root_base 'verilator>=5.048' yosys
-	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(TOOLS)/python pyfact hls4ml 'setuptools<81' gammapy==2.1 regions==0.10
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(TOOLS)/python pyfact hls4ml 'setuptools<81' gammapy==2.1 regions==0.10 \
+		keras==3.16.0 absl-py namex optree catboost==1.2.10 six skl2onnx==1.20.0
 	@touch $@
 
 # Each "name>=version" becomes name==version, except for the build tool. What those packages need

@@ -19,6 +19,18 @@ def _network(name: str, library: str) -> Kind:
     return Kind(name, advice, is_model=True)
 
 
+def _convertible(name: str, *lines: str, where: str = "") -> Kind:
+    """FILE stands for the file's name."""
+    code = "".join(f"\n    {line}" for line in lines)
+    return Kind(name, f"Convert it to ONNX in Python{where}:{code}", is_model=True)
+
+
+_KERAS_EXPORT = (
+    "net([keras.ops.zeros((1, *i.shape[1:]), i.dtype) for i in net.inputs]); "
+    "net.export('net.onnx', format='onnx')"
+)
+_TORCH_EXPORT = "torch.onnx.export(net.eval(), (torch.zeros(2, N),), 'net.onnx', {})"
+_N = ", with the number of its features as N"
 _CONVERT = "Convert it to Parquet, ROOT, HDF5 or FITS."
 _REDUCE = "Write the quantities that you need to a table in ROOT, HDF5 or Parquet."
 _SAVE_MODEL = "Save the model with save_model."
@@ -34,15 +46,53 @@ MVA = Kind("a model of mvakit", is_model=True)
 TMVA = Kind("a weight file of TMVA", is_model=True)
 XGBOOST = Kind("a model of XGBoost", is_model=True)
 LIGHTGBM = Kind("a model of LightGBM", is_model=True)
-ONNX = _network("an ONNX model", "ONNX Runtime")
-KERAS = _network("a Keras model", "Keras")
-PYTORCH = _network("a file of PyTorch", "PyTorch")
+ONNX = Kind("an ONNX model", is_model=True)
+KERAS = _convertible(
+    "a Keras model",
+    f"import keras; net = keras.models.load_model(FILE, compile=False); {_KERAS_EXPORT}",
+)
+_KERAS_WEIGHTS = _convertible(
+    "the weights of a Keras model",
+    f"import keras; net.load_weights(FILE); {_KERAS_EXPORT}",
+    where=", after building the network as `net`",
+)
+_KERAS_LAYERS = _convertible(
+    "the description of a Keras model",
+    "import keras; net = keras.models.model_from_json(open(FILE).read()); "
+    f"net.load_weights(WEIGHTS); {_KERAS_EXPORT}",
+    where=", with the file of its weights as WEIGHTS",
+)
+PYTORCH = _convertible(
+    "a file of PyTorch",
+    "import torch; saved = torch.load(FILE, 'cpu', weights_only=False); "
+    "net.load_state_dict(saved) if isinstance(saved, dict) else (net := saved); "
+    + _TORCH_EXPORT.format("dynamic_shapes=[{0: 'events'}], external_data=False"),
+    where=f"{_N}. If it holds only weights, first build the network as `net`. Loading can run any "
+    "code, so do this only with a file that you trust",
+)
+_TORCHSCRIPT = _convertible(
+    "a TorchScript file of PyTorch",
+    "import torch; net = torch.jit.load(FILE, 'cpu'); "
+    + _TORCH_EXPORT.format("dynamo=False, input_names=['x'], dynamic_axes={'x': {0: 'events'}}"),
+    where=_N,
+)
+_TORCH_PROGRAM = _convertible(
+    "an exported program of PyTorch",
+    "import torch; torch.onnx.export(torch.export.load(FILE), f='net.onnx', external_data=False)",
+)
 PICKLE = Kind(
     "a pickle",
     "A pickle can run any code, so open it yourself. Then call to_parquet (a DataFrame), "
     "save_model (XGBoost, LightGBM) or mvakit.load (scikit-learn).",
 )
-_CATBOOST = _network("a model of CatBoost", "CatBoost")
+_CATBOOST, _CATBOOST_JSON = (
+    _convertible(
+        "a model of CatBoost",
+        f"import catboost; catboost.CatBoost().load_model(FILE, '{form}')"
+        ".save_model('net.onnx', format='onnx')",
+    )
+    for form in ("cbm", "json")
+)
 _SPREADSHEET = Kind("a spreadsheet", "Save the sheet as CSV.")
 ZIP = Kind("a zip archive", "Unpack it.")
 
@@ -53,7 +103,9 @@ _STARTS: dict[bytes, Kind] = {
     rb"root\0": ROOT,
     rb"PAR1": PARQUET,
     rb"\x89HDF(?=.*model_config\0)(?=.*model_weights\0)": KERAS,
-    rb"\x89HDF((?=.*keras_version\0)(?=.*layer_names\0)|(?=.*layers\0)(?=.*vars\0))": KERAS,
+    rb"\x89HDF((?=.*keras_version\0)(?=.*layer_names\0)|(?=.*layers\0)(?=.*vars\0))": (
+        _KERAS_WEIGHTS
+    ),
     rb"(|.{512}|.{1024}|.{2048}|.{4096})\x89HDF": HDF5,  # a user block may come first
     rb"SIMPLE  = ": FITS,
     rb"SQLite format 3\0": SQLITE,
@@ -73,8 +125,8 @@ _STARTS: dict[bytes, Kind] = {
     ),
     _JSON + rb'"name":\s*"tree"': Kind("LightGBM's dump_model", _SAVE_MODEL, True),
     _JSON + rb'.*"(learner|gradient_booster)"\s*:|\{(L.{8}|l.{4}|I..|[iU].)learner': XGBOOST,
-    _JSON + rb'.*"(keras_version|class_name)"\s*:': KERAS,
-    _JSON + rb'.*"(features_info|oblivious_trees|ctr_data)"\s*:': _CATBOOST,
+    _JSON + rb'.*"(keras_version|class_name)"\s*:': _KERAS_LAYERS,
+    _JSON + rb'.*"(features_info|oblivious_trees|ctr_data)"\s*:': _CATBOOST_JSON,
     _TEXT + rb'(\[\s*)?\{\s*"[^"]*"\s*:': Kind(
         "a JSON file", "If it holds events, convert it: pandas.read_json(FILE).to_parquet(NEW)."
     ),
@@ -108,7 +160,9 @@ _STARTS: dict[bytes, Kind] = {
 _MEMBERS: dict[str, Kind] = {
     r"model\.json": MVA,
     r"model\.weights\.(h5|npz)": KERAS,
-    r".*/(data\.pkl|archive_format|serialized_exported_program\.json)": PYTORCH,
+    r".*/(archive_format|serialized_exported_program\.json)": _TORCH_PROGRAM,
+    r".*/constants\.pkl": _TORCHSCRIPT,
+    r".*/data\.pkl": PYTORCH,
     r"xl/workbook\..*|content\.xml": _SPREADSHEET,
     r".*\.npy": NPZ,
 }

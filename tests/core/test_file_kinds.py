@@ -39,11 +39,6 @@ def pytorch(**options):
     Path("file.pt").rename("file")
 
 
-def onnx_model():
-    onnx = pytest.importorskip("onnx")
-    onnx.save(onnx.helper.make_model(onnx.helper.make_graph([], "net", [], [])), "file")
-
-
 def lightgbm_dump():
     lightgbm = pytest.importorskip("lightgbm")
     booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(FRAME, [0, 1]), 1)
@@ -64,7 +59,6 @@ def text(content):
         pytest.param(
             lambda: pytorch(_use_new_zipfile_serialization=False), "PyTorch", marks=pytest.mark.slow
         ),
-        (onnx_model, "an ONNX model"),
         (lightgbm_dump, "LightGBM's dump_model"),
         (lambda: FRAME.to_json("file"), "a JSON file"),
         (lambda: FRAME.to_json("file", orient="records", lines=True), "a JSON file"),

@@ -1,10 +1,14 @@
 """Small random predictors, which together cover every kind that the exports hold or refuse."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
 import pytest
 from integer_models import random_integer_model
 from predictors.forests import random_forest
 
+from mvakit.apply.loading import load
 from mvakit.folds import FoldRule
 from mvakit.model.formula import Formula
 from mvakit.model.inputs import Inputs
@@ -153,6 +157,16 @@ def onnx_graphs(rng):
     return [Graph(np.frombuffer(proto.SerializeToString(), np.uint8), WIDTH, WIDTH)]
 
 
+def imported_graphs(rng):
+    """One takes three events at a time and has old operators, and the other any number."""
+    pytest.importorskip("onnxruntime")
+    from onnx_files import dense
+
+    with TemporaryDirectory() as folder:
+        paths = [dense(Path(folder, "a"), rng, 3, opset=11), dense(Path(folder, "b"), rng)]
+        return [load(path).predictors[0] for path in paths]
+
+
 def never_exported(rng):
     points, ones = rng.normal(size=(3, WIDTH)), np.ones((3, 1))
     return [
@@ -166,7 +180,10 @@ def never_exported(rng):
 
 # The families whose exports are run and compared with the model, for each format.
 FAMILIES = [forests, networks, transformations, formulas, sensitive_to_rounding]
-EXPORTED = {".hpp": [*FAMILIES, tmva_cumulatives], ".onnx": [*FAMILIES, onnx_graphs]}
+EXPORTED = {
+    ".hpp": [*FAMILIES, tmva_cumulatives],
+    ".onnx": [*FAMILIES, onnx_graphs, imported_graphs],
+}
 
 
 def side_by_side(family, seed=0):

@@ -24,7 +24,10 @@ from mvakit.predictors.transforms import Columns
 
 NEVER_EXPORTED = {"distances", "foreign", "grid", "kernel_sum", "neighbours", "tmva_likelihood"}
 NEVER_EXPORTED |= {"generator", "marginal", "normal_mixture", "spline_flow", "states"}
-REFUSED = {".hpp": NEVER_EXPORTED | {"onnx"}, ".onnx": NEVER_EXPORTED | {"tmva_cumulative"}}
+REFUSED = {
+    ".hpp": NEVER_EXPORTED | {"onnx", "imported_onnx"},
+    ".onnx": NEVER_EXPORTED | {"tmva_cumulative"},
+}
 # TMVA XML holds boosted trees alone, and refuses every other kind.
 HELD_BY_XML = {"chain", "columns", "forest", "link", "tmva_complete"}
 
@@ -41,7 +44,12 @@ def all_kinds():
 
 @pytest.fixture(scope="module")
 def example_of(all_kinds):
-    families = [*examples.EXPORTED[".hpp"], examples.onnx_graphs, examples.never_exported]
+    families = [
+        *examples.EXPORTED[".hpp"],
+        examples.onnx_graphs,
+        examples.imported_graphs,
+        examples.never_exported,
+    ]
     foreign = KINDS["foreign"](DummyRegressor(), examples.WIDTH)
     stored = (Path(__file__).parents[1] / "model/fixtures/generators").glob("*.mva")
     drawing = {

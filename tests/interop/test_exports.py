@@ -13,12 +13,12 @@ from interop.weight_files import max_difference, reference
 from predictors.forests import edge_events
 
 from mvakit import Error
+from mvakit.apply.loading import load
 from mvakit.folds import FoldRule
 from mvakit.interop.cpp import forests as cpp_forests
 from mvakit.interop.cpp import header
 from mvakit.interop.cpp.running import compiler, run_header
 from mvakit.interop.exporting import export
-from mvakit.interop.importing import import_model
 from mvakit.interop.tmva import writing
 from mvakit.predictors.compose import chain
 from mvakit.predictors.linear import Constant, Linear
@@ -163,16 +163,14 @@ def test_names_survive_in_onnx_and_xml(tmp_path, rng):
         export(model_of(boosted(rng)), tmp_path / f"model.{ending}")
     stored = {item.key: item.value for item in onnx.load(tmp_path / "model.onnx").metadata_props}
     assert (
-        json.loads(stored["features"])
-        == [*AWKWARD_NAMES]
-        == import_model(tmp_path / "model.xml").features
+        json.loads(stored["features"]) == [*AWKWARD_NAMES] == load(tmp_path / "model.xml").features
     )
 
 
 def test_log_odds_of_1_read_from_xml_as_2p_minus_1(tmp_path):
     leaf = assemble([TreeArrays([-1], 0, 0, 0, [0.75])], WIDTH, [0.25])
     said = " ".join(export(model_of(chain(leaf, Link("sigmoid"))), tmp_path / "model.xml"))
-    score = import_model(tmp_path / "model.xml").score(np.zeros((1, WIDTH)))
+    score = load(tmp_path / "model.xml").score(np.zeros((1, WIDTH)))
     assert score == pytest.approx(0.462117, abs=1e-6)
     assert "2p − 1" in said
     assert "only the mark -999" in said
@@ -195,7 +193,7 @@ def test_xml_scores_marks_as_missing_in_each_fold(tmp_path_factory, seed, marks,
     export(model, folder / "bdt.weights.xml")
     for k in range(2):
         expected = model.score(x, event_id=np.full(len(x), k))
-        found = import_model(folder / f"bdt_fold{k}.weights.xml").score(x)
+        found = load(folder / f"bdt_fold{k}.weights.xml").score(x)
         assert max_difference(found, 2 * expected - 1 if task == "two classes" else expected) < 1e-6
 
 
@@ -205,7 +203,7 @@ def test_large_leaves_that_cancel_do_not_fail_the_check_of_float32_xml(tmp_path)
     ]
     model = model_of(assemble(stumps, WIDTH, [-2e6]))
     export(model, tmp_path / "model.xml")
-    score = import_model(tmp_path / "model.xml").score([[1, -1, -1, -1]])
+    score = load(tmp_path / "model.xml").score([[1, -1, -1, -1]])
     assert score == pytest.approx(0, abs=0.1)
 
 
@@ -215,9 +213,7 @@ def test_xml_too_large_with_exact_marks_widens_them_or_is_refused(tmp_path, rng,
     monkeypatch.setattr(writing, "_EXACT_MAX_GROWTH", 0)
     assert "past -999 and the training range" in " ".join(export(model, tmp_path / "model.xml"))
     x[x < -999] = -999
-    assert (
-        max_difference(import_model(tmp_path / "model.xml").score(x), 2 * model.score(x) - 1) < 1e-6
-    )
+    assert max_difference(load(tmp_path / "model.xml").score(x), 2 * model.score(x) - 1) < 1e-6
     monkeypatch.setattr(writing, "NODES", writing.NODES._replace(most=10))
     with pytest.raises(Error, match="passes the limit"):
         export(model, tmp_path / "large.xml")
@@ -290,7 +286,7 @@ def test_xml_writes_named_columns_out(tmp_path, rng):
     features = ("ht", "1 / ratio", "pt.size()", "Alt$(pt[n - 1], 0)")
     model = with_named_columns(rng, features, pt="pt * 2", ht="Sum$(pt)", ratio="ht / met + 1")
     export(model, tmp_path / "model.xml")
-    imported = import_model(tmp_path / "model.xml")
+    imported = load(tmp_path / "model.xml")
     assert imported.features[1] == "1 / (Sum$((pt * 2)) / met + 1)"
     raw = {"pt": [[0.5, -1.0], [], [0.1]], "met": [2.0, 3.0, -1.0], "n": [2, 0, 1]}
     assert max_difference(imported.score(raw), 2 * model.score(raw) - 1) < 1e-6

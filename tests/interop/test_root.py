@@ -13,9 +13,9 @@ from interop.examples import CUTS, WIDTH, boosted, forest, model_of
 from interop.weight_files import max_difference
 from predictors.forests import edge_events
 
+from mvakit.apply.loading import load
 from mvakit.interop.cpp.source import text_literal
 from mvakit.interop.exporting import export
-from mvakit.interop.importing import import_model
 from mvakit.predictors.compose import chain
 from mvakit.predictors.links import Link
 from mvakit.predictors.trees.assemble import TreeArrays, assemble
@@ -209,7 +209,7 @@ def test_methods_trained_by_this_root_import_with_its_readers_scores(tmp_path):
         methods, paths, reader_scores(tmp_path, paths, x), strict=True
     ):
         size = max_difference(
-            import_model(path, 0.5 if kind == "Cuts" else None).score(x), expected
+            load(path, efficiency=0.5 if kind == "Cuts" else None).score(x), expected
         )
         if size > (1e-5 if kind in ("Likelihood", "DL") else 1e-6):
             faults[name] = size

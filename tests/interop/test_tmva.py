@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from interop.weight_files import LEAF, STUMP, load_text, max_difference, reference, text_of
 
 from mvakit import Error, limits
-from mvakit.interop.importing import import_model
+from mvakit.apply.loading import load
 from mvakit.interop.tmva.reader import from_tmva
 from mvakit.model.reading import read_model
 
@@ -118,7 +118,7 @@ def test_a_cross_validation_cannot_be_its_own_fold(shared, tmp_path):
     shutil.copy(shared / "tmva/made_crossvalidation/weights.xml.gz", tmp_path / "whole.xml.gz")
     shutil.copy(tmp_path / "whole.xml.gz", tmp_path / "job_M_fold1.weights.xml.gz")
     with pytest.raises(Error, match="inside a CrossValidation"):
-        import_model(tmp_path / "whole.xml.gz")
+        load(tmp_path / "whole.xml.gz")
 
 
 SPLIT = '<Node pos="l" IVar="0" Cut="0" cType="1" nType="0">'
@@ -155,7 +155,7 @@ def test_a_decompression_bomb_is_refused_without_being_held(tmp_path):
     (tmp_path / "bomb.xml.gz").write_bytes(members)
     tracemalloc.start()
     with pytest.raises(Error, match="past the limit"):
-        import_model(tmp_path / "bomb.xml.gz")
+        load(tmp_path / "bomb.xml.gz")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5 * piece
@@ -164,13 +164,13 @@ def test_a_decompression_bomb_is_refused_without_being_held(tmp_path):
 def test_a_pipe_whose_size_is_unknown_is_refused(tmp_path):
     os.mkfifo(tmp_path / "pipe.xml")
     with pytest.raises(Error, match="not a plain file"):
-        import_model(tmp_path / "pipe.xml")
+        load(tmp_path / "pipe.xml")
 
 
 def test_a_truncated_gzip_file_is_refused(tmp_path):
     (tmp_path / "short.xml.gz").write_bytes(gzip.compress(STUMP.encode())[:-20])
     with pytest.raises(Error, match="whole gzip"):
-        import_model(tmp_path / "short.xml.gz")
+        load(tmp_path / "short.xml.gz")
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -9,7 +9,7 @@ import pytest
 from interop.weight_files import STUMP, load_text, max_difference, reference, text_of
 
 from mvakit import Error
-from mvakit.interop.importing import import_model
+from mvakit.apply.loading import load
 
 IDS = [0, 1, 2, 47, 50, 99, 100, 101, 149, 1279, 1502, 4999, 16777215]
 # The value of TFormula in ROOT 6.38 for each of these ids, with three folds.
@@ -47,7 +47,7 @@ def with_split(shared, folder, formula):
 def test_a_split_expression_picks_the_fold_that_tformula_does(shared, tmp_path, formula):
     model = with_split(shared, folder := tmp_path / "weights", formula)
     x = reference(shared, "made_crossvalidation")[1][: len(IDS), :6]
-    by_fold = [import_model(path).score(x) for path in sorted(folder.glob("job_M_fold*"))]
+    by_fold = [load(path).score(x) for path in sorted(folder.glob("job_M_fold*"))]
     expected = np.choose(list(map(int, FOLDS[formula])), by_fold)
     np.testing.assert_array_equal(model.score(np.c_[x, IDS]), expected)
 

@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pandas as pd
 
-from mvakit.interop.importing import import_model
+from mvakit.apply.loading import load
 
 LEAF = '<Node pos="{}" IVar="-1" Cut="0" cType="1" res="{}" nType="-99"/>'
 STUMP = f"""<?xml version="1.0"?>
@@ -22,7 +22,7 @@ def reference(shared, name):
     """The model, its inputs, the Reader's scores and the whole table of cases."""
     folder = shared / "tmva" / name
     is_cuts = name in ("made_cuts", "reference_cuts")
-    model = import_model(folder / "weights.xml.gz", 0.7 if is_cuts else None)
+    model = load(folder / "weights.xml.gz", efficiency=0.7 if is_cuts else None)
     cases = pd.read_csv(folder / "cases.csv")
     x = cases.filter(regex=r"^[vs]\d").to_numpy(np.float32)[:, : len(model.features)]
     return model, x, cases.filter(regex="^tmva").to_numpy().squeeze(), cases
@@ -34,7 +34,7 @@ def text_of(shared, name):
 
 def load_text(folder, text, efficiency=None):
     (folder / "weights.xml").write_text(text)
-    return import_model(folder / "weights.xml", efficiency)
+    return load(folder / "weights.xml", efficiency=efficiency)
 
 
 def max_difference(found, expected):

@@ -16,7 +16,7 @@ from mvakit.interop.formats import N_START_BYTES, format_of
 if TYPE_CHECKING:
     from mvakit.events.sketch import ValueSketch
 
-_MODEL_ENDINGS = re.compile(r"\.(mva|xml|json|ubj)(\.(gz|bz2|xz))?$", re.IGNORECASE)
+_MODEL_ENDINGS = re.compile(r"\.(mva|onnx|xml|json|ubj)(\.(gz|bz2|xz))?$", re.IGNORECASE)
 _MAX_TREES_SHOWN = 8
 _QUANTILES = (0.01, 0.25, 0.5, 0.75, 0.99)
 

@@ -1,6 +1,7 @@
 """Load a model of mvakit or of another tool."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +14,8 @@ from mvakit.model.reading import read_model
 def load(
     source: Any,
     *,
+    features: Sequence[str] | None = None,
+    outputs: str | Sequence[str] | None = None,
     efficiency: float | None = None,
     best_iteration: bool | None = None,
     categories: GivenCategories | None = None,
@@ -22,9 +25,15 @@ def load(
     Parameters
     ----------
     source : str, path-like or fitted estimator
-        A `.mva` file, a TMVA weight file (XML), a file from the `save_model` of XGBoost or
-        LightGBM, a fitted estimator of mvakit, or a fitted tree or tree ensemble of scikit-learn.
-        A file's format is recognised from its content.
+        A `.mva` file, an ONNX model, a TMVA weight file (XML), a file from the `save_model` of
+        XGBoost or LightGBM, a fitted estimator of mvakit, or a fitted tree or tree ensemble of
+        scikit-learn. A file's format is recognised from its content.
+    features : list of str, default=None
+        For an ONNX model, the expressions that fill its inputs, in order. Each gives one value, or
+        an array for a whole input. By default they are `x0`, `x1` and so on.
+    outputs : str or list of str, default=None
+        For an ONNX model, the outputs to keep, or single columns of them. By default it keeps all
+        that are real numbers.
     efficiency : float, default=None
         The signal efficiency at which to use TMVA's Cuts method. It is required for that method,
         and refused for all others.
@@ -57,11 +66,12 @@ def load(
     >>> model.score(np.array([[0.2], [1.9]])).tolist()
     [1.0, 5.0]
     """
+    options = ImportOptions(efficiency, best_iteration, categories, features, outputs)
     if not _is_native(source):
         from mvakit.interop.importing import import_model
 
-        return import_model(source, efficiency, best_iteration, categories)
-    ImportOptions(efficiency, best_iteration, categories).allow_only()
+        return import_model(source, options)
+    options.allow_only()
     return source.to_model() if hasattr(source, "to_model") else read_model(source)
 
 

@@ -69,6 +69,7 @@ class ApplyRequest:
     columns: ColumnOptions = field(default_factory=ColumnOptions)
     read_options: ReadOptions = field(default_factory=lambda: ReadOptions())
     sample_definitions: Definitions = ()  # from `--read-as`
+    features: list[str] | None = None
     efficiency: float | None = None
     best_iteration: bool | None = None
     skip_damaged: bool = False

@@ -20,6 +20,7 @@ from mvakit.apply.sample_definitions import model_with, options_with
 from mvakit.apply.scorer import empty_column
 from mvakit.errors import Error, listing
 from mvakit.events import Damaged, format_of, open_as_stored, open_writer
+from mvakit.interop.files import files_of_model
 from mvakit.model.model import Model
 from mvakit.runtime.executor import Executor, open_executor
 from mvakit.runtime.outputs import marked, writing
@@ -77,11 +78,16 @@ def apply(
 
 
 def _load_models(request: ApplyRequest) -> dict[str, Model]:
-    """`--efficiency` and `--best-iteration` belong to the first model."""
+    """`--feature`, `--efficiency` and `--best-iteration` belong to the first model."""
     return {
         name: load(path)
         if number
-        else load(path, efficiency=request.efficiency, best_iteration=request.best_iteration)
+        else load(
+            path,
+            features=request.features,
+            efficiency=request.efficiency,
+            best_iteration=request.best_iteration,
+        )
         for number, (name, path) in enumerate(request.models.items())
     }
 
@@ -100,9 +106,14 @@ class _ScoringRun:
         self.request, self.executor, self.progress = request, executor, progress
         self.shared_work = executor.share(work)
         self.notes: list[str] = []
-        models = {name: _file_digest(path) for name, path in request.models.items()}
+        models = {
+            name: [_file_digest(file) for file in files_of_model(path)]
+            for name, path in request.models.items()
+        }
         load_options = request.efficiency, request.best_iteration, request.sample_definitions
-        self.settings_digest = jobs.digest(VERSION, models, load_options, request.columns)
+        self.settings_digest = jobs.digest(
+            VERSION, models, load_options, request.features, request.columns
+        )
 
     def key(self, *checks: jobs.CheckedInput) -> str:
         """A digest of the model, the options and these inputs, for `--resume` to compare."""

@@ -27,7 +27,8 @@ app = Typer(
 OptionalStr = str | None
 RepeatedStr = list[str] | None
 ModelArgument = Annotated[
-    str, Argument(metavar="MODEL", help="A .mva file, or a model of TMVA, XGBoost or LightGBM.")
+    str,
+    Argument(metavar="MODEL", help="A .mva file, or a model of ONNX, TMVA, XGBoost or LightGBM."),
 ]
 _ANALYSIS_ENDINGS = (".yaml", ".yml")
 
@@ -277,6 +278,9 @@ def apply(
     friend_by: options.FriendByOption = None,
     layout: options.LayoutOption = None,
     read_as: options.ReadAsOption = None,
+    features: Annotated[
+        RepeatedStr, value_option("EXPR", "The next input of an ONNX model.", "--feature")
+    ] = None,
     efficiency: options.EfficiencyOption = None,
     best_iteration: options.BestIterationOption = None,
     skip_damaged: options.SkipDamagedOption = False,
@@ -287,7 +291,7 @@ def apply(
 ) -> None:
     """Score every event of some files, in order and in constant memory.
 
-    Repeat --model, --compute, --keep and --define for several.
+    Repeat --model, --compute, --keep, --define and --feature for several.
     """
     from mvakit.apply.request import ApplyRequest, ColumnOptions
     from mvakit.apply.run import apply
@@ -314,6 +318,7 @@ def apply(
         columns=column_options,
         read_options=read_options,
         sample_definitions=of_sample,
+        features=features or None,
         efficiency=efficiency,
         best_iteration=best_iteration,
         skip_damaged=skip_damaged,

@@ -50,7 +50,8 @@ def describe_event_id(model: Model) -> str:
 
 def unsupported(part: Predictor, target: str) -> Error:
     """The error for a kind of predictor that the format `target` cannot hold."""
-    advice = "Export it to .onnx." if part.kind == "onnx" else "Score it with `mvakit apply`."
+    is_graph = part.kind in ("onnx", "imported_onnx")
+    advice = "Export it to .onnx." if is_graph else "Score it with `mvakit apply`."
     return Error(f"The model has a part of the kind {part.kind!r}, which {target} lacks. {advice}")
 
 

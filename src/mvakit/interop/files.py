@@ -27,6 +27,17 @@ def read_model_bytes(path: Path) -> bytes:
         return file.read(size)
 
 
+def weights_file(path: Path) -> Path:
+    """Where PyTorch puts the weights of an ONNX model."""
+    return path.with_name(f"{path.name}.data")
+
+
+def files_of_model(path: str | Path) -> list[str]:
+    """The files on which a model depends. Training again may change only that of the weights."""
+    weights = weights_file(Path(path))
+    return [str(path), str(weights)] if weights.is_file() else [str(path)]
+
+
 @contextmanager
 def model_file(path: Path) -> Iterator[Any]:
     """The open file, or what is inside it if it is gzipped."""

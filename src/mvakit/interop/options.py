@@ -13,6 +13,8 @@ _ONLY_FOR = {
     "efficiency": "An efficiency applies only to TMVA's Cuts method.",
     "best_iteration": "The best iteration can be chosen only for a model file of XGBoost.",
     "categories": "Categories can be given only for a model file of XGBoost or LightGBM.",
+    "features": "Features can be given only for an ONNX model. All others name their own.",
+    "outputs": "Outputs can be chosen only for an ONNX model.",
 }
 
 
@@ -23,6 +25,8 @@ class ImportOptions:
     efficiency: float | None = None
     best_iteration: bool | None = None
     categories: GivenCategories | None = None
+    features: Sequence[str] | None = None
+    outputs: str | Sequence[str] | None = None
 
     def allow_only(self, *names: str) -> None:
         for name, rule in _ONLY_FOR.items():

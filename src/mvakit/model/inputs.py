@@ -257,7 +257,7 @@ class Inputs:
         if name not in self.shapes:
             return expression.numbers(table)
         values = expression.arrays(table)
-        if len(table) and values.shape[1:] != self.shapes[name]:
+        if len(table) and _long_axes(values.shape[1:]) != _long_axes(self.shapes[name]):
             raise Error(
                 f"{table.origin}: {name!r} has the shape {values.shape[1:]} in each event, "
                 f"but {self.shapes[name]} is needed."
@@ -304,6 +304,11 @@ class Inputs:
         for mark in self.missing:
             x = np.where(is_mark(x, (mark,)) & self.takes_marks, np.float32(np.nan), x)
         return x
+
+
+def _long_axes(shape: tuple[int, ...]) -> list[int]:
+    """An axis of length 1, such as that of an image's only channel, does not change the order."""
+    return [length for length in shape if length != 1]
 
 
 def event_id_of(expressions: Iterable[Expression], defined: Table) -> Array:

@@ -16,7 +16,7 @@ from mvakit.runtime.threads import over_rows
 
 # ONNX Runtime picks its routines by the batch size, so every batch is padded to the same size.
 _BATCH_SIZE = 16
-_PURPOSE = "Applying a convolutional network"
+PURPOSE = "Applying a network that is stored as ONNX"
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
 
@@ -45,13 +45,7 @@ class Graph(Predictor, kind="onnx"):
 
     def proto(self) -> Any:
         """A fresh `onnx.ModelProto`."""
-        onnx = require("onnx", _PURPOSE)
-        from google.protobuf.message import DecodeError
-
-        try:
-            return onnx.ModelProto.FromString(self.graph.tobytes())
-        except DecodeError:
-            raise Error("The model's ONNX graph is damaged. Copy the model again.") from None
+        return parsed_graph(self.graph.tobytes())
 
     def check(self) -> None:
         self.need(self.n_features > 0 and self.width > 0, "an input and an output")
@@ -77,7 +71,7 @@ class Graph(Predictor, kind="onnx"):
 
     def _check_sizes(self, model: Any) -> None:
         """Infer the shape of every tensor, ignoring the shapes that the graph declares."""
-        onnx = require("onnx", _PURPOSE)
+        onnx = require("onnx", PURPOSE)
         graph, result = model.graph, model.graph.output[0].name
         del graph.value_info[:], graph.output[:]
         given = graph.input[0].name, onnx.TensorProto.FLOAT, (_BATCH_SIZE, self.n_features)
@@ -103,7 +97,7 @@ class Graph(Predictor, kind="onnx"):
 
     def with_more_inputs(self, extra: Int64) -> "Graph":
         """The graph that takes `extra[j]` further inputs after its input j."""
-        onnx, model = require("onnx", _PURPOSE), self.proto()
+        onnx, model = require("onnx", PURPOSE), self.proto()
         for tensor in model.graph.initializer:
             if not tensor.doc_string:
                 continue
@@ -135,24 +129,40 @@ class Graph(Predictor, kind="onnx"):
 
         try:
             over_rows(run, len(x), 2 * _BATCH_SIZE)
-        except _runtime_errors() as error:
+        except runtime_errors() as error:
             raise Error(f"ONNX Runtime cannot run the model's network: {error}") from None
         return out
 
     @cached_property
     def _session(self) -> Any:
-        runtime = require("onnxruntime", _PURPOSE)
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4
-        options.add_session_config_entry("session.load_model_format", "ONNX")
-        try:
-            return runtime.InferenceSession(self.graph.tobytes(), options, ["CPUExecutionProvider"])
-        except _runtime_errors() as error:
-            raise Error(f"ONNX Runtime cannot load the model's network: {error}") from None
+        return open_session(self.graph.tobytes())
 
 
-def _runtime_errors() -> tuple[type[Exception], ...]:
-    """ONNX Runtime's exceptions, which share no base class of their own."""
-    state = vars(require("onnxruntime.capi.onnxruntime_pybind11_state", _PURPOSE)).values()
-    return tuple(item for item in state if isinstance(item, type) and issubclass(item, Exception))
+def parsed_graph(content: bytes) -> Any:
+    onnx = require("onnx", PURPOSE)
+    from google.protobuf.message import DecodeError
+
+    try:
+        return onnx.ModelProto.FromString(content)
+    except DecodeError:
+        raise Error("The model's ONNX graph is damaged. Copy the model again.") from None
+
+
+def open_session(content: bytes) -> Any:
+    """A session of ONNX Runtime on one thread. Several threads may run it at once."""
+    runtime = require("onnxruntime", PURPOSE)
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.load_model_format", "ONNX")
+    try:
+        return runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    except runtime_errors() as error:
+        raise Error(f"ONNX Runtime cannot load the model's network: {error}") from None
+
+
+def runtime_errors() -> tuple[type[Exception], ...]:
+    """ONNX Runtime's exceptions, which share no base class, and the built-in ones it raises."""
+    state = vars(require("onnxruntime.capi.onnxruntime_pybind11_state", PURPOSE)).values()
+    own = (item for item in state if isinstance(item, type) and issubclass(item, Exception))
+    return (*own, ValueError, RuntimeError)

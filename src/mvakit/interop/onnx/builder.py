@@ -23,6 +23,9 @@ class GraphBuilder:
     exact_sums: bool  # whether forests need float64 results, which ONNX's tree operator lacks
     nodes: list[NodeProto] = field(default_factory=list)
     constants: list[TensorProto] = field(default_factory=list)
+    # The versions of the operators and of the file format, which an imported graph may raise.
+    opsets: dict[str, int] = field(default_factory=lambda: {"": 18, "ai.onnx.ml": 3})
+    ir_version: int = 8
     _numbers: "count[int]" = field(default_factory=count)
 
     def name(self, stem: str) -> str:

@@ -14,6 +14,7 @@ from mvakit.interop.draft import unsupported
 from mvakit.interop.onnx.builder import GraphBuilder
 from mvakit.interop.onnx.forests import add_forest
 from mvakit.interop.onnx.formulas import add_formula
+from mvakit.interop.onnx.imported import add_imported_graph
 from mvakit.model.formula import Formula
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.binarised import Binarised
@@ -24,6 +25,7 @@ from mvakit.predictors.dense import LEAK, Dense, Quantised
 from mvakit.predictors.fixed_point import IntegerNetwork, Ports
 from mvakit.predictors.forest import Forest
 from mvakit.predictors.graph import Graph
+from mvakit.predictors.imported_graph import ImportedGraph
 from mvakit.predictors.linear import Constant, Linear
 from mvakit.predictors.links import FLOOR, Link
 from mvakit.predictors.objects import Objects
@@ -285,6 +287,11 @@ def _graph(part: Graph, x: str, g: GraphBuilder) -> str:
     g.nodes += inner.node
     g.constants += inner.initializer
     return g.cast(inner.output[0].name)
+
+
+@add_predictor.register
+def _imported_graph(part: ImportedGraph, x: str, g: GraphBuilder) -> str:
+    return add_imported_graph(part, x, g)
 
 
 @add_predictor.register

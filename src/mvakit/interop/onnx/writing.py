@@ -20,11 +20,9 @@ from mvakit.interop.onnx.predictors import add_predictor, add_routing
 from mvakit.model.inputs import Inputs
 from mvakit.model.model import Model
 from mvakit.predictors.decorrelate import Decorrelate
+from mvakit.predictors.imported_graph import contents
 from mvakit.predictors.transforms import Interpolate
 from mvakit.version import VERSION
-
-_OPSETS = {"": 18, "ai.onnx.ml": 3}
-_IR_VERSION = 8
 
 
 def draft_onnx(model: Model, path: Path) -> ExportDraft:
@@ -73,12 +71,13 @@ def _model_proto(model: Model) -> ModelProto:
     output = declare(
         "score", TensorProto.FLOAT, ["events"] if one_output else ["events", model.n_outputs]
     )
-    used = {name for node in g.nodes for name in node.input}
+    nodes = (inner for node in g.nodes for inner in contents(node, "NodeProto"))
+    used = {name for node in nodes for name in node.input}
     constants = [constant for constant in g.constants if constant.name in used]
     proto = helper.make_model(
         helper.make_graph(g.nodes, "mvakit_model", inputs, [output], constants),
-        ir_version=_IR_VERSION,
-        opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+        ir_version=g.ir_version,
+        opset_imports=[helper.make_opsetid(*opset) for opset in g.opsets.items()],
         producer_name="mvakit",
         producer_version=VERSION,
     )
