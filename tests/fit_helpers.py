@@ -70,22 +70,24 @@ def card_yields(path, systematic=None, side="Up"):
 
     channels, processes, rates = rows["bin"][1], rows["process"][0], rows["rate"][0]
     kind, *effects = rows[systematic][0] if systematic else [None] + ["-"] * len(rates)
+    factors = {(w[2], w[3]): float(w[4]) for w in lines if w[1] == "rateParam" and w[4] != "1"}
     totals = dict.fromkeys(channels, 0.0)
     for channel, process, rate, effect in zip(channels, processes, rates, effects, strict=True):
         yields = histogram(process, channel)
         np.testing.assert_allclose(yields.sum(), float(rate), rtol=1e-9)
-        if effect != "-" and kind == "shape":
+        if effect == "1" and kind in ("shape", "shape?"):
             yields = histogram(process, channel, systematic + side)
         elif effect != "-":
-            assert kind == "lnN"
-            yields = yields * float(effect) ** (1 if side == "Up" else -1)
-        totals[channel] = totals[channel] + yields
+            assert kind in ("lnN", "shape?")
+            *down, up = map(float, effect.split("/"))
+            yields = yields * (up if side == "Up" else down[0] if down else 1 / up)
+        totals[channel] = totals[channel] + yields * factors.get((channel, process), 1)
     observed = {channel: histogram("data_obs", channel) for channel in rows["bin"][0]}
     stated = np.array(rows["observation"][0], float)
     np.testing.assert_allclose([counts.sum() for counts in observed.values()], stated, rtol=1e-9)
     assert int(rows["imax"][0][0]) == len(observed)
     assert int(rows["jmax"][0][0]) == len(set(processes)) - 1
-    assert int(rows["kmax"][0][0]) == sum(words[1] in ("shape", "lnN") for words in lines)
+    assert int(rows["kmax"][0][0]) == sum(words[1] in ("shape", "shape?", "lnN") for words in lines)
     return totals, observed
 
 
@@ -115,3 +117,64 @@ def pyhf_cls(workspace_path, mu):
     ran = CliRunner().invoke(cli, ["cls", str(workspace_path), "--test-poi", str(mu)])
     assert ran.exit_code == 0, ran.output
     return json.loads(ran.stdout)
+
+
+def binned(name, yields, label=None, n=400, **other_weights):
+    """A sample whose column m is the bin, and whose weights w add up to these yields."""
+    rng = np.random.default_rng(len(name))
+    columns = {"w": yields, **other_weights}
+    table = {key: np.repeat(np.array(sums, float) / n, n) for key, sums in columns.items()}
+    table["m"] = np.repeat(np.arange(len(yields)) + 0.5, n)
+    label = label or ("signal" if name == "signal" else "background")
+    table["x"] = rng.normal(label == "signal", 1, len(table["m"]))
+    return {"files": table, "name": name, "label": label, "weight": "w"}
+
+
+def binned_fit(samples, counts=None, output=None, fit=(), **keys):
+    """A fit of m in samples from `binned`, to these counts or blind."""
+    n_bins = len(set(samples[0]["files"]["m"]))
+    if counts is not None:
+        m = np.r_[np.repeat(np.arange(n_bins) + 0.5, counts), -5.0]  # one lies outside
+        samples = [*samples, {"files": {"m": m, "x": np.sin(np.arange(len(m)))}, "data": True}]
+        keys.setdefault("blind", False)
+    fit = {"variable": "m", "edges": list(range(n_bins + 1)), **dict(fit)}
+    defaults = {"features": ["x"], "methods": ["fisher"], "folds": 2, "cut": False}
+    return mvakit.train({"samples": samples, "fit": fit, **defaults, **keys}, output)
+
+
+def counting_experiment(signal, background, count=None, error=1e-5, modifiers=()):
+    """A workspace of one channel. `modifiers` are the signal's, and `error` is relative."""
+    signal, background = np.atleast_1d(signal, background)
+    mu = {"name": "mu", "type": "normfactor", "data": None}
+    gammas = {"name": "staterror_c", "type": "staterror", "data": error * background}
+    samples = [
+        {"name": "s", "data": signal, "modifiers": [mu, *modifiers]},
+        {"name": "b", "data": background, "modifiers": [gammas]},
+    ]
+    return {
+        "version": "1.0.0",
+        "channels": [{"name": "c", "samples": samples}],
+        "observations": [{"name": "c", "data": background if count is None else count}],
+        "measurements": [{"name": "m", "config": {"poi": "mu", "parameters": []}}],
+    }
+
+
+def rate(name, up):
+    return {"name": name, "type": "normsys", "data": {"hi": up, "lo": 1 / up}}
+
+
+def assert_cabinetry_agrees(spec, fit, tolerance=0.02):
+    """In μ, its interval, the pulls and the free factors, to this share of their errors."""
+    import cabinetry
+
+    model, data = cabinetry.model_utils.model_and_data(spec)
+    theirs = cabinetry.fit.fit(model, data, minos=["mu"], goodness_of_fit=True)
+    values, errors = (dict(zip(theirs.labels, a, strict=True)) for a in theirs[:2])
+    strength = fit["signal_strength"]
+    ends = values["mu"] + np.array([0, *theirs.minos_uncertainty["mu"]])
+    ours = [strength[key] for key in ("value", "low", "high")]
+    np.testing.assert_allclose(ours, ends, rtol=0, atol=tolerance * errors["mu"])
+    for name, found in (fit["pulls"] | fit["normalisations"]).items():
+        pair = values[name], errors[name]
+        np.testing.assert_allclose(list(found.values()), pair, rtol=0, atol=tolerance * pair[1])
+    return model, data, theirs

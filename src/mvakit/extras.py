@@ -16,7 +16,6 @@ _EXTRA_OF = {
     "xgboost": "xgboost",
     "distributed": "dask",
     "optuna": "tune",
-    "pyhf": "fit",
     "alkaid": "fpga",
     "astropy": "astro",
 }

@@ -70,9 +70,8 @@ def test_the_weight_of_a_varied_sample_is_no_default_feature():
 
 
 def test_doubtful_systematics_are_named():
-    systematics = {"lumi": {"rate": 1.025}, "root": {"up": {"x": "sqrt(x)"}}}
+    systematics = {"root": {"up": {"x": "sqrt(x)"}}}
     said = warned(train(event_id=None, systematics=systematics), "systematics")
-    assert "write rate: 0.025" in said
     assert "rootUp" in said and "lack 'x'" in said
     with pytest.raises(mvakit.Error, match="must keep its fold"):
         train(systematics={"mine": {"up": {"event": "event + 1"}}})

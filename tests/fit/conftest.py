@@ -1,4 +1,7 @@
+import numpy as np
+import pyhf
 import pytest
+from threadpoolctl import threadpool_limits
 
 from mvakit.analysis.output import folder
 
@@ -15,3 +18,19 @@ def fit_files(tmp_path, monkeypatch):
 
     monkeypatch.setattr(folder, "run_record", saving)
     return tmp_path
+
+
+@pytest.fixture
+def quiet_numpy():
+    """As `Fit` expects it."""
+    with np.errstate(all="ignore"), threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _pyhf_as_it_was():
+    """cabinetry changes pyhf's minimiser for everyone."""
+    before = pyhf.get_backend()
+    yield
+    if pyhf.get_backend()[1] is not before[1]:
+        pyhf.set_backend(*before)

@@ -1,4 +1,4 @@
-"""No negative or falsely certain bin reaches a fit."""
+"""No falsely certain bin reaches a fit."""
 
 import json
 
@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import mvakit
-from mvakit.analysis.fit.binning import Entries, Sums, usable
+from mvakit.analysis.fit.binning import Entries, Sums, with_unseen_events
+from mvakit.analysis.fit.variances import pooled_variances
 
 
 def train(seed, fit=None, heavy=None, copies=1):
@@ -74,11 +75,10 @@ def test_chosen_bins_are_kept_and_the_sample_is_named(fit_files):
     results = train(0, {"variable": "x", "selection": "fisher >= 0", "edges": edges}, heavy)
     assert results["fit"]["channels"]["fisher"]["edges"] == [-9, 2, 2.5, 3, 30]
     assert "removed the edge(s) at 20" in " ".join(w["message"] for w in results.warnings)
-    assert "'heavy' has a negative yield" in warned(results)
     assert "'heavy' has run out" in warned(results)
     yields, errors = backgrounds(fit_files)["heavy"]
-    assert yields[1:].tolist() == [0, 0, 0]
-    assert np.linalg.norm(errors[1:]) == pytest.approx(22.5, rel=0.05)
+    assert yields[1:].tolist() == [-3.7, 0, 0]
+    assert np.linalg.norm(errors[2:]) == pytest.approx(22.5, rel=0.05)
 
 
 @pytest.mark.slow
@@ -105,4 +105,27 @@ def test_variances_are_those_of_the_events_sums_in_each_bin(seed):
 
 def test_a_stretch_of_empty_bins_shares_one_event():
     sums = Sums(np.array([[0, 5, 0, 0, -1.0]]), np.array([[0, 5, 0, 0, 7.0]]))
-    assert_allclose(usable(sums, np.array([3.0])), [[[0, 5, 0, 0, 0]], [[9, 5, 3, 3, 7]]])
+    found = with_unseen_events(sums, np.array([3.0]))
+    assert_allclose(found, [sums.yields, [[9, 5, 4.5, 4.5, 7]]])
+
+
+def pooled(weights_by_bin):
+    """Of one sample. The last list lies outside the bins."""
+    bins = np.repeat(np.arange(len(weights_by_bin)), list(map(len, weights_by_bin)))
+    return pooled_variances(bins, np.concatenate(weights_by_bin), len(weights_by_bin) - 1, 0)
+
+
+def test_a_bin_that_happens_to_lack_heavy_events_gets_the_variance_of_its_neighbours():
+    mixed, light = [1.0] * 95 + [50.0] * 5, [1.0] * 20
+    mean_square = (2 * np.dot(mixed, mixed) + 20) / 220
+    assert pooled([mixed, mixed, light, []])[2] == pytest.approx(20 * mean_square)
+    assert pooled([light, mixed + mixed])[0] == pytest.approx(20 * mean_square)
+
+
+def test_a_tail_that_was_filled_with_light_events_keeps_its_own_variance():
+    heavy, light = [50.0] * 300, [1.0] * 300
+    assert_allclose(pooled([heavy, heavy, light, light, heavy]), [750_000, 750_000, 300, 300])
+
+
+def test_even_weights_are_left_alone():
+    assert not pooled([[1.0, -1.2] * 50, [1.0] * 3, []]).any()

@@ -1,57 +1,17 @@
-"""The quoted results against pyhf's own fits and against closed forms."""
+"""The quoted results against pyhf's own fits."""
 
 import json
 
-import numpy as np
 import pandas as pd
+import pyhf
 import pytest
 from fit_helpers import SYSTEMATICS, assert_card_matches_workspace, events, pyhf_cls, search
-from scipy.optimize import brentq
 from scipy.stats import norm
 
-from mvakit.analysis.fit import check as histograms
-from mvakit.analysis.fit.inference import fit_workspace
-
-pyhf = pytest.importorskip("pyhf")
+from mvakit.analysis.fit import fitting
+from mvakit.analysis.fit.inference import Fit
 
 EDGES = [0, 0.5, 0.8, 0.9, 1]
-
-
-def counting_experiment(signal, background, modifiers=()):
-    mu = {"name": "mu", "type": "normfactor", "data": None}
-    error = {"name": "staterror_c", "type": "staterror", "data": [1e-5 * background]}
-    samples = [
-        {"name": "s", "data": [signal], "modifiers": [mu, *modifiers]},
-        {"name": "b", "data": [background], "modifiers": [error]},
-    ]
-    return {
-        "version": "1.0.0",
-        "channels": [{"name": "c", "samples": samples}],
-        "observations": [{"name": "c", "data": [background]}],
-        "measurements": [{"name": "m", "config": {"poi": "mu", "parameters": []}}],
-    }
-
-
-@pytest.mark.parametrize(("s", "b"), [(10, 100), (1e-4, 3), (5e4, 0.5), (3, 1e5)])
-def test_a_counting_experiment_gives_the_closed_forms_at_any_scale(s, b):
-    fit = fit_workspace(counting_experiment(s, b), unblinded=False)
-    significance = np.sqrt(2 * ((s + b) * np.log1p(s / b) - s))
-    assert fit["expected_significance"] == pytest.approx(significance, rel=1e-3)
-    excluded = brentq(lambda n: 2 * (n - b * np.log1p(n / b)) - norm.isf(0.025) ** 2, 1e-3, 1e4)
-    assert fit["expected_limit"][2] == pytest.approx(excluded / s, rel=1e-3)
-
-
-def test_a_rate_of_the_signal_shifts_mu_by_its_inverse_also_among_many_systematics():
-    rates = {f"rate{k}": 1 + 0.01 * k for k in range(1, 21)}
-    modifiers = [
-        {"name": name, "type": "normsys", "data": {"hi": rate, "lo": 1 / rate}}
-        for name, rate in rates.items()
-    ]
-    impacts = fit_workspace(counting_experiment(50, 100, modifiers), unblinded=False)["impacts"]
-    assert list(impacts) == list(rates)[::-1]
-    for name, rate in rates.items():
-        assert impacts[name] == pytest.approx([rate - 1, 1 / rate - 1], rel=0.03)
-    assert impacts["rate20"] == pytest.approx([0.2, 1 / 1.2 - 1], rel=1e-3)
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +27,7 @@ def test_pyhf_cls_reproduces_the_expected_limit_and_its_bands(blind_run):
     for band in (0, 2, 4):
         found = pyhf_cls(folder / "workspace.json", results["fit"]["expected_limit"][band])
         assert found["CLs_exp"][band] == pytest.approx(0.05, abs=2e-4)
-    assert f"μ < {results['fit']['expected_limit'][2]:.3g}" in " ".join(results.verdict)
+    assert f"μ < {results['fit']['expected_limit'][2]:.3g}" in results.verdict[0]
     assert not [key for key in results["fit"] if key.startswith("observed")]
 
 
@@ -91,7 +51,7 @@ def test_significance_and_impacts_are_those_of_pyhfs_own_fits(blind_run):
 def test_the_datacard_and_the_workspace_hold_the_same_yields(blind_run):
     results, folder = blind_run
     names = [*SYSTEMATICS, "background_uncertainty"]
-    assert set(results["fit"]["impacts"]) == set(names)
+    assert set(results["fit"]["impacts"]) == {*names, "simulation_size"}
     assert_card_matches_workspace(folder / "datacard.txt", folder / "workspace.json", names)
     assert {"impacts", "systematics", "score_histograms"} <= {
         p.stem for p in folder.glob("plots/*")
@@ -122,19 +82,29 @@ def test_the_range_of_mu_holds_a_weak_limit(fit_files):
     assert pyhf_cls(fit_files / "workspace.json", limit)["CLs_exp"][2] == pytest.approx(0.05, 0.01)
 
 
-def test_without_pyhf_the_files_are_written_and_the_verdict_says_what_to_install(
-    fit_files, monkeypatch
-):
-    monkeypatch.setattr(histograms, "installed", lambda package: False)
+@pytest.mark.parametrize("failure", [MemoryError, FloatingPointError])
+def test_a_fit_that_fails_leaves_the_run_and_its_files(failure, fit_files, monkeypatch):
+    def fail(self):
+        raise failure
+
+    monkeypatch.setattr(Fit, "results", fail)
     results = search(systematics=SYSTEMATICS)
     assert "expected_limit" not in results["fit"]
-    assert 'pip install ".[fit]"' in " ".join(results.verdict)
+    assert "The fit failed" in " ".join(w["message"] for w in results.warnings)
     card, workspace = fit_files / "datacard.txt", fit_files / "workspace.json"
     assert_card_matches_workspace(card, workspace, SYSTEMATICS)
 
 
+@pytest.mark.slow
+def test_an_absurd_variation_costs_only_the_result(tmp_path):
+    results = search(tmp_path / "run", systematics={"v": {"up": {"w": "w * 1e30"}}})
+    assert "fit" in [warning["code"] for warning in results.warnings]
+    written = {path.name for path in (tmp_path / "run").rglob("*")}
+    assert {"fisher.mva", "workspace.json", "datacard.txt", "yields_before_fit.tex"} <= written
+
+
 def test_an_analysis_that_asks_for_no_fit_runs_none(fit_files, monkeypatch):
-    monkeypatch.setattr(histograms, "fit_workspace", None)
+    monkeypatch.setattr(fitting, "Fit", None)
     results = search(cut={"background_uncertainty": 0.1})
     assert "fit" not in results
     assert {path.name for path in fit_files.iterdir()} == {"histograms.root", "workspace.json"}

@@ -11,14 +11,8 @@ from fit_helpers import SYSTEMATICS, TABLES, assert_card_matches_workspace, even
 from numpy.testing import assert_allclose
 
 import mvakit
-from mvakit.analysis.fit import check as histograms
 
 MASS_EDGES = [110, 120, 130, 140]
-
-
-@pytest.fixture(autouse=True)
-def _without_limits(monkeypatch):
-    monkeypatch.setattr(histograms, "installed", lambda package: False)
 
 
 def rows_of(results, sample):
@@ -53,7 +47,7 @@ def test_a_score_in_the_selection_takes_the_place_of_the_cut(fit_files):
 
 
 def test_variations_move_events_across_the_cut_and_one_side_is_mirrored(fit_files):
-    fit = {"variable": "mass", "edges": MASS_EDGES, "selection": "fisher > 0.5"}
+    fit = {"variable": "mass", "edges": MASS_EDGES, "selection": "fisher > 0.5", "smooth": False}
     results = search(fit=fit, systematics={"scale": {"up": {"a": "a + 0.1"}, "samples": ["top"]}})
     rows = rows_of(results, "top")
     shifted = results.models["fisher"].score(TABLES["top"].assign(a=rows.a + 0.1))
@@ -63,13 +57,13 @@ def test_variations_move_events_across_the_cut_and_one_side_is_mirrored(fit_file
             file[f"fisher/top{n}"].values() for n in ("", "_scaleUp", "_scaleDown")
         )
         assert (up > nominal).all()
-        assert_allclose(nominal - down, up - nominal)
+        factor = up.sum() / nominal.sum()
+        assert_allclose(down, (2 - factor) * (2 * nominal - up / factor))
         assert "fisher/jets_scaleUp" not in file
 
 
 @pytest.mark.slow
 def test_categories_share_no_event_and_their_names_stay_harmless(fit_files):
-    pytest.importorskip("pyhf")
     categories = {"0 jets": "jets == 0", "a/b\n* autoMCStats 9": "jets < 2", "none": "jets > 7"}
     fit = {"categories": categories, "edges": {"0 jets": [0, 0.5, 1]}}
     results = search(fit=fit, systematics=SYSTEMATICS)

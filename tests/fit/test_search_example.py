@@ -16,7 +16,6 @@ from mvakit.report import page
 
 pytestmark = pytest.mark.slow
 vector = pytest.importorskip("vector")
-pytest.importorskip("pyhf")
 
 EXAMPLE = Path(__file__).parents[2] / "examples/search"
 CROSS_SECTIONS = {"top": 0.9, "w_jets": 2.0, "x450": 0.004}
@@ -28,6 +27,7 @@ def search(tmp_path_factory):
     runpy.run_path(str(EXAMPLE / "simulate.py"))["write_samples"](folder, 12_000)
     keys = yaml.safe_load((EXAMPLE / "analysis.yaml").read_text())
     keys["methods"] = {"bdt": {"n_estimators": 20, "learning_rate": 0.3, "max_depth": 4}}
+    keys["fit"] |= {"smooth": False, "asymptotic": True}
     (folder / "analysis.yaml").write_text(yaml.safe_dump(keys, sort_keys=False))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(page, "write_report", lambda *_: None)  # only one plot is looked at
@@ -80,7 +80,7 @@ def test_the_varied_templates_are_those_computed_with_awkward(search, sample):
             written = file[f"bdt/mX_450/{sample}{suffix}"]
             path, edges = folder / f"{sample}.root", written.axis().edges()
             expected = template(results.models["bdt"], path, edges, **changes)
-            assert_allclose(written.values(), np.maximum(expected, 0), rtol=1e-9)
+            assert_allclose(written.values(), expected, rtol=1e-9)
 
 
 def test_pyhf_and_the_datacard_agree_with_the_results(search):

@@ -35,6 +35,7 @@ class Findings:
     files: dict[str, bytes] = field(default_factory=dict)  # by their name in the run folder
     cuts: dict[str, StoredCuts] = field(default_factory=dict)  # to be saved in a method's model
     damaged_files: list[str] = field(default_factory=list)  # the error of each that was skipped
+    opening: list[str] = field(default_factory=list)  # the result, which comes before `sentences`
 
     def note(self, sentence: str) -> None:
         self.notes.append(sentence)
@@ -46,6 +47,7 @@ class Findings:
         self.results |= other.results
         for name, record in other.methods.items():
             self.methods.setdefault(name, {}).update(record)
+        self.opening += other.opening
         self.sentences += other.sentences
         self.notes += other.notes
         self.warnings += other.warnings

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from mvakit.analysis.checks.spectra import describe_spectra
-from mvakit.analysis.config.plots import plot_style
+from mvakit.analysis.config.plots import PlotSettings, plot_style
 from mvakit.analysis.data.dataset import AnalysisEvents
 from mvakit.analysis.data.folds import FoldPlan
 from mvakit.analysis.data.leaks import settle_leaks
 from mvakit.analysis.data.loading import ReadingPlan, load_events, plan_reading
-from mvakit.analysis.data.sources import input_patterns
+from mvakit.analysis.data.sources import input_patterns, keys_by_name
 from mvakit.analysis.findings import Findings, Workplace, as_json
 from mvakit.analysis.output import finished, folder
 from mvakit.analysis.output.preparing import prepare_later_stages
@@ -148,7 +148,16 @@ def run_analysis(
     check_column_names(suffixes, simulated, settings)
     parameters = tuple(settings.parameters)
     task.check_planned(
-        PlannedAnalysis(task, simulated, list(suffixes), recipes, settings.systematics, parameters)
+        PlannedAnalysis(
+            task,
+            simulated,
+            list(suffixes),
+            recipes,
+            settings.systematics,
+            parameters,
+            keys_by_name(reading.samples, simulated),
+            events.apart.test if events.apart else None,
+        )
     )
     preflight.check_methods(events, recipes, plan, work.executor.client is None, findings)
     for note in findings.notes:
@@ -240,18 +249,36 @@ def _evaluate(
         variations=events.variations,
         work=work,
     )
+    if (apart := events.apart) and len(apart.test):
+        run = replace(run, apart=run.on_other_events(apart.test, apart.recorded, apart.variations))
     run = run.in_groups() if settings.group else run
     findings = task.evaluate(run)
     if style := plot_style(plots, settings.named_columns):
         findings.results["plot_style"] = style
-    samples, classes = run.events.samples, run.events.classes
-    known, mixed = [*samples, *classes, *methods], [f"{s}_{c}" for s in samples for c in classes]
-    for name in (name for name in (plots.legend if plots else ()) if name not in known + mixed):
-        advice = suggest(name, known)
-        findings.warn("unused_key", f"plots.legend: {name!r} is no sample or class. {advice}")
+    if plots:
+        _check_plotted_names(plots, run, findings)
     described = [*style.get("columns", {}), *settings.chosen_bins]
     spectra = partial(
         describe_spectra, as_json(findings.results.get("cut")), described, bool(plots)
     )
-    findings.add(replace(run, ranking=(findings.results["leading"], *methods)).result_of(spectra))
+    findings.add(
+        replace(run, ranking=(findings.results["leading"], *methods), apart=None).result_of(spectra)
+    )
     return findings
+
+
+def _check_plotted_names(plots: PlotSettings, run: TrainedAnalysis, findings: Findings) -> None:
+    samples, classes = run.sample_keys, run.events.classes
+    processes = list(dict.fromkeys(keys.process or name for name, keys in samples.items()))
+    mixed = [f"{process}_{name}" for process in processes for name in classes]
+    categories = [
+        c["category"] or "" for c in findings.results.get("fit", {}).get("channels", {}).values()
+    ]
+    titled = [*processes, *samples, *classes, *run.methods, *categories, *run.systematics]
+    for key, given, known in (
+        ("legend", plots.legend, titled),
+        ("colours", plots.colours, [*processes, *classes]),
+    ):
+        for name in (name for name in given if name not in known + mixed):
+            advice = suggest(name, known)
+            findings.warn("unused_key", f"plots.{key}: {name!r} is no sample or class. {advice}")

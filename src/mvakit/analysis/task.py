@@ -17,7 +17,7 @@ from mvakit.analysis.data.folds import FoldPlan
 from mvakit.analysis.data.groups import grouped, grouped_scores
 from mvakit.analysis.data.learning import Learning
 from mvakit.analysis.data.points import Points
-from mvakit.analysis.data.sources import OpenSample
+from mvakit.analysis.data.sources import OpenSample, keys_by_name
 from mvakit.analysis.findings import Findings, Workplace
 from mvakit.analysis.training.recipes import Recipe
 from mvakit.analysis.training.result import MethodResult, scores_of
@@ -42,6 +42,8 @@ class PlannedAnalysis:
     recipes: list[Recipe]  # of all but the blends
     systematics: dict[str, Systematic]
     parameters: tuple[str, ...]
+    sample_keys: dict[str, SampleSettings]  # of the samples of `events`, by name
+    apart: Dataset | None = None  # the simulated events that only a fit sees
 
 
 class Component(Settings):
@@ -204,6 +206,7 @@ class TrainedAnalysis:
     variations: dict[str, Dataset]  # of `events`, such as "jesUp"
     work: Workplace = field(compare=False)
     rows: "TrainedAnalysis | None" = None  # under `group`: the same before rows were combined
+    apart: "TrainedAnalysis | None" = None  # the same for the events that only a fit sees
     ranking: tuple[str, ...] = ()  # the methods from best to worst, if that is settled
 
     @property
@@ -213,6 +216,10 @@ class TrainedAnalysis:
     @property
     def simulated(self) -> list[SampleSettings]:
         return [sample.keys for sample in self.samples if sample.keys.is_simulated]
+
+    @property
+    def sample_keys(self) -> dict[str, SampleSettings]:
+        return keys_by_name(self.samples, self.events)
 
     @property
     def metric(self) -> Metric:
@@ -265,7 +272,28 @@ class TrainedAnalysis:
 
     def without_variations(self) -> "TrainedAnalysis":
         rows = self.rows and self.rows.without_variations()
-        return replace(self, systematics={}, variations={}, rows=rows)
+        return replace(self, systematics={}, variations={}, rows=rows, apart=None)
+
+    def on_other_events(
+        self, events: Dataset, recorded: Dataset | None, variations: dict[str, Dataset]
+    ) -> "TrainedAnalysis":
+        """The same models, with their scores of these."""
+        methods = {}
+        for name, result in self.methods.items():
+            scores = scores_of(result.model, events, self.work.steps)
+            recorded_scores = None if recorded is None else scores_of(result.model, recorded)
+            methods[name] = replace(
+                result, all_scores=scores, scores=scores, recorded_scores=recorded_scores
+            )
+        return replace(
+            self,
+            events=events,
+            all_events=events,
+            recorded=recorded,
+            methods=methods,
+            variations=variations,
+            ranking=(),
+        )
 
     def in_groups(self) -> "TrainedAnalysis":
         """With the rows of each event combined. `all_events` keeps the rows that models take."""
@@ -302,28 +330,13 @@ class _AtPoints(Mapping[str, TrainedAnalysis]):
 
         events = at_point(run.events)
         recorded = None if run.recorded is None else at_point(run.recorded)
-        methods = {}
-        for method, result in run.methods.items():
-            scores = scores_of(result.model, events, run.work.steps)
-            recorded_scores = None if recorded is None else scores_of(result.model, recorded)
-            methods[method] = replace(
-                result, all_scores=scores, scores=scores, recorded_scores=recorded_scores
-            )
         variations = {}
         for variation, varied in run.variations.items():
             variations[variation] = at_point(varied)
             if varied.x is run.events.x:  # only the weights differ
                 variations[variation] = replace(variations[variation], x=events.x)
-        return replace(
-            run,
-            events=events,
-            all_events=events,
-            recorded=recorded,
-            methods=methods,
-            variations=variations,
-            parameter_points=None,
-            ranking=(),
-        )
+        at_this = run.on_other_events(events, recorded, variations)
+        return replace(at_this, parameter_points=None, apart=run.apart and run.apart.points[name])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._numbers)

@@ -19,9 +19,13 @@ class VariedContents(TypedDict):
 
 class SampleHistogram(BinContents):
     signal: bool
+    from_data: NotRequired[bool]  # present for an estimate from recorded events
     # Only the channels of a fit have these, each for the systematics that touch the sample.
     variations: NotRequired[dict[str, VariedContents]]
-    rates: NotRequired[dict[str, float]]  # the factor at +1σ; that at −1σ is its inverse
+    rates: NotRequired[dict[str, float]]  # the factor at +1σ
+    rates_down: NotRequired[dict[str, float]]  # that at −1σ, where it is not the inverse
+    free: NotRequired[list[str]]  # the free factors that scale it
+    fitted_yields: NotRequired[Numbers]
 
 
 class ScoreHistograms(TypedDict):

@@ -20,6 +20,7 @@ class PlotStyle(TypedDict, total=False):
     energy: str
     formats: list[str]
     legend: dict[str, str]  # the titles of samples and classes
+    colours: dict[str, str]  # of processes
     columns: dict[str, ColumnTitle]
 
 

@@ -16,7 +16,8 @@ from mvakit.records.sculpting import SculptingRecord
 from mvakit.records.studies import SimulationAdvice, StudiesRecord
 from mvakit.records.training import ComparisonRecord
 
-FORMAT = 1  # of the run folder
+# Of the run folder. A run without a fit still has format 1, which earlier versions can draw.
+FORMAT = 2
 
 
 class WarningRecord(TypedDict):

@@ -71,6 +71,15 @@ def axis_title(name: str, max_length: int = 48) -> str:
     return f"{title} [{unit[:_LONGEST_TITLE]}]" if unit else title
 
 
+def is_logarithmic(edges: Numbers) -> bool:
+    """Whether bins span decades in about equal ratios."""
+    edges = as_array(edges)
+    if len(edges) < 4 or not 0 < 20 * edges[0] < edges[-1]:
+        return False
+    ratios, widths = np.diff(np.log(edges)), np.diff(edges)
+    return bool(ratios.max() / ratios.min() < widths.max() / widths.min() / 4)
+
+
 def draw_histogram(
     axes: Axes, edges: Numbers, heights: Numbers, colour: str, label: str | None = None
 ) -> None:

@@ -21,6 +21,7 @@ from mvakit.errors import Error, suggest
 from mvakit.records.run import RunRecord
 from mvakit.report import drawing, sections, style
 from mvakit.report.parts import Item, KeyPath, Plot, Watched, values_at
+from mvakit.report.tables import write_tables
 from mvakit.runtime import threads
 from mvakit.runtime.processes import side_by_side
 from mvakit.runtime.steps import Steps
@@ -50,7 +51,7 @@ def prepare() -> None:
 
 
 def write_report(results: RunRecord, folder: Path, steps: Steps | None = None) -> None:
-    """Write `report.html` and `plots/` into a folder.
+    """Write `report.html`, `plots/` and `tables/` into a folder.
 
     A section that `steps` has kept is drawn again only if one of the values that it read differs.
     """
@@ -74,6 +75,7 @@ def write_report(results: RunRecord, folder: Path, steps: Steps | None = None) -
                 for ending, content in item.files.items():
                     (folder / "plots" / f"{item.name}.{ending}").write_bytes(content)
         page_sections.append({"title": title, "parts": items})
+    write_tables(results, folder)
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,

@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator
 
 from mvakit.arrays import Float64
 from mvakit.records.common import Numbers
-from mvakit.records.histograms import BinContents, ScoreHistograms
-from mvakit.report import drawing
+from mvakit.records.histograms import BinContents, SampleHistogram, ScoreHistograms
+from mvakit.report import drawing, style
 from mvakit.report.drawing import as_array, short_label
 from mvakit.report.parts import Plot
 from mvakit.report.style import StyledFigure
@@ -45,11 +45,13 @@ def stacked_plot(
     equal_widths: bool = False,
     log: bool | None = None,
     note: str = "",
+    fitted_errors: Numbers | None = None,
 ) -> Plot:
     """Draw the yields of each sample, and the data where they are not blinded.
 
     `systematic` is how far the total background may fall and rise in each bin. `equal_widths` draws
     all bins equally wide. `note` is written inside the frame. Without `log`, the yields decide.
+    With `fitted_errors`, the data are compared with the sum of signal and background.
     """
     edges = as_array(histograms["edges"])
     x = np.arange(len(edges), dtype=float) if equal_widths else edges
@@ -57,6 +59,9 @@ def stacked_plot(
     signals = {n: _histogram(x, sums) for n, sums in samples.items() if sums["signal"]}
     backgrounds = {n: _histogram(x, sums) for n, sums in samples.items() if not sums["signal"]}
     prediction = _prediction(x, list(backgrounds.values()), systematic)
+    if fitted_errors is not None:
+        total = sum((h.values() for h in signals.values()), prediction.total)
+        prediction = _Prediction(total, total - fitted_errors, total + fitted_errors)
     data = histograms["recorded"]
     counts = as_array(data["yields"]) if data else np.full(len(x) - 1, np.nan)
     has_ratio = bool(np.isfinite(counts).any())
@@ -64,22 +69,31 @@ def stacked_plot(
         log = _needs_log(prediction.total, [h.values() for h in signals.values()], counts)
 
     figure, axes, lowest = _panels(has_ratio)
-    _draw_backgrounds(axes, backgrounds)
+    stacked = _draw_backgrounds(axes, backgrounds, samples)
+    if not np.allclose(stacked, prediction.total, rtol=0.01, atol=0):
+        axes.stairs(prediction.total, x, baseline=None, color="black", linewidth=1, zorder=3)
+        axes.plot([], [], color="black", linewidth=1, label="Total")
     label = "Stat. unc." if systematic is None else "Stat. + syst. unc."
+    label = label if fitted_errors is None else "Fitted unc."
     axes.stairs(prediction.high, x, baseline=prediction.low, label=label, **_BAND)
     lines = _draw_signals(axes, signals, prediction.total, log)
     # A logarithmic axis shows the top of each signal, but not its far tails.
     drawn = [prediction.total, counts, as_array([line.max() / 10 for line in lines])]
-    tops = [prediction.high, *lines]
+    tops = [prediction.high, stacked, *lines]
     if data and has_ratio:
         tops.append(_draw_data(axes, lowest, x, data, prediction))
         _shade_blinded([axes, lowest], x, counts)
+        is_estimated = any(sums.get("from_data") for sums in samples.values())
+        divisor = "fit" if fitted_errors is not None else "pred." if is_estimated else "sim."
+        lowest.set_ylabel(f"Data / {divisor}", loc="center")
     n_rows = _draw_legend(axes, note)
     _set_range(axes, np.concatenate(drawn), np.concatenate(tops), log, n_rows)
     axes.set(xlabel="", ylabel=_yield_title(edges, variable))
     lowest.set(xlabel=drawing.axis_title(variable), xlim=(x[0], x[-1]))
     if equal_widths:
         _label_edges(lowest, edges)
+    elif drawing.is_logarithmic(edges):
+        lowest.set_xscale("log")
     elif np.allclose(np.diff(edges), 1) and edges[0] % 1 == 0.5:
         lowest.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return Plot(name, figure, caption)
@@ -103,12 +117,16 @@ def _prediction(
 
 
 def _needs_log(background: Float64, signals: list[Float64], counts: Float64) -> bool:
-    """Whether a third of the bins, or all the background, would vanish on a linear axis."""
-    filled = background[background > 0]
-    if not len(filled):
+    """Whether a third of the bins, or those that say most of the signal, would vanish without."""
+    filled = background > 0
+    if not filled.any():
         return False
     highest = np.nanmax(np.concatenate([background, *signals, counts]))
-    return bool(np.quantile(filled, 1 / 3) < highest / 50)
+    total = background + np.abs(sum(signals, 0 * background))
+    sensitivity = (total - background)[filled] ** 2 / total[filled]
+    hidden = sensitivity @ (total[filled] < highest / 15)
+    is_hidden = hidden > sensitivity.sum() / 4
+    return bool(is_hidden or np.quantile(background[filled], 1 / 3) < highest / 50)
 
 
 def _panels(has_ratio: bool) -> tuple[StyledFigure, Axes, Axes]:
@@ -125,22 +143,43 @@ def _panels(has_ratio: bool) -> tuple[StyledFigure, Axes, Axes]:
     return figure, axes, ratio
 
 
-def _draw_backgrounds(axes: Axes, backgrounds: dict[str, Any]) -> None:
-    """The largest lies on top. A sample has the same colour in every plot, where they suffice."""
-    largest_first = sorted(backgrounds, key=lambda name: -backgrounds[name].values().sum())
-    n_colours = len(_BACKGROUND_COLOURS)
-    n_named = n_colours if len(backgrounds) <= n_colours else n_colours - 1
-    named, rest = largest_first[:n_named], largest_first[n_named:]
-    colours = dict(zip((n for n in backgrounds if n in named), _BACKGROUND_COLOURS, strict=False))
-    layers = [(backgrounds[name], short_label(name, 22), colours[name]) for name in named]
+def _draw_backgrounds(
+    axes: Axes, backgrounds: dict[str, Any], samples: dict[str, SampleHistogram]
+) -> Float64:
+    """The largest lies on top. A sample has the same colour in every plot, where they suffice.
+
+    What is negative cannot be stacked, and shows only in the total. Return the stack's heights.
+    """
+    parts = {name: histogram.values().clip(0) for name, histogram in backgrounds.items()}
+    largest_first = sorted(parts, key=lambda name: -parts[name].sum())
+    n_colours, chosen = len(_BACKGROUND_COLOURS), style.current().get("colours", {})
+    automatic = [name for name in largest_first if name not in chosen]
+    rest = automatic[n_colours - 1 :] if len(automatic) > n_colours else []
+    named = [name for name in parts if name in automatic and name not in rest]
+    colours = dict(zip(named, _BACKGROUND_COLOURS, strict=False)) | chosen
+    layers = [
+        (parts[name], _label_of(name, samples[name]), colours[name])
+        for name in largest_first
+        if name not in rest and parts[name].any()
+    ]
     if rest:
-        others = sum(backgrounds[name] for name in rest)
+        others = np.sum([parts[name] for name in rest], axis=0)
         layers.append((others, f"{len(rest)} others", _BACKGROUND_COLOURS[-1]))
-    if layers:
-        parts, labels, fills = (list(column) for column in zip(*layers[::-1], strict=True))
-        mplhep.histplot(
-            parts, stack=True, histtype="fill", label=labels, color=fills, flow="none", ax=axes
-        )
+    if not layers:
+        return np.zeros(1)
+    heights, labels, fills = (list(column) for column in zip(*layers[::-1], strict=True))
+    edges = next(iter(backgrounds.values())).axes[0].edges
+    options: Any = {"stack": True, "histtype": "fill", "flow": "none", "ax": axes}
+    mplhep.histplot(heights, edges, label=labels, color=fills, **options)
+    return np.sum(heights, axis=0)
+
+
+def _label_of(name: str, sample: SampleHistogram) -> str:
+    return short_label(name, 22) + (" (from data)" if sample.get("from_data") else "")
+
+
+def _colour_of(name: str, default: str) -> str:
+    return style.current().get("colours", {}).get(name, default)
 
 
 def _draw_signals(
@@ -155,7 +194,10 @@ def _draw_signals(
             factor = 10.0 ** floor(log10(background.max() / yields.max()))
             yields, label = yields * factor, f"{label} × {number(factor)}"
         line, colour = divmod(k, len(_SIGNAL_COLOURS))
-        look: Any = {"color": _SIGNAL_COLOURS[colour], "linestyle": _SIGNAL_LINES[line]}
+        look: Any = {
+            "color": _colour_of(name, _SIGNAL_COLOURS[colour]),
+            "linestyle": _SIGNAL_LINES[line],
+        }
         edges = signals[name].axes[0].edges
         axes.stairs(yields, edges, baseline=None, linewidth=1.6, zorder=4, **look)
         axes.plot([], [], label=label, **look)
@@ -174,6 +216,8 @@ def _draw_data(
     else:
         errors = np.sqrt([variances, variances])
     centres = (edges[1:] + edges[:-1]) / 2
+    if drawing.is_logarithmic(edges):
+        centres = np.sqrt(edges[1:] * edges[:-1])
     total = np.where(prediction.total > 0, prediction.total, np.nan)
     counts = np.where((counts == 0) & np.isnan(total), np.nan, counts)
     axes.errorbar(centres, counts, errors, label="Data", **_POINTS)
@@ -191,7 +235,6 @@ def _draw_data(
         place = ratio.get_xaxis_transform()
         ratio.plot(centres[outside], [y] * outside.sum(), marker, color="black", transform=place)
     ratio.set(ylim=(bottom, top))
-    ratio.set_ylabel("Data / sim.", loc="center")
     tops: Float64 = counts + errors[1]
     return tops
 

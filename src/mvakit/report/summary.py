@@ -1,11 +1,12 @@
 """The table that compares the methods, in the report and at the end of a run."""
 
 from html import escape
+from math import floor, log10
 from typing import Literal
 
 from mvakit.errors import counted
 from mvakit.records.cut import CutRecord
-from mvakit.records.fit import FitRecord, PointRecord
+from mvakit.records.fit import FitRecord, Interval, PointRecord
 from mvakit.records.method import MethodRecord
 from mvakit.records.mismodelling import MismodellingRecord
 from mvakit.records.run import RunRecord
@@ -106,16 +107,36 @@ def point_title(point: PointRecord) -> str:
     return ", ".join(f"{name} = {value:g}" for name, value in point["parameters"].items())
 
 
+def interval(strength: Interval) -> str:
+    """
+    >>> interval({"value": 1.234, "low": 0.81, "high": 1.7})
+    '1.23 +0.47 −0.42'
+    """
+    value, up, down = (
+        strength["value"],
+        strength["high"] - strength["value"],
+        strength["value"] - strength["low"],
+    )
+    decimals = max(1 - floor(log10(max(up, down))), 0)
+    return f"{value:z,.{decimals}f} +{up:,.{decimals}f} −{down:,.{decimals}f}".replace("-", "−")
+
+
+def p_value(value: float | None) -> str:
+    return "p < 10⁻⁶" if (value or 0) < 1e-6 else f"p = {value:.2g}"
+
+
 def fitted(fit: FitRecord) -> str:
     """Such as "mass, past bdt ≥ 0.8, in 12 bins"."""
-    channels = list(fit["channels"].values())
-    variables = {channel["variable"] for channel in channels}
-    words = variables.pop() if len(variables) == 1 else f"the scores of {fit['method']}"
+    controls = [channel for channel in fit["channels"].values() if channel.get("control")]
+    channels = [channel for channel in fit["channels"].values() if not channel.get("control")]
+    variables = list(dict.fromkeys(channel["variable"] for channel in channels))
+    words = " and ".join(variables) if len(variables) <= 3 else f"{len(variables)} variables"
     if fit["threshold"] is not None:
         words += f", past {fit['method']} ≥ {fit['threshold']},"
     bins = sum(len(channel["edges"]) - 1 for channel in channels)
     words += f" in {counted(bins, 'bin')}"
-    return f"{words} of {len(channels)} categories" if len(channels) > 1 else words
+    words += f" of {len(channels)} categories" if len(channels) > 1 else ""
+    return f"{words}, with {counted(len(controls), 'control region')}" if controls else words
 
 
 def summary_html(results: RunRecord) -> str:

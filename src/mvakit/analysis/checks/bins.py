@@ -9,11 +9,36 @@ from mvakit.stats.weighted import histogram, quantiles
 _EDGE_EVENTS = 20_000
 
 
+def logarithmic_edges(
+    values: Array, weight: Float64, bins: int = 30, tail: float = 0.005
+) -> Float64 | None:
+    """Bins of equal ratios, if the values span decades, so that equal widths would hide most.
+
+    >>> logarithmic_edges(np.geomspace(1, 1e4, 999), np.ones(999), 4, 0).round().tolist()
+    [1.0, 10.0, 100.0, 1000.0, 10000.0]
+    """
+    rows = _some_finite(values)
+    some, sizes = values[rows].astype(float), np.abs(weight[rows])
+    if (some < 0).any() or not sizes @ (some > 0) > 0.9 * sizes.sum():
+        return None
+    shares = [tail, 0.1, 0.5, 0.9, 1 - tail]
+    low, tenth, median, ninth, high = quantiles(some[some > 0], sizes[some > 0], shares)
+    is_crowded = median - low < 0.04 * (high - low) or ninth > 30 * tenth
+    # Near 0 there is a few events' worth of decades, and small whole numbers would leave gaps.
+    low = max(low, tenth / 10)
+    if not (is_crowded and high > 30 * low) or (low < 5 and high < 1e4 and not (some % 1).any()):
+        return None
+    return np.geomspace(low, high, bins + 1)
+
+
+def _some_finite(values: Array) -> Int64:
+    rows = np.flatnonzero(np.isfinite(values))
+    return rows[:: len(rows) // _EDGE_EVENTS + 1]
+
+
 def display_edges(values: Array, weight: Float64, bins: int = 30, tail: float = 0.005) -> Float64:
     """Bins over the bulk of the values; whole numbers get a bin each."""
-    rows = np.flatnonzero(np.isfinite(values))
-    rows = rows[:: len(rows) // _EDGE_EVENTS + 1]
-    if not len(rows):
+    if not len(rows := _some_finite(values)):
         return np.array([0.0, 1.0])
     some = values[rows].astype(float)
     low, high = quantiles(some, np.abs(weight[rows]), [tail, 1 - tail])

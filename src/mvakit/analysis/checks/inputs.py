@@ -4,7 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from mvakit.analysis.checks.bins import chosen_edges, display_edges, normalised_histogram
+from mvakit.analysis.checks.bins import (
+    chosen_edges,
+    display_edges,
+    logarithmic_edges,
+    normalised_histogram,
+)
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.drawn import source_variance
 from mvakit.analysis.findings import Findings
@@ -35,6 +40,7 @@ def describe_inputs(run: TrainedAnalysis) -> Findings:
 
     def describe(name: str) -> FeatureRecord:
         values, edges = np.ascontiguousarray(scalars[name]), chosen_edges(run.chosen_bins, name)
+        edges = logarithmic_edges(values, weight) if edges is None else edges
         edges = display_edges(values, weight) if edges is None else edges
         shapes = {
             group: normalised_histogram(values[members[group]], w, edges, cluster)

@@ -10,12 +10,14 @@ from mvakit.arrays import Array, Bool, Float64
 from mvakit.errors import listing
 from mvakit.records.mismodelling import MismodellingRecord, ShapeComparison
 from mvakit.report.summary import auc_sentence
+from mvakit.report.wording import number
 from mvakit.stats import ks_test
 from mvakit.stats.events import select
-from mvakit.stats.weighted import Estimate, distinct, effective_size, histogram, quantiles
+from mvakit.stats.weighted import Estimate, distinct, effective_size, error_of, histogram, quantiles
 
 _FALSE_ALARMS = 0.005  # the chance of a false warning in a run, over all features
 _NOTICEABLE = 0.01  # the gap between two distribution functions
+_NOTICEABLE_YIELD = 0.2  # less may well be within the systematics, which only a fit can tell
 _LEAST = 20  # effective events on each side
 _BINS = 24
 _AUC_EVENTS = 10_000  # on each side
@@ -62,13 +64,29 @@ def check_modelling(run: TrainedAnalysis) -> Findings:
     if np.isfinite(auc.value):
         results["auc"], results["auc_error"] = auc
     told_apart = auc.value > max(0.5 + _SIGNIFICANT * auc.error, _NOTICEABLE_AUC)
-    if told_apart or any(test["differs"] for test in tests):
+    shapes_differ = told_apart or any(test["differs"] for test in tests)
+    if shapes_differ:
         findings.warn("mismodelling", mismodelling_warning(results))
+    if yields_differ := _yields_differ(run, recorded):
+        findings.warn("mismodelling", yield_warning(results))
+    if shapes_differ or yields_differ:
         findings.sentences += [blinding] if blinding else []
     else:
         findings.sentences.append(agreement_sentence(results))
     findings.sentences += [auc_sentence(results)] if "auc" in results else []
     return findings
+
+
+def _yields_differ(run: TrainedAnalysis, recorded: Dataset) -> bool:
+    """With the signal and without. Samples that nothing scales predict no yield."""
+    events = run.events
+    if not (run.has_signal and all(sample.is_scaled for sample in run.simulated)):
+        return False
+    weight, seen = events.weight * ~events.blinded, recorded.weight.sum()
+    background = weight * (events.y == 0)
+    error = np.hypot(error_of(background, events.cluster), error_of(recorded.weight))
+    nearest = np.clip(seen, background.sum(), weight.sum())
+    return bool(abs(seen - nearest) > max(_SIGNIFICANT * error, _NOTICEABLE_YIELD * nearest))
 
 
 def _auc(simulated: Dataset, recorded: Dataset, features: tuple[str, ...], seed: int) -> Estimate:
@@ -184,6 +202,14 @@ def agreement_sentence(record: MismodellingRecord) -> str:
     tested = "every feature and the score" if record["score"] else "every feature"
     agreement = f"Recorded events agree with the simulation in shape, in {tested}."
     return f"{agreement} {record['blinding']}".strip()
+
+
+def yield_warning(record: MismodellingRecord) -> str:
+    return (
+        f"{number(record['recorded'])} recorded events are visible where the simulation predicts "
+        f"{number(record['simulated'])}, so expected yields and significances are off. Check the "
+        "weights and the luminosity, and look for a missing background."
+    )
 
 
 def mismodelling_warning(record: MismodellingRecord) -> str:

@@ -3,17 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from mvakit.analysis.checks.bins import chosen_edges, display_edges, rounded_edges
+from mvakit.analysis.checks.bins import (
+    chosen_edges,
+    display_edges,
+    logarithmic_edges,
+    rounded_edges,
+)
 from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.processes import find_processes
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.arrays import Array, Bool, Float64, Int64
 from mvakit.records.cut import CutRecord
-from mvakit.records.histograms import BinContents
+from mvakit.records.histograms import BinContents, SampleHistogram
 from mvakit.records.plots import ScoreSpectrum, Spectrum, VariableSpectra
 from mvakit.stats.events import select
 from mvakit.stats.metrics import balanced, has_all_classes
@@ -44,7 +50,12 @@ def describe_spectra(
         findings.note(f"Only the first {MOST_VARIABLES} of {len(names)} variables have a plot.")
     if names:
         findings.results["spectra"] = {n: spectra.of_variable(n) for n in names[:MOST_VARIABLES]}
-    if run.has_signal and not run.parameter_points and (of_all or _has_long_tail(run)):
+    if (
+        run.methods
+        and run.has_signal
+        and not run.parameter_points
+        and (of_all or _has_long_tail(run))
+    ):
         findings.results["score_spectrum"] = spectra.of_score()
     return findings
 
@@ -117,39 +128,14 @@ class _Events:
         return self.unblinded if region == "unblinded" else self.after_cut
 
 
-class _Process(NamedTuple):
-    """A sample, or one class of a mixed sample."""
-
-    name: str
-    sample: str
-    signal: bool
-
-
 class _Spectra:
     def __init__(self, run: TrainedAnalysis, cut: CutRecord | None) -> None:
         self.run, self.cut, self.signal = run, cut, run.signal
         self.nominal = _Events(run, cut, run.events)
         self.varied = {name: _Events(run, cut, events) for name, events in run.variations.items()}
         self.recorded = _Events(run, cut, run.recorded) if run.recorded else None
-
-    @cached_property
-    def processes(self) -> tuple[list[_Process], Int64]:
-        """The processes, and each nominal event's place among them."""
-        events = self.run.events
-        n_labels = max(len(events.classes), 1)
-        pairs = events.sample.astype(np.int64) * n_labels + self.nominal.label
-        present, index = np.unique(pairs, return_inverse=True)
-        samples, labels = np.divmod(present, n_labels)
-        found: list[_Process] = []
-        for sample, label in zip(samples, labels, strict=True):
-            name = sample_name = events.samples[sample]
-            if np.count_nonzero(samples == sample) > 1:
-                is_alone = (samples == sample).all()
-                name = events.classes[label] if is_alone else f"{name}_{events.classes[label]}"
-            while any(process.name == name for process in found):
-                name += "′"
-            found.append(_Process(name, sample_name, bool(label == self.signal)))
-        return found, index
+        self.processes = find_processes(list(run.sample_keys.values()), run.events)
+        self.source = self.processes.source_of(run.events)
 
     def of_variable(self, name: str) -> VariableSpectra:
         edges = chosen_edges(self.run.chosen_bins, name)
@@ -176,18 +162,32 @@ class _Spectra:
             weight = balanced(events.y, weight)  # so that a small signal is inside the range
         if tail == 0 and np.ptp(finite := values[np.isfinite(values)]) > 0:
             return rounded_edges(np.linspace(finite.min(), finite.max(), 31))
-        return rounded_edges(display_edges(values, weight, 25, tail))
+        spanning = logarithmic_edges(values, weight, 25, tail)
+        return (
+            rounded_edges(display_edges(values, weight, 25, tail)) if spanning is None else spanning
+        )
 
     def _spectrum(self, name: str | None, edges: Float64, region: _Region) -> Spectrum:
-        processes, index = self.processes
-        rows = self.nominal.inside(region)
-        yields, variances = self.nominal.sums(name, edges, rows, index, len(processes))
+        processes, rows = self.processes, self.nominal.inside(region)
+        yields, variances = self.nominal.sums(
+            name, edges, rows, self.source, len(processes.process)
+        )
+        samples: dict[str, SampleHistogram] = {}
+        titles, classes = processes.names, self.run.events.classes
+        if len(self.run.events.samples) == 1 and len(titles) > 1:  # its classes need no prefix
+            titles = [classes[label] for label in processes.labels]
+        for index, (title, sources) in enumerate(zip(titles, processes.members, strict=True)):
+            is_signal = bool(processes.labels[index] == self.signal)
+            samples[title] = {
+                "signal": is_signal,
+                "yields": sources @ yields,
+                "variances": sources @ variances,
+            }
+            if processes.is_from_data[index]:
+                samples[title]["from_data"] = True
         spectrum: Spectrum = {
             "edges": edges,
-            "samples": {
-                process.name: {"signal": process.signal, "yields": sums, "variances": squares}
-                for process, sums, squares in zip(processes, yields, variances, strict=True)
-            },
+            "samples": samples,
             "recorded": self._data(name, edges, region),
             "region": self._condition(region),
             "overflowing": self._overflowing(name, edges, rows),
@@ -209,15 +209,13 @@ class _Spectra:
         self, name: str | None, edges: Float64, region: _Region, yields: Float64
     ) -> Iterator[tuple[Float64, Float64]]:
         """How each systematic's two sides change the total background. One alone is mirrored."""
-        processes = self.processes[0]
-        is_background = np.array([not process.signal for process in processes])
+        processes = self.processes
+        is_background = processes.labels[processes.process] != self.signal
         for key, systematic in self.run.systematics.items():
-            if systematic.rate is not None:
-                touched = [
-                    not systematic.samples or p.sample in systematic.samples for p in processes
-                ]
-                total = yields[is_background & touched].sum(axis=0)
-                yield total * systematic.rate, total / (1 + systematic.rate) - total
+            if not systematic.sides:
+                total = yields[is_background & processes.of_samples(systematic.samples)].sum(axis=0)
+                down, up = systematic.factors
+                yield total * (up - 1), total * (down - 1)
                 continue
             shifts = []
             for varied in (self.varied[key + side] for side in systematic.sides):

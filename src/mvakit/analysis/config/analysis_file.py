@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from mvakit import limits
-from mvakit.analysis.config.values import Options
+from mvakit.analysis.config.values import FORM_WITH_KEYS, PLAIN_FORM, Options
 from mvakit.errors import Error, listing, suggest
 
 
@@ -117,8 +117,12 @@ def _message(problem: Any, group: Any) -> str:
     named_groups = None  # the class of the entries, where a name of the user's comes next
     top, keys, path = group, [], ""
     for step in problem["loc"]:
+        if step == FORM_WITH_KEYS:
+            continue
         if isinstance(step, int):
             path += f"[{step}]"
+        elif step == PLAIN_FORM:
+            group = named_groups = None
         elif named_groups:
             path += f".{step}"
             group, named_groups = named_groups, None

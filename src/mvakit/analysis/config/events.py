@@ -49,6 +49,8 @@ class SampleSettings(Settings):
     """Further trees or tables of the same events. Their files are paired with the sample's."""
     label: Text | None = None
     """The class of all its events."""
+    process: Text | None = None
+    """Samples of one process are one histogram, colour and row. The default is its name."""
     label_from: Text | None = None
     """An `EXPR` that gives each event's class. Labels that differ only in case or spaces are one
     class."""

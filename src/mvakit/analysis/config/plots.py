@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, cast
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from mvakit.analysis.config.columns import NamedColumn, NamedColumns
 from mvakit.analysis.config.values import Settings, Text, as_list, plain_names, short_for
@@ -25,6 +25,14 @@ def _as_formats(value: Any) -> list[str]:
     return list(dict.fromkeys(str(item).lower().removeprefix(".") for item in as_list(value)))
 
 
+def _colour(text: str) -> str:
+    from matplotlib.colors import is_color_like  # matplotlib is slow to import
+
+    if not is_color_like(text):
+        raise ValueError(f'{text!r} is no colour. Give a name such as orange, or "#3f90da"')
+    return text
+
+
 class PlotSettings(Settings):
     experiment: _Label | None = None
     """The name above each plot. ALICE, ATLAS, CMS, DUNE and LHCb also get their style."""
@@ -40,6 +48,8 @@ class PlotSettings(Settings):
     """The files of each plot: any of `pdf`, the default, `png` and `svg`."""
     legend: dict[Text, _Label] = Field(default_factory=dict)
     """Titles for samples, classes and methods."""
+    colours: dict[Text, Annotated[str, AfterValidator(_colour)]] = Field(default_factory=dict)
+    """For processes: names such as `orange`, or `"#3f90da"` in quotes."""
 
 
 Plots = Annotated[PlotSettings | None, short_for("experiment")]
@@ -63,8 +73,15 @@ class LookOfRun(_OfColumns):
 
 def plot_style(plots: PlotSettings | None, columns: dict[str, NamedColumn]) -> PlotStyle:
     style = cast(PlotStyle, plots.model_dump(exclude_none=True) if plots else {})
-    if legend := style.get("legend"):  # the fit's histograms have the samples' names made plain
-        style["legend"] = dict(zip(plain_names(legend), legend.values(), strict=True)) | legend
+    if legend := style.get("legend"):
+        style["legend"] = _also_plain(legend)
+    if colours := style.pop("colours", None):
+        style["colours"] = _also_plain(colours)
     if titled := {n: c for n, c in columns.items() if c.title or c.unit}:
         style["columns"] = {n: {"title": c.title or n, "unit": c.unit} for n, c in titled.items()}
     return style
+
+
+def _also_plain(by_name: dict[str, str]) -> dict[str, str]:
+    """The fit's histograms have the samples' names made plain."""
+    return dict(zip(plain_names(by_name), by_name.values(), strict=True)) | by_name

@@ -3,10 +3,27 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    model_serializer,
+    model_validator,
+)
 
 from mvakit import limits
-from mvakit.analysis.config.values import Options, Settings, Text, Texts, evaluated
+from mvakit.analysis.config.values import (
+    BY_FORM,
+    PLAIN,
+    WITH_KEYS,
+    Finite,
+    Options,
+    PositiveFormula,
+    Settings,
+    Text,
+    Texts,
+    evaluated,
+)
 
 
 class Variation(Settings):
@@ -28,15 +45,46 @@ class Variation(Settings):
         return {**self.columns, **({"samples": self.samples} if self.samples else {})}
 
 
+class RateFactors(Settings):
+    up: PositiveFormula
+    """The factor on the yield at +1σ, such as 1.08."""
+    down: PositiveFormula | None = None
+    """That at −1σ, such as 0.95. The default is one over `up`."""
+
+    @model_validator(mode="after")
+    def _are_factors(self) -> Self:
+        if max(self.up, self.down or 0) < 0.5:
+            raise ValueError(
+                "up and down are factors. For +8% and −5%, write {up: 1.08, down: 0.95}"
+            )
+        return self
+
+
+def _not_a_factor(rate: float) -> float:
+    """A datacard has 1.06 where the key has 0.06."""
+    if rate >= 0.9 and rate != 1:
+        raise ValueError(
+            f"{rate:g} could be a factor, as in a datacard, or an uncertainty of {rate:.0%}. Write "
+            f"rate: {{up: {rate:g}}} for the first (short: rate: {rate - 1:.6g}), and "
+            f"rate: {{up: {rate + 1:.6g}}} for the second"
+        )
+    return rate
+
+
+_Change = Annotated[Finite, BeforeValidator(evaluated), Field(gt=-1), AfterValidator(_not_a_factor)]
+_Rate = Annotated[Annotated[_Change, PLAIN] | Annotated[RateFactors, WITH_KEYS], BY_FORM]
+
+
 class Systematic(Settings):
     up: Variation | None = None
     """The variation at +1σ: `{COLUMN: EXPR}`, or `{samples: {NAME: {KEY: ...}}}`."""
     down: Variation | None = None
     """The same at −1σ. One side alone is mirrored."""
-    rate: Annotated[float, BeforeValidator(evaluated), Field(gt=-1, lt=100)] | None = None
-    """In place of those, a relative change of the yield, such as 0.06."""
+    rate: _Rate | None = None
+    """In place of those, a relative change of the yield, such as 0.06, or its two factors."""
     samples: Annotated[Texts, Field(min_length=1)] | None = None
-    """The names or labels of the samples that it touches. The default is all simulated ones."""
+    """The samples that it touches: names, processes, labels, or patterns such as `dy_*`. The
+    default is all simulated ones."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -48,18 +96,26 @@ class Systematic(Settings):
     def sides(self) -> dict[str, Variation]:
         return {name: side for name, side in (("Up", self.up), ("Down", self.down)) if side}
 
+    @property
+    def factors(self) -> tuple[float, float]:
+        """Of a rate, at −1σ and +1σ."""
+        if isinstance(self.rate, RateFactors):
+            return self.rate.down or 1 / self.rate.up, self.rate.up
+        return 1 / (1 + (self.rate or 0)), 1 + (self.rate or 0)
+
 
 def _check_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,79}", name):
         raise ValueError(
-            "The name of a systematic goes into histograms and datacards. Start it with a letter, "
-            "and use only letters, digits and _"
+            "This name goes into histograms and datacards. Start it with a letter, and use only "
+            "letters, digits and _"
         )
     return name
 
 
+ParameterName = Annotated[Text, AfterValidator(_check_name)]
 Systematics = Annotated[
-    dict[Annotated[Text, AfterValidator(_check_name)], Systematic],
+    dict[ParameterName, Systematic],
     BeforeValidator(lambda value: {} if value is None else value),
     Field(max_length=limits.SYSTEMATICS.most),
 ]

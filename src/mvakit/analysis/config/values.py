@@ -6,12 +6,21 @@ from itertools import pairwise
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+)
 
 from mvakit.errors import Error
 from mvakit.expressions import Table, parse
 
 MOST_EDGES = 1001
+PLAIN_FORM, FORM_WITH_KEYS = "(plain)", "(with keys)"
 
 
 def _as_text(value: Any) -> Any:
@@ -67,6 +76,13 @@ def short_for(key: str) -> BeforeValidator:
 
     return BeforeValidator(expand)
 
+
+def _form_of(value: Any) -> str:
+    return FORM_WITH_KEYS if isinstance(value, dict | BaseModel) else PLAIN_FORM
+
+
+# For a key of two forms. A mistake is reported for the one that was meant, and not for both.
+PLAIN, WITH_KEYS, BY_FORM = Tag(PLAIN_FORM), Tag(FORM_WITH_KEYS), Discriminator(_form_of)
 
 Text = Annotated[str, BeforeValidator(_as_text)]
 # As in TMVA, an empty selection is none.

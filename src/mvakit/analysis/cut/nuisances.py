@@ -46,7 +46,7 @@ class BackgroundShifts:
         for name, systematic in run.systematics.items():
             if systematic.rate is not None:
                 touched = np.isin(run.events.samples, systematic.samples or run.events.samples)
-                rates.append(np.where(touched, systematic.rate, 0.0))
+                rates.append(np.where(touched, max(systematic.factors) - 1, 0.0))
             moves = [self._varied(name + side, thresholds) - nominal for side in systematic.sides]
             shifts += moves if len(moves) < 2 else [(moves[0] + k * moves[1]) / 2 for k in (-1, 1)]
         # Any number of rates act like at most one for each sample.

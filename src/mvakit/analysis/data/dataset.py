@@ -140,6 +140,7 @@ class AnalysisEvents:
     recorded: Dataset | None  # the visible events of the samples with `data: true`
     unlabelled: Dataset | None  # samples with `unlabelled: true`
     variations: dict[str, Dataset]  # the test events under each variation, such as "jesUp"
+    apart: "AnalysisEvents | None" = None  # those that only a fit sees; all count as test events
 
 
 def numbered_in_files(events: Dataset) -> Int64:

@@ -9,9 +9,10 @@ import numpy as np
 
 from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.config.methods import MethodSettings
+from mvakit.analysis.data.apart import sharing_features, split_off
 from mvakit.analysis.data.blind_region import BlindRegion
 from mvakit.analysis.data.blinding import Blinding
-from mvakit.analysis.data.columns import X_AT_POINTS, sample_expressions, spectators
+from mvakit.analysis.data.columns import sample_expressions, spectators
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset, numbered_in_files
 from mvakit.analysis.data.drawn import (
     drawn_in_regions,
@@ -152,7 +153,8 @@ def load_events(
         events = plan.assign(events)
         return reading.points.drawn(events, settings.seed) if reading.points else events
 
-    simulated = task.prepare(in_folds(simulated))
+    whole = task.prepare(in_folds(simulated))
+    simulated, apart = split_off(whole)
     if settings.group:
         check_groups(simulated)
         factors = total_factors(simulated, settings.trained_on)
@@ -173,17 +175,17 @@ def load_events(
         events = replace(in_folds(events), classes=())
         return replace(events, is_recorded=samples[0].keys.data)
 
-    variations = {}
+    variations, varied_apart = {}, {}
     for name, variation in reading.variations.items():
         samples = [_varied_sample(sample, variation, read) for sample in nominal]
         if (varied := joined(samples, name)) is None:
             raise Error(f"No event passes the selection in the variation {name}.")
         reread = [k for k, sample in enumerate(of_task) if sample.name in variation.other_files]
         if plan.rule.source == "hash":
-            varied = with_nominal_ids(varied, simulated, reread)
+            varied = with_nominal_ids(varied, whole, reread)
         varied = task.prepare(in_folds(varied))
         if not (settings.event_id or settings.trust_event_id):
-            check_varied_folds(varied, simulated, reread, name)
+            check_varied_folds(varied, whole, reread, name)
         if settings.group:
             own = factors
             if variation.rescaled and (unshifted := joined(samples)):
@@ -191,22 +193,27 @@ def load_events(
                 rescaled = np.array([[s.name in variation.rescaled] for s in of_task])
                 own = np.where(rescaled, total_factors(plan.assign(unshifted), keys), factors)
             varied = with_factors(varied, own)
-        if np.array_equal(varied.x, simulated.x, equal_nan=True):
-            varied = replace(varied, x=simulated.x)
-            if reading.points:
-                varied = varied.with_column(X_AT_POINTS, simulated.columns[X_AT_POINTS])
+        varied, its_apart = split_off(varied)
+        varied = sharing_features(varied, simulated)
+        if apart is not None and its_apart is not None:
+            varied_apart[name] = sharing_features(its_apart, apart)
         other_events = [k for k in reread if of_task[k].name in variation.rescaled]
         variations[name] = select_test_events(varied, simulated, other_events)[0]
 
     report_losses(losses, inputs, findings)
     remark_on_generated(simulated, findings)
     remark_on_events(simulated, plan, settings, findings)
+    recorded = others([sample for sample in reading.samples if sample.keys.data])
+    recorded, recorded_apart = (None, None) if recorded is None else split_off(recorded)
     events = AnalysisEvents(
         simulated,
         *select_test_events(simulated, simulated),
-        others([sample for sample in reading.samples if sample.keys.data]),
+        recorded,
         others([sample for sample in reading.samples if sample.keys.unlabelled]),
         variations,
+        None
+        if apart is None
+        else AnalysisEvents(apart, apart, slice(None), recorded_apart, None, varied_apart),
     )
     if plan.rows_share_events and settings.event_id and not settings.trust_event_id:
         if not settings.group:
@@ -214,7 +221,7 @@ def load_events(
         for rows in (simulated, events.recorded, events.unlabelled) if settings.group else ():
             if rows and not (rows is events.recorded and simulated.is_recorded):
                 check_grouped_ids(rows, findings)
-    remark_on_systematics(events, settings, findings)
+    remark_on_systematics(events, findings)
     return events, plan, file_records(nominal)
 
 

@@ -88,21 +88,8 @@ def _remark_on_training_weights(
             )
 
 
-def remark_on_systematics(
-    events: AnalysisEvents, settings: EventSettings, findings: Findings
-) -> None:
-    for name, systematic in settings.systematics.items():
-        if (rate := systematic.rate or 0) > 1 and rate < 1.5:
-            findings.warn(
-                "systematics",
-                f"The rate of {name} is {rate:g}, which is an uncertainty of {rate:.0%}. For the "
-                f"factor {rate:g} of a datacard's lnN, write rate: {rate - 1:.6g}.",
-            )
-    _warn_of_missing_features(events, findings)
-
-
-def _warn_of_missing_features(events: AnalysisEvents, findings: Findings) -> None:
-    """No method has learned what to do where such a feature is missing."""
+def remark_on_systematics(events: AnalysisEvents, findings: Findings) -> None:
+    """No method has learned what to do where a feature is missing only in a variation."""
     nominal = events.simulated.scalars() if events.variations else {}
     complete = [name for name, values in nominal.items() if not np.isnan(values).any()]
     for variation, varied in events.variations.items():

@@ -12,6 +12,7 @@ from typing import Any
 from mvakit.analysis.config.events import SampleSettings
 from mvakit.analysis.config.values import Options, as_list
 from mvakit.analysis.data.columns import SampleExpressions
+from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.findings import Findings
 from mvakit.errors import Error
 from mvakit.events import Damaged, Source, expand, open_events
@@ -103,6 +104,12 @@ def sample_names(samples: list[SampleSettings]) -> list[str]:
             name = f"{name} {number}"
         names.append(name)
     return names
+
+
+def keys_by_name(samples: list[OpenSample], events: Dataset) -> dict[str, SampleSettings]:
+    """Of the samples that these events are from, in their order."""
+    keys = {sample.name: sample.keys for sample in samples}
+    return {name: keys[name] for name in events.samples}
 
 
 def divide_their_file(sample: OpenSample, other: OpenSample) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from mvakit.analysis.config.analysis_file import validated
 from mvakit.analysis.config.events import EventSettings, SampleSettings
+from mvakit.analysis.config.sample_names import named_samples
 from mvakit.analysis.config.systematics import Systematic, Variation
 from mvakit.analysis.config.values import Options
 from mvakit.analysis.data.sources import Opener, OpenSample
@@ -58,15 +59,10 @@ def plan_variations(
 
 
 def _affected(systematic: Systematic, samples: list[OpenSample]) -> list[OpenSample]:
-    """A name is that of a sample or, if none has it, the label of several."""
     if systematic.samples is None:
         return samples
-    names = [sample.name for sample in samples]
-    labels = [sample.keys.label for sample in samples if sample.keys.label]
-    for name in systematic.samples:
-        check_choice("samples", name, dict.fromkeys(names + labels))
-    by_label = set(systematic.samples) - set(names)
-    return [s for s in samples if s.name in systematic.samples or s.keys.label in by_label]
+    names = named_samples(systematic.samples, {sample.name: sample.keys for sample in samples})
+    return [sample for sample in samples if sample.name in names]
 
 
 def _rescales(changes: Options) -> bool:

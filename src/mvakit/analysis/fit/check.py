@@ -4,7 +4,6 @@ Every analysis with a signal gets `histograms.root` and a workspace. The keys `f
 and `parameters` add a datacard and the limit.
 """
 
-import json
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,26 +11,23 @@ import numpy as np
 from mvakit.analysis.config.values import plain_names
 from mvakit.analysis.cut.choosing import choose_cuts
 from mvakit.analysis.cut.settings import CutSettings
+from mvakit.analysis.data.processes import Processes, find_processes
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.fit import root_file, sentences
+from mvakit.analysis.fit.bins import choose_bins
+from mvakit.analysis.fit.datacard import ASIMOV_FOLDER, PARTS_FOLDER
 from mvakit.analysis.fit.diagnosis import diagnose
-from mvakit.analysis.fit.inference import fit_workspace
-from mvakit.analysis.fit.likelihood import FitFailed
-from mvakit.analysis.fit.names import channel_names
+from mvakit.analysis.fit.fitting import fit_channels
+from mvakit.analysis.fit.names import NO_METHOD, channel_names
 from mvakit.analysis.fit.regions import Search, follows_cut
 from mvakit.analysis.fit.root_file import Histogram, channel_histograms
 from mvakit.analysis.fit.settings import FitSettings
-from mvakit.analysis.fit.templates import (
-    choose_bins,
-    fill_channels,
-    observed,
-    total_background,
-)
-from mvakit.analysis.fit.workspace import ASIMOV_FOLDER, asimov_path, datacard, workspace
+from mvakit.analysis.fit.templates import Templates, fill_templates
+from mvakit.analysis.fit.workspace import as_json, workspace
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.analysis.training.result import MethodResult
-from mvakit.extras import installed
-from mvakit.records.fit import Channel, FitRecord, PointRecord
+from mvakit.arrays import Bool
+from mvakit.records.fit import Channel, FitRecord, PointRecord, is_bad
 from mvakit.records.histograms import ScoreHistograms
 from mvakit.report.summary import point_title
 
@@ -44,17 +40,26 @@ class _Outcome(Findings):
 
 
 def write_histograms(fit: FitSettings | None, cut: CutSettings, run: TrainedAnalysis) -> Findings:
-    is_fitted = bool(fit or run.systematics or run.parameters)
+    is_fitted = asks_for_fit(fit, run)
     if run.signal is None:
         return Findings()
     if not (run.has_signal or is_fitted):  # several classes, whose cut only a fit would choose
         return choose_cuts(cut, replace(run, signal=None))
-    search = Search(run, fit or FitSettings(), cut, is_fitted, run.signal, {})
-    method = search.settings.method or run.leading
+    search = Search(run, fit or FitSettings(), cut, is_fitted, run.signal, _processes(run), {})
+    method = search.settings.method or run.leading or NO_METHOD
     outcome = _at_each_point(search, method) if run.points else _one_search(search, method, None)
     if outcome.histograms:
         outcome.files[root_file.FILE_NAME] = root_file.root_file(outcome.histograms)
     return replace(outcome, histograms=[])
+
+
+def asks_for_fit(fit: FitSettings | None, run: TrainedAnalysis) -> bool:
+    return bool(fit or run.systematics or run.parameters)
+
+
+def _processes(run: TrainedAnalysis) -> Processes:
+    parts = [run.events, run.apart.events] if run.apart else [run.events]
+    return find_processes(list(run.sample_keys.values()), *parts)
 
 
 def _at_each_point(search: Search, method: str) -> _Outcome:
@@ -64,7 +69,7 @@ def _at_each_point(search: Search, method: str) -> _Outcome:
     for name, plain, values in zip(grid.names, plain_names(grid.names), grid.values, strict=True):
         run.work.progress.step("Fitting", len(points), len(grid.values))
         point = run.points[name]
-        found = _one_search(replace(search, run=point), method, plain)
+        found = _one_search(replace(search, run=point, processes=_processes(point)), method, plain)
         parameters = dict(zip(grid.parameters, values, strict=True))
         methods = {n: record | found.methods.get(n, {}) for n, record in point.performance.items()}
         record = points[name] = {"parameters": parameters, "methods": methods}
@@ -80,47 +85,45 @@ def _at_each_point(search: Search, method: str) -> _Outcome:
         outcome.histograms += found.histograms
     run.work.progress.step("Fitting", len(points), len(points))
     outcome.results["points"] = points
-    fitted = [point for point in points.values() if "fit" in point]
-    if with_limit := [point for point in fitted if "expected_limit" in point["fit"]]:
-        outcome.sentences.append(sentences.points_sentence(with_limit))
-    elif fitted and not installed("pyhf"):
-        outcome.sentences.append(sentences.without_pyhf_sentence(fitted[0]["fit"]))
+    if with_limit := [p for p in points.values() if "expected_limit" in p.get("fit", {})]:
+        outcome.opening += sentences.points_sentences(with_limit)
     return outcome
 
 
 def _one_search(search: Search, method: str, point: str | None) -> _Outcome:
-    run, outcome = search.run, _Outcome()
+    outcome = _Outcome()
     search = replace(search, thresholds=_cut(search, method, point, outcome))
-    bins = {name: choose_bins(search, name) for name in run.methods}
-    channels = fill_channels(search, bins)
-    folders = {name: _folders(search, name, point, found) for name, found in channels.items()}
-    axis_title = search.settings.variable or "score"
-    for name, found in channels.items():
-        for folder, channel in zip(folders[name], found, strict=True):
-            outcome.histograms += channel_histograms(folder, channel, axis_title)
-    if not search.settings.categories:
-        outcome.results["histograms"] = {n: _nominal(c[0]) for n, c in channels.items() if c}
+    templates = fill_templates(search, {name: choose_bins(search, name) for name in search.methods})
+    folders = {name: _folders(search, name, point, found) for name, found in templates.items()}
+    for name, found in templates.items():
+        for folder, one in zip(folders[name], found, strict=True):
+            axis_title = search.expression(one.bins.category) or "score"
+            outcome.histograms += channel_histograms(folder, one.channel, axis_title)
+    if not search.settings.categories and search.run.methods:
+        outcome.results["histograms"] = {
+            name: _nominal(found[0].channel) for name, found in templates.items() if found
+        }
 
-    if not any((one.sums.yields[search.is_signal] > 0).any() for one in bins[method]):
+    fitted = [one for one in templates[method] if not one.channel["control"]]
+    if not any((one.bins.sums.yields[_of_signal(search)] > 0).any() for one in fitted):
         outcome.warn(
             "fit",
-            f"There is nothing to fit: no bin holds {'signal' if bins[method] else 'background'}. "
+            f"There is nothing to fit: no bin holds {'signal' if fitted else 'background'}. "
             "Check the fit's selection, variable, categories and edges.",
         )
         return outcome
-    outcome.add(diagnose(search, method, bins[method], channels[method]))
+    outcome.add(diagnose(search, method, templates[method]))
     if search.is_fitted:
-        _fit(
-            search,
-            method,
-            point,
-            dict(zip(folders[method], channels[method], strict=True)),
-            outcome,
-        )
+        by_folder = dict(zip(folders[method], templates[method], strict=True))
+        _fit(search, method, point, by_folder, outcome)
     else:
-        name = folders[method][0]
-        outcome.files["workspace.json"] = _as_json(workspace({name: channels[method][0]}))
+        spec = workspace({folders[method][0]: templates[method][0].channel})
+        outcome.files["workspace.json"] = as_json(spec)
     return outcome
+
+
+def _of_signal(search: Search) -> Bool:
+    return search.is_signal[search.processes.process]
 
 
 def _cut(search: Search, method: str, point: str | None, outcome: Findings) -> dict[str, float]:
@@ -134,13 +137,13 @@ def _cut(search: Search, method: str, point: str | None, outcome: Findings) -> d
     return {name: cut["threshold"] for name, cut in chosen.items() if cut}
 
 
-def _folders(search: Search, method: str, point: str | None, channels: list[Channel]) -> list[str]:
+def _folders(search: Search, method: str, point: str | None, found: list[Templates]) -> list[str]:
     """Each channel's folder in the ROOT file: METHOD, then POINT and CATEGORY if there are any."""
-    methods, categories = list(search.run.methods), [c or "" for c in search.categories]
-    taken = [ASIMOV_FOLDER] if search.is_fitted else []
+    methods, categories = search.methods, [c or "" for c in search.categories]
+    taken = [ASIMOV_FOLDER, PARTS_FOLDER] if search.is_fitted else []
     top = plain_names(methods, taken)[methods.index(method)]
     plain = dict(zip(search.categories, plain_names(categories), strict=True)) | {None: ""}
-    return ["/".join(filter(None, [top, point, plain[c["category"]]])) for c in channels]
+    return ["/".join(filter(None, [top, point, plain[one.channel["category"]]])) for one in found]
 
 
 def _nominal(channel: Channel) -> ScoreHistograms:
@@ -155,49 +158,35 @@ def _nominal(channel: Channel) -> ScoreHistograms:
 
 
 def _fit(
-    search: Search, method: str, point: str | None, by_folder: dict[str, Channel], outcome: _Outcome
+    search: Search, method: str, point: str | None, found: dict[str, Templates], outcome: _Outcome
 ) -> None:
+    """`found` goes by the folders in the ROOT file."""
     run, suffix = search.run, f"_{point}" if point else ""
     part = -1 if search.settings.categories else 0
-    names = channel_names(folder.split("/")[part] for folder in by_folder)
-    channels = dict(zip(names, by_folder.values(), strict=True))
+    names = channel_names(folder.split("/")[part] for folder in found)
+    by_name = dict(zip(names, found.values(), strict=True))
     fit: FitRecord = {
-        "method": method,
+        "method": method if run.methods else None,
         "signal": run.events.classes[search.signal],
         "threshold": search.thresholds.get(method),
         "scaled": any(sample.is_scaled for sample in run.simulated),
-        "channels": channels,
+        "channels": {name: one.channel for name, one in by_name.items()},
         "workspace": f"workspace{suffix}.json",
         "datacard": f"datacard{suffix}.txt",
+        "smoothing": [
+            {"systematic": systematic, "channel": name, "process": process, "dropped": dropped}
+            for name, one in by_name.items()
+            for systematic, process, dropped in one.smoothed
+        ],
     }
-    if not installed("pyhf"):
-        outcome.sentences.append(sentences.without_pyhf_sentence(fit))
-    else:
-        unblinded = all(observed(channel) for channel in channels.values())
-        try:
-            fit.update(fit_workspace(workspace(channels), unblinded))
-            outcome.sentences.append(sentences.fit_sentence(fit))
-        except FitFailed as reason:
-            outcome.warn(
-                "fit",
-                f"The fit failed ({reason}), so no limit is quoted. Look in the report for "
-                "variations that empty a bin, and choose wider bins.",
-            )
+    folders = dict(zip(names, found, strict=True))
+    outcome.histograms += fit_channels(fit, folders, search.settings.asymptotic, outcome)
     outcome.results["fit"] = fit
-    largest = max([*fit.get("expected_limit", []), fit.get("observed_limit", 1.0)])
-    outcome.files[fit["workspace"]] = _as_json(workspace(channels, largest))
-    card = datacard(channels, dict(zip(names, by_folder, strict=True)))
-    outcome.files[fit["datacard"]] = card.encode()
-    for folder, channel in by_folder.items():
-        if not observed(channel):
-            edges, title = channel["edges"], channel["variable"]
-            outcome.histograms.append(
-                Histogram(asimov_path(folder), edges, title, total_background(channel))
-            )
-
-
-def _as_json(spec: object) -> bytes:
-    return json.dumps(spec, indent=1).encode()
+    outcome.notes += sentences.smoothing_notes(fit)
+    if "expected_limit" in fit:
+        outcome.opening += sentences.fit_sentences(fit)
+        if is_bad(fit):
+            outcome.warn("bad_fit", sentences.bad_fit_warning(fit))
 
 
 def _cuts_for_signal(search: Search, described: str) -> Findings:

@@ -3,25 +3,26 @@
 import numpy as np
 
 from mvakit.analysis.findings import Findings
+from mvakit.analysis.fit.bins import Bins
+from mvakit.analysis.fit.channels import summed
 from mvakit.analysis.fit.regions import Search
-from mvakit.analysis.fit.templates import Bins, total_background
+from mvakit.analysis.fit.templates import Templates
 from mvakit.errors import listing
 from mvakit.records.fit import Channel
 from mvakit.report.wording import number, percent
 
 _POORLY_KNOWN = 0.5  # the relative error of a bin's background
-_NOTICEABLE = 0.02  # a share of the signal, or of a bin's background
+_NOTICEABLE = 0.02  # a share of the signal
 
 
-def diagnose(search: Search, method: str, bins: list[Bins], channels: list[Channel]) -> Findings:
-    findings = Findings()
+def diagnose(search: Search, method: str, templates: list[Templates]) -> Findings:
+    findings, bins = Findings(), [one.bins for one in templates]
     _check_categories(search, bins, findings)
-    for one, channel in zip(bins, channels, strict=True):
-        _check_merging(one, channel, findings)
-        _check_negative_yields(search, one, channel, findings)
-        _check_precision(channel, findings)
-    _note_signal_outside(search, method, bins, findings)
-    _note_missing_variable(search, findings)
+    for one in templates:
+        _check_merging(one.bins, one.channel, findings)
+        _check_precision(one.channel, findings)
+    _note_signal_outside(search, method, [one for one in bins if one.search is search], findings)
+    _note_missing_variables(search, findings)
     return findings
 
 
@@ -34,12 +35,11 @@ def _check_categories(search: Search, bins: list[Bins], findings: Findings) -> N
             f"The fit leaves out the category {listing(empty)}, which holds no simulated "
             "background. Loosen it, or supply more events.",
         )
-    if isinstance(categories, dict):
-        inside = np.array([search.passes(text, search.nominal) for text in categories.values()])
+    named = search.settings.named
+    for part in search.parts if named else ():
+        inside = np.array([part.passes(keys.selection, part.nominal) for keys in named.values()])
         if (shared := inside.sum(axis=0) > 1).any():
-            names = [
-                name for name, rows in zip(categories, inside, strict=True) if rows[shared].any()
-            ]
+            names = [name for name, rows in zip(named, inside, strict=True) if rows[shared].any()]
             findings.warn(
                 "fit",
                 f"{shared.sum():,} events pass more than one of the categories {listing(names)}. "
@@ -52,42 +52,23 @@ def _check_merging(bins: Bins, channel: Channel, findings: Findings) -> None:
         dropped = ", ".join(map(number, np.setdiff1d(bins.chosen_edges, bins.edges)[:10]))
         findings.warn(
             "few_events",
-            f"Bins of {_subject(channel)} without any simulated background were merged with "
+            f"Bins of {_subject(channel)} without a positive background were merged with "
             f"their neighbours, which removed the edge(s) at {dropped}. Choose wider fit.edges, "
             "or supply more events.",
         )
 
 
-def _check_negative_yields(
-    search: Search, bins: Bins, channel: Channel, findings: Findings
-) -> None:
-    background = total_background(channel)["yields"]
-    for process, yields in zip(search.processes, bins.sums.yields, strict=True):
-        shares = yields / background
-        if shares[worst := int(shares.argmin())] >= 0:
-            continue
-        sentence = (
-            f"The sample {process.name!r} has a negative yield in {(yields < 0).sum()} bin(s) of "
-            f"the histograms, such as {number(yields[worst], 3)} at {_place(channel, worst)}. It "
-            "is set to zero there, and keeps its error."
-        )
-        if shares[worst] < -_NOTICEABLE:
-            findings.warn("few_events", f"{sentence} Supply more of it, or choose wider bins.")
-        else:
-            findings.note(sentence)
-
-
 def _check_precision(channel: Channel, findings: Findings) -> None:
     """Name the sample behind the least certain of the bins that hold signal."""
-    samples, background = channel["samples"], total_background(channel)
-    signal = np.sum([sample["yields"] for sample in samples.values() if sample["signal"]], axis=0)
+    samples, background = channel["samples"], summed(channel, False)
+    signal = summed(channel, True)["yields"] * (not channel["control"])
     errors = np.sqrt(background["variances"])
     relative = errors / background["yields"] * (signal > _NOTICEABLE * signal.sum())
     if relative[worst := int(relative.argmax())] <= _POORLY_KNOWN:
         return
     backgrounds = [name for name, sample in samples.items() if not sample["signal"]]
     name = max(backgrounds, key=lambda name: samples[name]["variances"][worst])
-    has_run_out = samples[name]["yields"][worst] < 1e-6 * errors[worst]
+    has_run_out = abs(samples[name]["yields"][worst]) < 1e-6 * errors[worst]
     findings.warn(
         "few_events",
         f"At {_place(channel, worst)} the histograms' background is "
@@ -103,21 +84,24 @@ def _note_signal_outside(search: Search, method: str, bins: list[Bins], findings
     events, category = search.run.events, search.place(method, search.nominal).category
     filled = np.isin(category, [one.category for one in bins])
     selected = events.weight[filled & (events.y == search.signal)].sum()
-    binned = sum(one.sums.yields[search.is_signal].sum() for one in bins)
+    is_signal = search.is_signal[search.processes.process]
+    binned = sum(one.sums.yields[is_signal].sum() for one in bins)
     if selected > 0 and (outside := 1 - binned / selected) > _NOTICEABLE:
         findings.note(
             f"{percent(outside)} of the signal lies outside fit.edges, and is not fitted."
         )
 
 
-def _note_missing_variable(search: Search, findings: Findings) -> None:
-    if not (variable := search.settings.variable):
-        return
-    if (missing := np.isnan(search.evaluate(variable, search.nominal))).any():
-        findings.note(
-            f"fit.variable {variable!r} is missing in {percent(missing.mean())} of the simulated "
-            "events. Such events are not fitted."
-        )
+def _note_missing_variables(search: Search, findings: Findings) -> None:
+    for part in search.parts:
+        for variable in filter(None, dict.fromkeys(map(part.expression, part.own_categories))):
+            own = (k for k in part.own_categories if part.expression(k) == variable)
+            rows = np.any([part.candidates(k) for k in own], axis=0)
+            if (missing := np.isnan(part.evaluate(variable, part.nominal))[rows]).any():
+                findings.note(
+                    f"The fit's variable {variable!r} is missing in {percent(missing.mean())} of "
+                    "the simulated events. Such events are not fitted."
+                )
 
 
 def _subject(channel: Channel) -> str:

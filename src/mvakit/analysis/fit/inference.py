@@ -1,137 +1,158 @@
-"""Limits, significances and impacts from a workspace.
+"""From a workspace to the results of its fit."""
 
-The formulae are the asymptotic ones of Cowan, Cranmer, Gross and Vitells (arXiv:1007.1727), with
-the test statistics q̃_μ and q₀, as in pyhf. The tests compare the results with pyhf's own.
-"""
-
-from collections.abc import Callable
-from functools import cache
+from functools import cached_property
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import log_ndtr, ndtr, ndtri
 
-from mvakit.analysis.fit.likelihood import (
-    Data,
-    FitFailed,
-    Likelihood,
-    Minimum,
-    numpy_pyhf,
-)
+from mvakit.analysis.fit.goodness import goodness
+from mvakit.analysis.fit.likelihood import Likelihood, Point
+from mvakit.analysis.fit.limits import BANDS, Limits
+from mvakit.analysis.fit.measurement import covariance_at, interval, measure
+from mvakit.analysis.fit.minimising import FitFailed, Profile, inverted
+from mvakit.analysis.fit.model import MU, Model
+from mvakit.analysis.fit.precision import expected_error
 from mvakit.analysis.fit.workspace import Workspace
 from mvakit.arrays import Float64
-from mvakit.records.fit import FitResults
+from mvakit.errors import listing
+from mvakit.records.fit import FitResults, Interval, is_bad
 
-_CLS = 0.05
-_BANDS = (-2, -1, 0, 1, 2)
-_REFITTED_IMPACTS = 15  # the smaller ones are read from the covariance
-
-
-def fit_workspace(spec: Workspace, unblinded: bool) -> FitResults:
-    with numpy_pyhf() as pyhf:
-        likelihood = Likelihood(pyhf, spec)
-        return _limits(likelihood, unblinded) | _expected_signal(likelihood)
+_UNDETERMINED = 1e7  # times the variance that a parameter would have if all others were known
 
 
-def _limits(likelihood: Likelihood, unblinded: bool) -> FitResults:
-    """As in pyhf and Combine, the expected limit takes its background from a fit to the data."""
-    no_signal = likelihood.minimise(likelihood.observed, likelihood.at(0), {likelihood.mu: 0})
-    background = no_signal.parameters if unblinded else likelihood.at(0)
-    asimov = likelihood.asimov(background)
-    scale = float(np.sqrt(likelihood.covariance(background)[likelihood.mu, likelihood.mu]))
-    expected_q = _profile(likelihood, asimov, Minimum(background, 0.0), {})
-    limits: list[float] = []
-    for band in _BANDS:
-        limits.append(_expected_limit(expected_q, band, scale))
-        scale = limits[-1] / _root_q_at_limit(band)
-    results: FitResults = {"expected_limit": limits}
-    if likelihood.systematics:
-        held = {index: background[index] for index in likelihood.systematics.values()}
-        q = _profile(likelihood, asimov, Minimum(background, 0.0), held)
-        results["expected_limit_without_systematics"] = _expected_limit(q, 0, scale)
-    if unblinded:
-        results |= _observed(likelihood, no_signal, expected_q, limits[_BANDS.index(0)])
-    return results
+class Fit:
+    """The fits to one workspace, each made when it is first needed.
 
+    The observations of the `blind` channels are not read. Expected results are anchored in the
+    `control` channels. NumPy's warnings should be off, as bins may be empty.
+    """
 
-def _profile(
-    likelihood: Likelihood, data: Data, best: Minimum, held: dict[int, float]
-) -> Callable[[float], float]:
-    """−2 ln of the profile likelihood ratio against μ. Each fit starts where the last ended."""
-    latest = best
+    def __init__(
+        self,
+        spec: Workspace,
+        blind: frozenset[str] = frozenset(),
+        control: frozenset[str] = frozenset(),
+        asymptotic: bool | None = None,
+    ) -> None:
+        self.model = model = Model(spec)
+        self.is_blind, self._asymptotic = bool(blind), asymptotic
+        counts, anchors = np.full((2, model.nominal.shape[1]), np.nan)
+        for observation in spec["observations"]:
+            if (name := observation["name"]) not in blind:
+                counts[model.bins[name]] = observation["data"]
+                anchors[model.bins[name]] = observation["data"] if name in control else np.nan
+        self.has_anchors = bool(np.isfinite(anchors).any())
+        self._anchors = Profile(Likelihood.of(model, anchors), model.start)
+        self._data = Profile(Likelihood.of(model, counts), model.start)
 
-    @cache
-    def q(mu: float) -> float:
-        nonlocal latest
-        latest = likelihood.minimise(data, latest.parameters, {likelihood.mu: mu, **held})
-        return max(latest.deviance - best.deviance, 0.0)
+    def before(self) -> Point:
+        """The nominal parameters, without any data."""
+        likelihood = Likelihood.of(self.model, np.full(self.model.nominal.shape[1], np.nan))
+        return likelihood.at(self.model.start)
 
-    return q
+    @cached_property
+    def _expected(self) -> Profile:
+        """The Asimov data of the nominal signal."""
+        truth = self._anchors.at(1)
+        return Profile(truth.asimov(), truth.parameters)
 
+    @cached_property
+    def _truth(self) -> Point:
+        truth = self._expected.likelihood.at(self._anchors.at(1).parameters)
+        information = truth.information()
+        inverse = inverted(information, np.ones(len(information), bool))
+        inflation = inverse.diagonal() * information.diagonal()
+        loose = ~self.model.is_constrained & ((inflation > _UNDETERMINED) | (inflation == 0))
+        if loose.any():
+            names = [name for name, bad in zip(self.model.names, loose, strict=True) if bad]
+            raise FitFailed(f"its bins cannot tell {listing(names)} apart")
+        return truth
 
-def _root_q_at_limit(band: int) -> float:
-    return float(ndtri(1 - _CLS * ndtr(band)) + band)
+    @cached_property
+    def best(self) -> Point:
+        """The fit to the data, or while blind that to the expected data."""
+        if self.is_blind:
+            return self._truth
+        self._data.at(0)
+        return self._data.best(expected_error(self._truth))
 
+    @property
+    def _profile(self) -> Profile:
+        return self._expected if self.is_blind else self._data
 
-def _expected_limit(q: Callable[[float], float], band: int, error_of_mu: float) -> float:
-    target = _root_q_at_limit(band)
-    return _rising_root(lambda mu: q(mu) ** 0.5 - target, target * error_of_mu)
+    @cached_property
+    def covariance(self) -> Float64:
+        return covariance_at(self.best)
 
+    @cached_property
+    def signal_strength(self) -> Interval:
+        return interval(self._profile, self.best, expected_error(self._truth))
 
-def _rising_root(function: Callable[[float], float], guess: float) -> float:
-    """The positive value at which a rising function crosses zero."""
-    is_below = function(guess) < 0
-    factor = 1.15 if is_below else 1 / 1.15
-    for _ in range(9):  # the steps grow, and cover 30 powers of ten
-        if (function(guess * factor) < 0) != is_below:
-            return brentq(function, guess, guess * factor, xtol=1e-5 * guess, rtol=1e-5)
-        guess, factor = guess * factor, factor**2
-    raise FitFailed("no signal strength is excluded")
+    @cached_property
+    def goodness(self) -> float | None:
+        """While blind, of the control channels, with the signal that suits them better."""
+        n_free = int((~self.model.is_constrained).sum())
+        if not self.is_blind:
+            return goodness(self.best, n_free)
+        if not self.has_anchors:
+            return None
+        best = min(self._anchors.at(0), self._anchors.at(1), key=lambda point: point.deviance)
+        is_fitted = ~self.model.is_constrained & (best.information().diagonal() > 0)
+        return goodness(best, int(is_fitted[MU + 1 :].sum()))
 
+    @property
+    def is_bad(self) -> bool:
+        return is_bad({"goodness": self.goodness})
 
-def _observed(
-    likelihood: Likelihood, no_signal: Minimum, expected_q: Callable[[float], float], median: float
-) -> FitResults:
-    start = likelihood.at(median / 2, no_signal.parameters)
-    best = likelihood.minimise(likelihood.observed, start, {}, lowest_mu=0.0)
-    best = min(no_signal, best, key=lambda minimum: minimum.deviance)
-    strength = float(best.parameters[likelihood.mu])
-    profile = _profile(likelihood, likelihood.observed, best, {})
+    @cached_property
+    def background(self) -> Point:
+        """As in pyhf and Combine, the expected limit takes it from a fit to all visible data."""
+        return (self._anchors if self.is_blind or self.is_bad else self._data).at(0)
 
-    def log_cls(mu: float) -> float:
-        q, q_asimov = profile(mu) if mu > strength else 0.0, expected_q(mu)
-        distance = q**0.5 if q <= q_asimov else (q + q_asimov) / (2 * q_asimov**0.5)
-        return float(log_ndtr(-distance) - log_ndtr(q_asimov**0.5 - distance))
+    @cached_property
+    def _limits(self) -> Limits:
+        return Limits(self.background)
 
-    return {
-        "observed_limit": _rising_root(lambda mu: np.log(_CLS) - log_cls(mu), strength + median),
-        "observed_significance": (no_signal.deviance - best.deviance) ** 0.5,
-        "observed_signal_strength": strength,
-    }
+    @cached_property
+    def _physical(self) -> Point:
+        return self.best if self.best.parameters[MU] > 0 else self._data.at(0)
 
+    @cached_property
+    def is_summed(self) -> bool:
+        """Whether there are too few events for the asymptotic formulae."""
+        return self._limits.has_few_events if self._asymptotic is None else not self._asymptotic
 
-def _expected_signal(likelihood: Likelihood) -> FitResults:
-    """From the Asimov data of the nominal signal and background, so it never depends on data."""
-    truth, mu = likelihood.at(1), likelihood.mu
-    asimov, covariance = likelihood.asimov(truth), likelihood.covariance(truth)
-    errors = np.sqrt(np.diag(covariance))
-    slopes = {name: covariance[k] / errors[k] for name, k in likelihood.systematics.items()}
-    impacts = {name: [-slope[mu], slope[mu]] for name, slope in slopes.items()}
+    def expected_limit(self, band: int = 0) -> float:
+        return self._limits.expected(band, self.is_summed)
 
-    def refitted(index: int, step: Float64) -> float:
-        start = truth + step  # where a parabola would put the minimum
-        return likelihood.minimise(asimov, start, {index: start[index]}).parameters[mu] - 1
+    def observed_limit(self) -> float | None:
+        if self.is_bad:
+            return None
+        return self._limits.observed(self._data, self._physical, self.is_summed)
 
-    for name in list(_largest_first(impacts))[:_REFITTED_IMPACTS]:
-        index = likelihood.systematics[name]
-        impacts[name] = [refitted(index, side * slopes[name]) for side in (-1, 1)]
-    return {
-        "expected_significance": likelihood.minimise(asimov, truth, {mu: 0}).deviance ** 0.5,
-        "impacts": _largest_first(impacts),
-        "constraints": {name: errors[k] for name, k in likelihood.systematics.items()},
-        "signal_strength_error": errors[mu],
-    }
+    def expected_significance(self) -> float:
+        no_signal = self._expected.at(0)
+        return self._limits.significance(no_signal, self._truth, self.is_summed, median=True)
 
+    def observed_significance(self) -> float | None:
+        if self.is_bad:
+            return None
+        no_signal = self._data.at(0)
+        return self._limits.significance(no_signal, self._physical, self.is_summed, median=False)
 
-def _largest_first(impacts: dict[str, list[float]]) -> dict[str, list[float]]:
-    return dict(sorted(impacts.items(), key=lambda item: -max(map(abs, item[1]))))
+    def results(self) -> FitResults:
+        results: FitResults = {
+            "signal_strength": self.signal_strength,
+            "goodness": self.goodness,
+            "asymptotic": not self.is_summed,
+            "expected_limit": sorted(self.expected_limit(band) for band in BANDS),
+            "expected_significance": self.expected_significance(),
+        }
+        if (systematics := np.flatnonzero(self.model.is_constrained)).size:
+            held = {int(k): self.background.parameters[k] for k in systematics}
+            without = Limits(self.background, held).expected(0, self.is_summed)
+            results["expected_limit_without_systematics"] = without
+        if not self.is_blind:
+            results["observed_limit"] = self.observed_limit()
+            results["observed_significance"] = self.observed_significance()
+            results["observed_signal_strength"] = max(self.signal_strength["value"], 0.0)
+        return results | measure(self._profile, self.best, self.covariance, self.signal_strength)

@@ -1,163 +1,157 @@
-"""Maximum-likelihood fits of a pyhf model.
+"""The likelihood of a model, with its derivatives.
 
-pyhf's own optimiser differentiates numerically, one parameter at a time, and takes about a minute
-for a limit with its impacts. Here pyhf evaluates all shifted parameters in one batch, and the
-likelihood is written as a sum of squares, for which a few Gauss-Newton steps suffice.
+In each bin, the background and the signal have a factor γ with a Gaussian constraint, for the size
+of their simulation. Its best value solves a quadratic equation (Conway, arXiv:1103.0354), so
+it is found anew in each evaluation, and no minimiser sees it.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from types import ModuleType
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
 
-from mvakit.analysis.fit.workspace import Workspace
+from mvakit.analysis.fit.model import Model, Prediction
 from mvakit.arrays import Float64
-from mvakit.extras import require
 
-_STEP = 1e-6  # in standard deviations of a systematic
-
-
-class FitFailed(Exception):
-    """No minimum or no limit was found."""
+# No bin is taken as exact. So the deviance stays finite, and steep, where a yield falls below zero.
+_LEAST_VARIANCE = 1e-12
 
 
-class Data(NamedTuple):
-    counts: Float64  # in each bin
-    centres: Float64  # where each parameter's constraint is centred
+class _Bins(NamedTuple):
+    """Where there are two rows, they are the background and the signal."""
+
+    rates: Float64  # the expected counts
+    pull: Float64  # the derivative of −ln L by the rate
+    variance: Float64  # of the rate, from the size of the simulation
+    gammas: Float64  # two rows
+    centres: Float64  # two rows; like the next, 0 where γ has reached its bound of 0
+    relative_variances: Float64  # two rows
+    deviance: Float64
 
 
-class Minimum(NamedTuple):
-    parameters: Float64
-    deviance: float  # −2 ln L, from that of a model that matches the data exactly
-
-
-@contextmanager
-def numpy_pyhf() -> Iterator[ModuleType]:
-    """pyhf with double-precision NumPy. Its back end is global, so the user's is put back."""
-    pyhf = require("pyhf", "The fit")
-    previous = pyhf.get_backend()
-    pyhf.set_backend("numpy", precision="64b")
-    try:
-        yield pyhf
-    finally:
-        pyhf.set_backend(*previous)
-
-
+@dataclass(frozen=True)
 class Likelihood:
-    """Of a workspace that has μ, systematics, and one `staterror` factor for each bin."""
+    """A model and the data that it is fitted to."""
 
-    def __init__(self, pyhf: ModuleType, spec: Workspace) -> None:
-        workspace = pyhf.Workspace(spec, validate=False)
-        names = [name for name, kind in workspace.modifiers if kind in ("histosys", "normsys")]
-        self._model = workspace.model(batch_size=len(names) + 3, validate=False)
-        config = self._model.config
-        self.mu: int = config.poi_index
-        self.systematics: dict[str, int] = {name: config.par_slice(name).start for name in names}
-        self.nominal = np.array(config.suggested_init(), float)
-        self.observed = Data(np.array(workspace.data(self._model, False), float), self.nominal)
+    model: Model
+    counts: Float64  # NaN in the bins that are left out
+    centres: Float64  # of each parameter's constraint
+    gamma_centres: Float64  # the background and the signal, by bins
+    relative_variances: Float64  # of those γ
 
-        index = np.arange(config.npars)
-        self._scalars = np.array([self.mu, *self.systematics.values()])
-        self._bin_factors = np.concatenate(
-            [index[config.par_slice(f"staterror_{channel}")] for channel in config.channels]
-        )
-        self._precision = np.zeros(config.npars)  # one over the width of each constraint
-        for name in config.auxdata_order:
-            self._precision[config.par_slice(name)] = 1 / np.array(config.param_set(name).width())
-        self._bounds = np.array(config.suggested_bounds(), float).T
-        self._bounds[:, self.mu] = -np.inf, np.inf
+    @classmethod
+    def of(cls, model: Model, counts: Float64) -> "Likelihood":
+        variances = model.relative_variances
+        return cls(model, counts, model.start, np.ones(variances.shape), variances)
 
-        # Rates are linear in μ and in the bins' factors. Each factor touches one bin alone, so a
-        # single row of the batch shifts them all.
-        self._steps = np.array([1.0, *[_STEP] * len(names)])
-        self._shifts = np.zeros((len(names) + 3, config.npars))
-        self._shifts[np.arange(len(self._scalars)) + 1, self._scalars] = self._steps
-        self._shifts[-1, self._bin_factors] = 1.0
-        self._last: tuple[bytes, Float64, Float64] | None = None
+    def at(self, parameters: Float64) -> "Point":
+        return Point(self, parameters)
 
-    def at(self, mu: float, parameters: Float64 | None = None) -> Float64:
-        """These parameters, or the nominal ones, with another μ."""
-        changed = (self.nominal if parameters is None else parameters).copy()
-        changed[self.mu] = mu
-        return changed
+    def expecting(self, parameters: Float64) -> "Likelihood":
+        """With the counts that these parameters predict, and constraints centred on them."""
+        totals = self.model.sums @ self.model.predict(parameters).yields
+        counts = (self.gamma_centres * totals).sum(axis=0).clip(0)
+        return replace(self, counts=counts, centres=parameters)
 
-    def asimov(self, parameters: Float64) -> Data:
-        return Data(self._rates(parameters)[0], parameters)
-
-    def covariance(self, parameters: Float64) -> Float64:
-        """Of a fit to the Asimov data of these parameters."""
-        jacobian = self._jacobian(parameters, self.asimov(parameters))
-        norms = np.linalg.norm(jacobian, axis=0)
-        scaled = jacobian / norms
-        return np.linalg.inv(scaled.T @ scaled) / np.outer(norms, norms)
-
-    def minimise(
-        self, data: Data, start: Float64, fixed: Mapping[int, float], lowest_mu: float = -np.inf
-    ) -> Minimum:
-        """`fixed` maps the index of a parameter to the value at which it is held."""
-        start, bounds = start.copy(), self._bounds.copy()
-        start[list(fixed)] = list(fixed.values())
-        bounds[0, self.mu] = lowest_mu
-        free = np.setdiff1d(np.arange(len(start)), list(fixed))
-        if not np.isfinite(self._residuals(start, data)).all():
-            start[free] = self.nominal[free]  # the start had a negative rate
-
-        def whole(values: Float64) -> Float64:
-            parameters = start.copy()
-            parameters[free] = values
-            return parameters
-
-        try:
-            found = least_squares(
-                lambda values: self._residuals(whole(values), data),
-                start[free],
-                lambda values: self._jacobian(whole(values), data)[:, free],
-                bounds=tuple(bounds[:, free]),
-                x_scale="jac",
-                ftol=1e-7,
-                xtol=1e-12,
-                gtol=1e-6,
-                max_nfev=500,
-            )
-        except ValueError as error:  # such as a negative rate at the start
-            raise FitFailed(str(error)) from None
-        if not found.success:
-            raise FitFailed(found.message)
-        return Minimum(whole(found.x), 2 * found.cost)
-
-    def _rates(self, parameters: Float64) -> tuple[Float64, Float64]:
-        """The expected count in each bin, and its derivatives by the parameters."""
-        if self._last is None or self._last[0] != parameters.tobytes():
-            batch = self._model.expected_actualdata(parameters + self._shifts)
-            rates, changes = batch[0], batch[1:] - batch[0]
-            slopes = np.zeros((len(rates), len(parameters)))
-            slopes[:, self._scalars] = changes[:-1].T / self._steps
-            slopes[np.arange(len(rates)), self._bin_factors] = changes[-1]
-            self._last = parameters.tobytes(), rates, slopes
-        return self._last[1:]
-
-    def _residuals(self, parameters: Float64, data: Data) -> Float64:
-        poisson = _deviance_residuals(self._rates(parameters)[0], data.counts)[0]
-        return np.r_[poisson, (parameters - data.centres) * self._precision]
-
-    def _jacobian(self, parameters: Float64, data: Data) -> Float64:
-        rates, slopes = self._rates(parameters)
-        by_rate = _deviance_residuals(rates, data.counts)[1]
-        return np.vstack([by_rate[:, None] * slopes, np.diag(self._precision)])
+    @cached_property
+    def least_variance(self) -> Float64:
+        return _LEAST_VARIANCE * (self.model.sums[0] @ self.model.nominal) ** 2 + 1e-200
 
 
-def _deviance_residuals(rate: Float64, count: Float64) -> tuple[Float64, Float64]:
-    """±√(2(ν − n + n ln(n/ν))), and its derivative by the rate ν. Both are NaN for ν < 0."""
-    with np.errstate(all="ignore"):
-        excess = rate / count - 1
-        half = np.where(count == 0, rate, count * (excess - np.log1p(excess)))
-        residual = np.sign(rate - count) * np.sqrt(2 * half)
-        slope = (1 - count / rate) / residual
-        close = np.abs(excess) < 1e-6  # where the formula cancels
-        return (
-            np.where(close, excess * np.sqrt(count), residual),
-            np.where(close, 1 / np.sqrt(count), slope),
-        )
+class Point:
+    """The likelihood at one set of parameters."""
+
+    def __init__(self, likelihood: Likelihood, parameters: Float64) -> None:
+        model = likelihood.model
+        self.likelihood, self.parameters = likelihood, parameters
+        self.prediction: Prediction = model.predict(parameters)
+        self.totals = model.sums @ self.prediction.yields
+        self.bins = _best_gammas(likelihood, self.totals)
+        self.pulls = (parameters - likelihood.centres) * model.is_constrained
+        # −2 ln L, from that of a model that matches the data exactly
+        self.deviance = float(self.bins.deviance.sum() + self.pulls @ self.pulls)
+
+    @cached_property
+    def gradient(self) -> Float64:
+        """Of −ln L, as are the Hessians."""
+        return self.likelihood.model.gradient(self.prediction, self._by_yield) + self.pulls
+
+    @property
+    def yields(self) -> Float64:
+        """Processes by bins, with the factors γ."""
+        return self.prediction.yields * self.gamma_of_process
+
+    @property
+    def gamma_of_process(self) -> Float64:
+        return self.bins.gammas[self.likelihood.model.is_signal.astype(int)]
+
+    def rate_slopes(self) -> Float64:
+        """The derivatives of the rates at fixed γ: parameters by bins."""
+        slopes = self.likelihood.model.slopes(self.prediction)
+        return np.einsum("kpb,pb->kb", slopes, self.gamma_of_process)
+
+    def information(self) -> Float64:
+        """Fisher's: the Hessian if the counts were the expected ones. It is never negative."""
+        slopes = self.rate_slopes()
+        weights = np.isfinite(self.likelihood.counts) / (self.bins.rates + self.bins.variance)
+        return (slopes * weights) @ slopes.T + np.diag(self.likelihood.model.is_constrained)
+
+    def hessian(self) -> Float64:
+        model, bins = self.likelihood.model, self.bins
+        slopes = (model.sums @ model.slopes(self.prediction)).swapaxes(0, 1)
+        joint = np.einsum("gkb,gb->kb", slopes, 2 * bins.gammas - bins.centres)
+        hessian = (joint * self.stiffness) @ joint.T + np.diag(model.is_constrained)
+        for part, variances in zip(slopes, bins.relative_variances, strict=True):
+            hessian -= (part * variances * bins.pull**2) @ part.T
+        return hessian + model.curvature(self.prediction, self._by_yield)
+
+    @property
+    def stiffness(self) -> Float64:
+        """One over the variance of the difference between each bin's count and its prediction."""
+        counts, bins = np.nan_to_num(self.likelihood.counts), self.bins
+        of_count = np.divide(bins.rates**2, counts, np.full(len(counts), np.inf), where=counts > 0)
+        of_count[(self.likelihood.counts == 0) & (bins.rates == 0)] = 0
+        return 1 / (of_count + bins.variance)
+
+    def asimov(self) -> Likelihood:
+        """The data, and the centres of the constraints, that this point fits exactly."""
+        return replace(self.likelihood, gamma_centres=self.bins.gammas).expecting(self.parameters)
+
+    def with_exact_simulation(self) -> "Point":
+        """With each γ held where it is."""
+        gammas = self.bins.gammas
+        held = replace(self.likelihood, gamma_centres=gammas, relative_variances=0 * gammas)
+        return held.at(self.parameters)
+
+    @property
+    def _by_yield(self) -> Float64:
+        return self.bins.pull * self.gamma_of_process
+
+
+def _best_gammas(likelihood: Likelihood, totals: Float64) -> _Bins:
+    centres, variances = likelihood.gamma_centres, likelihood.relative_variances
+    bins = _solve(likelihood, totals, centres, variances)
+    if not (below := bins.gammas < 0).any():
+        return bins
+    bins = _solve(likelihood, totals, centres * ~below, variances * ~below)
+    cost = np.divide(centres**2, variances, np.zeros(centres.shape), where=below)
+    return bins._replace(deviance=bins.deviance + cost.sum(axis=0))
+
+
+def _solve(likelihood: Likelihood, totals: Float64, centres: Float64, variances: Float64) -> _Bins:
+    """The rate ν solves ν² + (V − m)ν − nV = 0, for a prediction m with the variance V."""
+    counts, shifts = likelihood.counts, variances * totals
+    mean = (centres * totals).sum(axis=0)
+    variance = (shifts * totals).sum(axis=0) + likelihood.least_variance
+    half, product = (mean - variance) / 2, counts * variance
+    larger = np.sqrt(half * half + product) + np.abs(half)
+    rates = np.where(half >= 0, larger, product / larger)
+    is_filled, excess = counts > 0, rates / counts - 1
+    pull = np.where(is_filled, 1 - counts / rates, np.minimum(mean / variance, 1))
+    log_ratio = np.where(excess > -0.5, np.log1p(excess), np.log(rates / counts))
+    poisson = np.where(is_filled, counts * (excess - log_ratio), rates)
+    if (left_out := np.isnan(counts)).any():
+        rates[left_out], pull[left_out], poisson[left_out] = mean[left_out].clip(0), 0, 0
+    deviance = 2 * poisson + variance * pull * pull
+    return _Bins(rates, pull, variance, centres - shifts * pull, centres, variances, deviance)

@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Collection
 
-from mvakit.analysis.config.systematics import Systematic
 from mvakit.analysis.cut.settings import CutSettings
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.labels import label_key
-from mvakit.analysis.fit.names import (
-    BACKGROUND_UNCERTAINTY,
-    SIGNAL_STRENGTH,
-    find_processes,
-)
+from mvakit.analysis.data.processes import Processes, find_processes
+from mvakit.analysis.fit import names
+from mvakit.analysis.fit.free import free_factors
 from mvakit.analysis.fit.settings import FitSettings
+from mvakit.analysis.fit.sidebands import check_background_under_signal
 from mvakit.analysis.task import PlannedAnalysis, Task
 from mvakit.errors import Error, check_choice, listing, suggest
 
@@ -43,9 +41,15 @@ def check_fit(fit: FitSettings | None, cut: CutSettings, planned: PlannedAnalysi
         if not named:
             raise Error(f"Which of {listing(classes)} is the signal? Say so with fit.signal.")
         raise Error(f"fit.signal: no event has the label {named!r}. {suggest(named, classes)}")
-    _check_systematic_names(planned.systematics, cut, events)
+    parts = [events, planned.apart] if planned.apart else [events]
+    processes = find_processes(list(planned.sample_keys.values()), *parts)
+    _check_names(fit.free if fit else {}, planned, cut, processes)
     if fit:
+        signal = task.signal_class(events)
+        assert signal is not None
         _check_keys(fit, planned.methods, events, task)
+        free_factors(fit, processes, planned.sample_keys, signal)
+        check_background_under_signal(fit, events, signal)
 
 
 def _check_keys(fit: FitSettings, methods: Collection[str], events: Dataset, task: Task) -> None:
@@ -60,24 +64,30 @@ def _check_keys(fit: FitSettings, methods: Collection[str], events: Dataset, tas
         for name in fit.edges if isinstance(fit.edges, dict) else ():
             check_choice("The category of fit.edges", name, events.classes)
     columns = [column for method in methods for column in task.score_columns(method, events)]
-    for text in filter(None, [fit.variable, *fit.regions]):
+    for text in [*fit.variables, *fit.regions]:
         for name in fit.scores_in(text):
             check_choice(f"The score in the fit's {text!r}", name, columns)
 
 
-def _check_systematic_names(
-    systematics: dict[str, Systematic], cut: CutSettings, events: Dataset
+def _check_names(
+    free: Collection[str], planned: PlannedAnalysis, cut: CutSettings, processes: Processes
 ) -> None:
-    reserved = [SIGNAL_STRENGTH, "r"]  # Combine calls the signal strength r
+    systematics = planned.systematics
+    # Combine calls the signal strength r.
+    reserved = [names.SIGNAL_STRENGTH, "r", names.SIMULATION_SIZE, names.MINUS_ONE]
     if cut.background_uncertainty:
-        reserved.append(BACKGROUND_UNCERTAINTY)
-    for name in systematics:
-        if name in reserved or name.startswith("staterror_"):
-            raise Error(f"systematics: the fit uses the name {name!r} itself. Choose another.")
+        reserved.append(names.BACKGROUND_UNCERTAINTY)
+    for key, given in ("systematics", systematics), ("fit.free", free):
+        for name in given:
+            if name in reserved or name.startswith(("staterror_", "signal_staterror_")):
+                raise Error(f"{key}: the fit uses the name {name!r} itself. Choose another.")
+    if both := [name for name in free if name in systematics]:
+        raise Error(f"{both[0]!r} is both a systematic and a free factor. Rename one.")
     shapes = [name for name, systematic in systematics.items() if systematic.sides]
     suffixes = ["", *(f"_{name}{side}" for name in shapes for side in ("Up", "Down"))]
-    names = Counter(p.name + suffix for p in find_processes(events) for suffix in suffixes)
-    if twice := [name for name, count in names.items() if count > 1]:
+    stems = names.process_names(processes.names)
+    histograms = Counter(stem + suffix for stem in stems for suffix in suffixes)
+    if twice := [name for name, count in histograms.items() if count > 1]:
         raise Error(
             f"Two histograms would be called {twice[0]!r}. Rename the sample or the systematic."
         )

@@ -1,15 +1,16 @@
 """Which events enter the fit, in which category, and with which value."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mvakit.analysis.cut.settings import CutSettings
 from mvakit.analysis.data.dataset import Dataset
-from mvakit.analysis.fit.names import Process, find_processes
+from mvakit.analysis.data.processes import Processes
+from mvakit.analysis.fit.names import NO_METHOD, process_names
 from mvakit.analysis.fit.settings import FitSettings
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.arrays import Bool, Float64, Int64
@@ -35,16 +36,29 @@ class Search:
     cut: CutSettings
     is_fitted: bool  # whether the analysis asks for a fit, and not only for its histograms
     signal: int  # the class
+    processes: Processes
     thresholds: dict[str, float]  # for each method whose cut precedes the fit
+    is_control: bool = False  # whether `run` has the events of the control regions
 
     @cached_property
-    def processes(self) -> list[Process]:
-        return find_processes(self.run.events)
+    def parts(self) -> list["Search"]:
+        """Itself, and the same for the control regions."""
+        apart = self.run.apart
+        return [self, replace(self, run=apart, thresholds={}, is_control=True)] if apart else [self]
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.run.methods) or [NO_METHOD]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the processes."""
+        return process_names(self.processes.names)
 
     @cached_property
     def is_signal(self) -> Bool:
         """One value for each process."""
-        return np.array([process.label == self.signal for process in self.processes])
+        return self.processes.labels == self.signal
 
     @property
     def categories(self) -> list[str | None]:
@@ -52,45 +66,68 @@ class Search:
         return list(self.run.events.classes if given == "argmax" else given or [None])
 
     @property
+    def own_categories(self) -> list[int]:
+        """The control regions, or else the others."""
+        control = [name for name, keys in self.settings.named.items() if keys.control]
+        return [k for k, name in enumerate(self.categories) if (name in control) == self.is_control]
+
+    @property
     def nominal(self) -> ScoredEvents:
         return ScoredEvents(self.run.events, lambda method: self.run.methods[method].scores)
+
+    def varied(self, name: str) -> ScoredEvents:
+        events = self.run.variations[name]
+        return ScoredEvents(events, cache(partial(self.run.scores_on, events=events)))
 
     def target_class(self, category: int) -> int:
         """The class that a category is meant to hold."""
         return category if self.settings.categories == "argmax" else self.signal
 
+    def expression(self, category: int) -> str | None:
+        """What is fitted in a category, unless that is the score."""
+        return self.settings.variable_of(self.categories[category])
+
     def variable(self, method: str, category: int) -> str:
         columns = self.run.task.score_columns(method, self.run.events)
         score = columns[self.target_class(category) if len(columns) > 1 else 0]
-        return self.settings.variable or score
+        return self.expression(category) or score
 
     def score(self, method: str, scored: ScoredEvents, label: int) -> Float64:
+        if not self.run.methods:
+            return np.zeros(len(scored.events))
         scores = scored.scores(method)
         return scores if scores.ndim == 1 else scores[:, label]
 
     def place(self, method: str, scored: ScoredEvents) -> Placement:
         """An event that several categories would take goes to the first."""
-        fit, value = self.settings, self.score(method, scored, self.signal)
-        kept = np.ones(len(value), bool)
-        if method in self.thresholds:
-            kept &= value >= self.thresholds[method]
-        if fit.selection:
-            kept &= self.passes(fit.selection, scored)
-        category = np.zeros(len(value), np.int64)
+        fit, score = self.settings, cache(lambda: self.score(method, scored, self.signal))
+        category, own = np.zeros(len(scored.events), np.int64), self.own_categories
         if fit.categories == "argmax":
-            category, value = scored.scores(method).argmax(1), scored.scores(method).max(1)
-        elif fit.categories:
-            inside = [self.passes(text, scored) for text in fit.categories.values()]
-            category = np.select(inside, range(len(inside)), -1)
-        if fit.variable:
-            value = self.evaluate(fit.variable, scored)
-        return Placement(np.where(kept & ~np.isnan(value), category, -1), value)
+            scores = scored.scores(method)
+            category, score = scores.argmax(axis=1), cache(lambda: scores.max(axis=1))
+        elif fit.named:
+            selections = [keys.selection for keys in fit.named.values()]
+            category = np.select([self.passes(selections[k], scored) for k in own], own, -1)
+        if self.is_control:  # where `blind` covers a part of it, no recorded event is read
+            category[scored.events.blinded] = -1
+        elif fit.selection:
+            category[~self.passes(fit.selection, scored)] = -1
+        value = None
+        for text in dict.fromkeys(map(self.expression, own)):
+            rows = np.isin(category, [k for k in own if self.expression(k) == text])
+            values = self.evaluate(text, scored) if text else score()
+            value = values if value is None else np.where(rows, values, value)
+            if text and method in self.thresholds:
+                category[rows & ~(score() >= self.thresholds[method])] = -1
+        assert value is not None
+        category[np.isnan(value)] = -1
+        return Placement(category, value)
 
     def candidates(self, category: int) -> Bool:
         """The nominal events that a category could hold, if their scores were different."""
         fit, rows = self.settings, np.ones(len(self.run.events), bool)
-        own = list(fit.categories.values())[category] if isinstance(fit.categories, dict) else None
-        for text in (fit.selection, own):
+        own = fit.named.get(self.categories[category] or "")
+        for text in (None if self.is_control else fit.selection, own and own.selection):
             if text and not fit.scores_in(text):
                 rows &= self.passes(text, self.nominal)
         return rows
@@ -111,7 +148,8 @@ class Search:
 
 
 def follows_cut(fit: FitSettings) -> bool:
-    """Whether the chosen cut precedes the fit: for a spectator, unless a score is used already."""
-    if not fit.variable or fit.categories == "argmax":
+    """Whether the chosen cut precedes the fit: of a spectator, unless a score is used already."""
+    own = [keys.variable for keys in fit.named.values() if not keys.control]
+    if not (fit.variable or any(own)) or fit.categories == "argmax":
         return False
-    return not any(fit.scores_in(text) for text in [fit.variable, *fit.regions])
+    return not any(fit.scores_in(text) for text in [*fit.variables, *fit.regions])

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvakit.analysis.fit.names import OBSERVED
-from mvakit.analysis.fit.templates import observed
 from mvakit.arrays import Float64
 from mvakit.records.fit import Channel
-from mvakit.records.histograms import BinContents
+from mvakit.records.histograms import BinContents, SampleHistogram
 from mvakit.runtime.outputs import temporary_folder
 
 FILE_NAME = "histograms.root"
@@ -24,16 +23,19 @@ class Histogram(NamedTuple):
 
 
 def channel_histograms(folder: str, channel: Channel, axis_title: str) -> Iterator[Histogram]:
-    named: dict[str, BinContents] = {}
     for name, sample in channel["samples"].items():
-        named[name] = sample
-        for systematic, sides in sample["variations"].items():
-            named[f"{name}_{systematic}Up"] = sides["up"]
-            named[f"{name}_{systematic}Down"] = sides["down"]
-    if data := observed(channel):
-        named[OBSERVED] = data
-    for name, contents in named.items():
-        yield Histogram(f"{folder}/{name}", channel["edges"], axis_title, contents)
+        yield from sample_histograms(f"{folder}/{name}", sample, channel["edges"], axis_title)
+    if data := channel["recorded"]:
+        yield Histogram(f"{folder}/{OBSERVED}", channel["edges"], axis_title, data)
+
+
+def sample_histograms(
+    path: str, sample: SampleHistogram, edges: Float64, axis_title: str
+) -> Iterator[Histogram]:
+    yield Histogram(path, edges, axis_title, sample)
+    for systematic, sides in sample["variations"].items():
+        yield Histogram(f"{path}_{systematic}Up", edges, axis_title, sides["up"])
+        yield Histogram(f"{path}_{systematic}Down", edges, axis_title, sides["down"])
 
 
 def root_file(histograms: list[Histogram]) -> bytes:

@@ -1,24 +1,36 @@
 """The `fit:` key of an analysis file."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    Discriminator,
     Field,
     PrivateAttr,
-    Tag,
     model_validator,
 )
 
 from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.config.methods import TrainingSettings
-from mvakit.analysis.config.values import ColumnExpression, Finite, Text
+from mvakit.analysis.config.systematics import ParameterName
+from mvakit.analysis.config.values import (
+    BY_FORM,
+    PLAIN,
+    WITH_KEYS,
+    ColumnExpression,
+    Finite,
+    Settings,
+    Text,
+    Texts,
+    short_for,
+)
+from mvakit.analysis.data.apart import SET_APART
+from mvakit.analysis.data.blind_region import VisibleRegion
 from mvakit.analysis.data.columns import Columns, spectators
 from mvakit.analysis.task import Component
-from mvakit.errors import check_choice
+from mvakit.errors import Error, check_choice
 from mvakit.expressions import parse, quote
 
 MOST_BINS = 200
@@ -40,9 +52,24 @@ def _named(categories: object) -> object:
 Edges = Annotated[
     list[Finite], Field(min_length=2, max_length=MOST_BINS + 1), AfterValidator(_rising)
 ]
-_Categories = Annotated[dict[Text, Text], Field(min_length=1, max_length=MOST_CATEGORIES)]
-# A mistake is then reported for the form that was meant, and not for both forms.
-_BY_FORM = Discriminator(lambda value: "by name" if isinstance(value, dict) else "value")
+
+
+class CategorySettings(Settings):
+    selection: Text
+    """The `EXPR` that its events pass. `NAME: EXPR` is short for this key alone."""
+    variable: ColumnExpression = None
+    """Its own `EXPR` to fit."""
+    edges: Edges | None = None
+    """Its own bins."""
+    control: bool = False
+    """A [control region](../tasks/fit.md#control-regions): it is not trained on, and its data are
+    shown and fitted while the rest is blind."""
+
+
+_Categories = Annotated[
+    dict[Text, Annotated[CategorySettings, short_for("selection")]],
+    Field(min_length=1, max_length=MOST_CATEGORIES),
+]
 
 
 class FitSettings(Component):
@@ -54,17 +81,29 @@ class FitSettings(Component):
     """An `EXPR` that the fitted events must pass. It may use scores."""
     signal: Text | None = None
     """Which of more than two classes is the signal."""
-    categories: Annotated[_Categories | Literal["argmax"] | None, BeforeValidator(_named)] = None
-    """Names with an `EXPR` each, or `argmax` for one category a class."""
-    edges: (
+    categories: Annotated[
         Annotated[
-            Annotated[Edges, Tag("value")] | Annotated[dict[Text, Edges], Tag("by name")], _BY_FORM
+            Annotated[_Categories, WITH_KEYS] | Annotated[Literal["argmax"], PLAIN],
+            BY_FORM,
         ]
-        | None
+        | None,
+        BeforeValidator(_named),
+    ] = None
+    """Names, each with an `EXPR` or with keys; or `argmax` for one category a class."""
+    edges: (
+        Annotated[Annotated[Edges, PLAIN] | Annotated[dict[Text, Edges], WITH_KEYS], BY_FORM] | None
     ) = None
     """The bins: one list, or a list for each category."""
     bins: Annotated[int, Field(ge=1, le=MOST_BINS)] = 20
     """The most bins, where they are chosen automatically."""
+    free: dict[ParameterName, Annotated[Texts, Field(min_length=1)]] = Field(default_factory=dict)
+    """Names of unconstrained factors, each with the processes, samples or patterns that it
+    scales."""
+    smooth: bool = True
+    """Take the [noise](../tasks/fit.md#variations) out of variations."""
+    asymptotic: bool | None = None
+    """Whether limits and significances use the asymptotic formulae. By default they do, unless
+    there are [few events](../tasks/fit.md#few-events)."""
 
     _methods: tuple[str, ...] = PrivateAttr(())
 
@@ -72,9 +111,13 @@ class FitSettings(Component):
     def _consistent(self) -> Self:
         if isinstance(self.edges, dict) and not self.categories:
             raise ValueError("edges by name need categories. Without them, give one list")
-        if isinstance(self.edges, dict) and isinstance(self.categories, dict):
+        if isinstance(self.edges, dict) and self.named:
             for name in self.edges:
-                check_choice("The category of edges", name, self.categories)
+                check_choice("The category of edges", name, self.named)
+                if self.named[name].edges:
+                    raise ValueError(f"The category {name!r} has edges in two places. Remove one")
+        if self.named and all(category.control for category in self.named.values()):
+            raise ValueError("Every category is a control region. Add one for the signal")
         return self
 
     def check_settings(self, events: EventSettings, training: TrainingSettings) -> None:
@@ -82,6 +125,15 @@ class FitSettings(Component):
         self._methods = tuple(training.given)
         if self.method and self._methods:
             check_choice("fit.method", self.method, self._methods)
+        for name, category in self.named.items():
+            if category.control and events.group:
+                raise Error(f"The control region {name!r} cannot be combined with 'group'.")
+            if category.control and (scores := self.scores_in(category.selection)):
+                raise Error(
+                    f"The control region {name!r} uses the score {scores[0]!r}, but it must be "
+                    "known before the training, and before any recorded event is read. Choose it "
+                    "by columns of the files."
+                )
 
     def scores_in(self, expression: str) -> list[str]:
         """The names in an expression that are scores: `METHOD`, or `METHOD_CLASS` of several."""
@@ -91,18 +143,55 @@ class FitSettings(Component):
         return [n for n in parse(expression).columns if n in methods or n.startswith(prefixes)]
 
     @property
+    def named(self) -> dict[str, CategorySettings]:
+        return self.categories if isinstance(self.categories, dict) else {}
+
+    def variable_of(self, category: str | None) -> str | None:
+        own = self.named.get(category or "")
+        return (own and own.variable) or self.variable
+
+    def edges_of(self, category: str | None) -> list[float] | None:
+        """One list for all is meant for the common variable."""
+        own = self.named.get(category or "")
+        if own and own.edges:
+            return own.edges
+        if isinstance(self.edges, dict):
+            return self.edges.get(category or "")
+        return self.edges if self.variable_of(category) == self.variable else None
+
+    @property
     def regions(self) -> list[str]:
         """The expressions that choose events."""
-        categories = self.categories.values() if isinstance(self.categories, dict) else ()
-        return [text for text in (self.selection, *categories) if text]
+        own = (category.selection for category in self.named.values())
+        return [text for text in (self.selection, *own) if text]
+
+    @property
+    def variables(self) -> list[str]:
+        own = (category.variable for category in self.named.values())
+        return [text for text in (self.variable, *own) if text]
+
+    def _control_regions(self) -> Iterator[str]:
+        """An event goes to the first category that it passes, of those that need no score."""
+        earlier: list[str] = []
+        for category in self.named.values():
+            if category.control:
+                yield " && ".join([f"({category.selection})", *earlier])
+            elif not self.scores_in(category.selection):
+                earlier.append(f"!({category.selection})")
+
+    def visible_regions(self, sample: SampleSettings) -> list[VisibleRegion]:
+        return [VisibleRegion(text) for text in self._control_regions()]
 
     def columns(self, sample: SampleSettings) -> Columns:
         """An expression that uses a score is evaluated after training, from its other columns."""
+        shown = [self.variable, *(c.variable for c in self.named.values() if not c.control)]
         needed: Columns = {}
-        for text in filter(None, [self.variable, *self.regions]):
+        for text in [*self.variables, *self.regions]:
             if scores := self.scores_in(text):
                 others = (quote(name) for name in parse(text).columns if name not in scores)
                 needed |= spectators(*others, shown=False)
             else:
-                needed |= spectators(text, shown=text == self.variable)
+                needed |= spectators(text, shown=text in shown)
+        if regions := list(self._control_regions()):
+            needed[SET_APART] = " || ".join(f"({text})" for text in regions)
         return needed

@@ -1,204 +1,188 @@
 """The histograms of one search: for each method, category, process and variation."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from mvakit.analysis.data.dataset import Dataset
-from mvakit.analysis.fit import binning
-from mvakit.analysis.fit.binning import Entries, Sums
-from mvakit.analysis.fit.names import BACKGROUND_UNCERTAINTY, process_index
+from mvakit.analysis.config.systematics import Systematic
+from mvakit.analysis.fit import variations
+from mvakit.analysis.fit.bins import Bins
+from mvakit.analysis.fit.free import free_factors
+from mvakit.analysis.fit.names import BACKGROUND_UNCERTAINTY
+from mvakit.analysis.fit.noise import Nominal, Rows, Varied, partners
 from mvakit.analysis.fit.regions import Placement, ScoredEvents, Search
-from mvakit.arrays import Float64, Int64
+from mvakit.analysis.fit.smoothing import Noisy, smoothed
+from mvakit.arrays import Bool, Float64
 from mvakit.records.fit import Channel
-from mvakit.records.histograms import BinContents, SampleHistogram, VariedContents
+from mvakit.records.histograms import BinContents, SampleHistogram
 from mvakit.stats.weighted import histogram
 
-# Combine drops a process without a yield, with its uncertainty, and refuses an empty variation.
-# So an empty histogram gets this share of one event in each bin.
+# Combine drops a process without a yield, with its uncertainty. So an empty histogram gets this
+# share of one event in each bin.
 _ALMOST_NOTHING = 1e-9
+_HARMLESS = 0.02  # the χ² that a variation's noise may have in the eyes of the fit
 
 
-@dataclass(frozen=True)
-class Bins:
-    """The bins of one method in one category, and what the nominal events put into them."""
-
-    category: int
-    edges: Float64
-    chosen_edges: Float64 | None  # the user's, before any merging
-    sums: Sums  # as the events give them, so possibly negative
-    tail_weight: Float64  # of each process; 0 for one that cannot be in this category
-
-    def rows(self, placement: Placement) -> Int64:
-        """Automatic bins include underflow and overflow. Chosen ones end at their edges."""
-        inside = placement.category == self.category
-        if self.chosen_edges is not None:
-            inside &= (placement.value >= self.edges[0]) & (placement.value <= self.edges[-1])
-        return np.flatnonzero(inside)
+class Smoothed(NamedTuple):
+    systematic: str
+    process: str
+    dropped: bool
 
 
-def choose_bins(search: Search, method: str) -> list[Bins]:
-    """The bins of each category that holds any background."""
-    placement, events = search.place(method, search.nominal), search.run.events
-    process = process_index(events, search.processes)
-    everything = _entries(search, events, process, placement.value)
-    found = []
-    for category, name in enumerate(search.categories):
-        score = search.score(method, search.nominal, search.target_class(category))
-        candidates = _entries(search, events, process, score).take(search.candidates(category))
-        tail_weight = binning.tail_weights(candidates)
-        given = search.settings.edges
-        given = given.get(name or "") if isinstance(given, dict) else given
-        chosen = None if given is None else np.array(given, float)
-        inside = placement.category == category
-        if chosen is not None:
-            inside &= (placement.value >= chosen[0]) & (placement.value <= chosen[-1])
-        entries = everything.take(inside)
-        background = entries.take(~search.is_signal[entries.process])
-        if not (np.bincount(background.process, background.weight) > 0).any():
-            continue
-        if chosen is None:
-            fine = _fine_edges(search, category, entries)
-            edges = binning.well_filled_edges(background, fine, tail_weight * ~search.is_signal)
-        else:
-            edges = binning.occupied_edges(background, chosen)
-        found.append(Bins(category, edges, chosen, entries.sums(edges), tail_weight))
+@dataclass
+class Templates:
+    """The histograms of one method in one category."""
+
+    method: str
+    bins: Bins
+    channel: Channel
+    smoothed: list[Smoothed] = field(default_factory=list)
+
+    @property
+    def samples(self) -> list[SampleHistogram]:
+        return list(self.channel["samples"].values())
+
+
+def fill_templates(search: Search, bins: dict[str, list[Bins]]) -> dict[str, list[Templates]]:
+    """Each method's, in the order of its bins."""
+    found = {method: [_nominal(method, one) for one in own] for method, own in bins.items()}
+    for part in search.parts:
+        of_part = [one for own in found.values() for one in own if one.bins.search is part]
+        _add_variations(part, of_part)
+        for templates in of_part:
+            _add_rates(part, templates)
     return found
 
 
-def _entries(search: Search, events: Dataset, process: Int64, value: Float64) -> Entries:
-    return Entries(value, events.weight, process, events.cluster, len(search.processes))
-
-
-def _fine_edges(search: Search, category: int, entries: Entries) -> Float64:
-    """Bins of equal yield of the class that the category is for, or else of all its events."""
-    labels = np.array([process.label for process in search.processes])
-    finite = np.isfinite(entries.value)
-    rows = finite & (labels[entries.process] == search.target_class(category))
-    if not entries.weight[rows].sum() > 0:
-        rows = finite
-    values = entries.value[finite]
-    if not search.settings.variable or not len(values):
-        values = np.r_[values, 0.0, 1.0]
-    low, high = values.min(), values.max()
-    if search.settings.variable and (values == values.round()).all():
-        high += 1  # so that the largest count can have a bin of its own
-    return binning.equal_yield_edges(entries, rows, search.settings.bins, low, high)
-
-
-def fill_channels(search: Search, bins: dict[str, list[Bins]]) -> dict[str, list[Channel]]:
-    """Each method's histograms, in the order of its bins."""
-    varied: dict[tuple[str, int], dict[str, Sums]] = {}
-    for name, events in search.run.variations.items():
-        scored = ScoredEvents(events, cache(partial(search.run.scores_on, events=events)))
-        process = process_index(events, search.processes)
-        for method, categories in bins.items():
-            placement = search.place(method, scored)
-            entries = _entries(search, events, process, placement.value)
-            for one in categories:
-                rows = one.rows(placement)
-                sums = entries.take(rows[process[rows] >= 0]).sums(one.edges)
-                varied.setdefault((method, one.category), {})[name] = sums
-    return {
-        method: [_channel(search, method, b, varied.get((method, b.category), {})) for b in found]
-        for method, found in bins.items()
-    }
-
-
-def _channel(search: Search, method: str, bins: Bins, varied: dict[str, Sums]) -> Channel:
-    nominal = binning.usable(bins.sums, bins.tail_weight * ~search.is_signal)
+def _nominal(method: str, bins: Bins) -> Templates:
+    search, members = bins.search, bins.search.processes.members
+    yields, variances = members @ bins.sums.yields, members @ bins.sums.variances
+    floors = _ALMOST_NOTHING * (members * bins.tail_weight).max(axis=1)
+    free = free_factors(search.settings, search.processes, search.run.sample_keys, search.signal)
     samples: dict[str, SampleHistogram] = {}
-    for index, process in enumerate(search.processes):
-        signal = bool(search.is_signal[index])
-        floor = _ALMOST_NOTHING * bins.tail_weight[index]
-        contents = _contents(nominal.yields[index], nominal.variances[index], floor)
-        variations: dict[str, VariedContents] = {}
-        rates: dict[str, float] = {}
-        for name in _touching(search, search.run.events.samples[process.sample]):
-            if (rate := search.run.systematics[name].rate) is not None:
-                rates[name] = 1 + rate
-            elif not nominal.yields[index].any():  # nothing is known of its shape
-                variations[name] = {"up": contents, "down": contents}
-            else:
-                up, down = _sides(name, bins.sums, varied)
-                variations[name] = {
-                    "up": _contents(up.yields[index], up.variances[index], floor),
-                    "down": _contents(down.yields[index], down.variances[index], floor),
-                }
-        if search.cut.background_uncertainty and not signal:
-            rates[BACKGROUND_UNCERTAINTY] = 1 + search.cut.background_uncertainty
-        samples[process.name] = {
-            "signal": signal,
-            **contents,
-            "variations": variations,
-            "rates": rates,
+    for index, name in enumerate(search.names):
+        samples[name] = {
+            "signal": bool(search.is_signal[index]),
+            "yields": yields[index] + (0 if yields[index].any() else floors[index]),
+            "variances": variances[index],
+            "variations": {},
+            "rates": {},
         }
-    return {
+        if search.processes.is_from_data[index]:
+            samples[name]["from_data"] = True
+        if factors := [factor for factor, scaled in free.items() if scaled[index]]:
+            samples[name]["free"] = factors
+    channel: Channel = {
         "edges": bins.edges,
         "samples": samples,
         "recorded": _recorded(search, method, bins),
         "category": search.categories[bins.category],
         "variable": search.variable(method, bins.category),
         "automatic_bins": bins.chosen_edges is None,
+        "control": search.is_control,
     }
-
-
-def _touching(search: Search, sample: str) -> Iterator[str]:
-    """The systematics that change a sample."""
-    for name, systematic in search.run.systematics.items():
-        sides = systematic.sides.values()
-        varies_it = not sides or any(side.columns or sample in side.samples for side in sides)
-        if varies_it and sample in (systematic.samples or [sample]):
-            yield name
-
-
-def _sides(systematic: str, nominal: Sums, varied: dict[str, Sums]) -> tuple[Sums, Sums]:
-    """Up and down. A side that is missing is the other's mirror image."""
-    up, down = varied.get(f"{systematic}Up"), varied.get(f"{systematic}Down")
-    given = up or down
-    assert given
-    mirrored = Sums(2 * nominal.yields - given.yields, given.variances)
-    return up or mirrored, down or mirrored
-
-
-def _contents(yields: Float64, variances: Float64, floor: float) -> BinContents:
-    is_empty = not (yields > 0).any()
-    return {"yields": np.maximum(yields, floor if is_empty else 0), "variances": variances}
+    return Templates(method, bins, channel)
 
 
 def _recorded(search: Search, method: str, bins: Bins) -> BinContents | None:
-    """The recorded counts, unless some are blind."""
+    """The recorded counts, unless some may be blind."""
     run = search.run
-    if run.recorded is None or run.blind_region.blind:
+    if run.recorded is None or (run.blind_region.blind and not search.is_control):
         return None
     scored = ScoredEvents(run.recorded, lambda name: np.asarray(run.methods[name].recorded_scores))
-    placement = search.place(method, scored)
-    rows = bins.rows(placement)
-    yields, variances = histogram(placement.value[rows], run.recorded.weight[rows], bins.edges)
-    return {"yields": yields, "variances": variances}
+    index = bins.index(search.place(method, scored))
+    sums = histogram(index[index >= 0], run.recorded.weight[index >= 0], np.arange(len(bins.edges)))
+    return {"yields": sums[0], "variances": sums[1]}
 
 
-def observed(channel: Channel) -> BinContents | None:
-    """The recorded counts, if none is blinded."""
-    recorded = channel["recorded"]
-    return recorded if recorded and not np.isnan(recorded["yields"]).any() else None
+def _add_rates(search: Search, templates: Templates) -> None:
+    """A rate of only some of a process's samples changes its shape too."""
+    members, sums = search.processes.members, templates.bins.sums
+    for name, systematic in search.run.systematics.items():
+        if systematic.sides:
+            continue
+        (down, up), touched = systematic.factors, search.processes.of_samples(systematic.samples)
+        for sample, sources in zip(templates.samples, members > 0, strict=True):
+            if touched[sources].all():
+                sample["rates"][name] = up
+                if down != 1 / up:
+                    sample.setdefault("rates_down", {})[name] = down
+            elif (part := sums.yields[sources & touched].sum(axis=0)).any():
+                sides = [sample["yields"] + (factor - 1) * part for factor in (up, down)]
+                _set_variation(sample, name, sides, [sample["variances"]] * 2)
+    if uncertainty := search.cut.background_uncertainty:
+        for sample in (sample for sample in templates.samples if not sample["signal"]):
+            sample["rates"][BACKGROUND_UNCERTAINTY] = 1 + uncertainty
 
 
-def total_background(channel: Channel) -> BinContents:
-    samples = [sample for sample in channel["samples"].values() if not sample["signal"]]
-    return {
-        "yields": sum(sample["yields"] for sample in samples),
-        "variances": sum(sample["variances"] for sample in samples),
+def _add_variations(search: Search, found: list[Templates]) -> None:
+    """One systematic at a time, so that only its scores are in memory."""
+    shapes = {name: one for name, one in search.run.systematics.items() if one.sides}
+    if not shapes:
+        return
+    sizes = [(len(search.names), len(one.bins.edges) - 1) for one in found]
+    nominal = list(map(Nominal, _rows(search, search.nominal, found), sizes))
+    for name, systematic in shapes.items():
+        sides = []
+        for scored in (search.varied(name + side) for side in systematic.sides):
+            partner, rows = partners(search.run.events, scored.events), _rows(search, scored, found)
+            sides.append([Varied(*pair, partner) for pair in zip(rows, nominal, strict=True)])
+        touched = search.processes.members @ _touched(search, systematic) > 0
+        for templates, *varied in zip(found, *sides, strict=True):
+            _add_variation(
+                templates, name, dict(zip(systematic.sides, varied, strict=True)), touched
+            )
+
+
+def _rows(search: Search, scored: ScoredEvents, found: list[Templates]) -> list[Rows]:
+    events, source = scored.events, search.processes.source_of(scored.events)
+    process = np.where(source >= 0, search.processes.process[source], -1)
+    placements: dict[str, Placement] = {
+        method: search.place(method, scored) for method in {one.method for one in found}
     }
+    indices = (one.bins.index(placements[one.method]) for one in found)
+    return [Rows(process, index, events.weight, events.cluster) for index in indices]
 
 
-def fitted_data(channel: Channel) -> BinContents:
-    """Unless all recorded events are visible, the expected background stands in for them."""
-    return observed(channel) or total_background(channel)
+def _touched(search: Search, systematic: Systematic) -> Bool:
+    """The sources that a variation changes."""
+    sides = systematic.sides.values()
+    if any(side.columns for side in sides):
+        return search.processes.of_samples(systematic.samples)
+    return search.processes.of_samples({name for side in sides for name in side.samples})
 
 
-def present_samples(channel: Channel) -> dict[str, SampleHistogram]:
-    """Without those that the selection keeps out of this channel."""
-    return {name: s for name, s in channel["samples"].items() if s["yields"].any()}
+def _add_variation(
+    templates: Templates, name: str, sides: dict[str, Varied], touched: Bool
+) -> None:
+    search, sums = templates.bins.search, templates.bins.sums
+    in_fit = np.abs(sums.yields.sum(axis=0)) + sums.variances.sum(axis=0)
+    noise = np.max([side.noise @ (1 / in_fit) for side in sides.values()], axis=0)
+    is_filled = search.processes.members @ sums.yields.any(axis=1) > 0
+    for index in np.flatnonzero(touched).tolist():
+        sample = templates.samples[index]
+        nominal, yields = sample["yields"], [side.yields[index] for side in sides.values()]
+        if not is_filled[index]:  # nothing is known of its shape
+            yields = [nominal] * len(sides)
+        elif search.settings.smooth and noise[index] > _HARMLESS and all(map(np.any, yields)):
+            noisy = [Noisy(side.yields[index], side.covariance(index)) for side in sides.values()]
+            yields, degree = smoothed(nominal, noisy)
+            if degree is not None:
+                templates.smoothed.append(Smoothed(name, search.names[index], degree == 0))
+        variances = [side.variances[index] for side in sides.values()]
+        if len(sides) == 1:
+            other = variations.mirrored(nominal, variations.usable(nominal, yields[0]))
+            yields, variances = [*yields, other][:: 1 if "Up" in sides else -1], variances * 2
+        _set_variation(sample, name, yields, variances)
+
+
+def _set_variation(
+    sample: SampleHistogram, name: str, yields: list[Float64], variances: list[Float64]
+) -> None:
+    """Up, then down."""
+    up, down = (variations.usable(sample["yields"], side) for side in yields)
+    sample["variations"][name] = {
+        "up": {"yields": up, "variances": variances[0]},
+        "down": {"yields": down, "variances": variances[1]},
+    }

@@ -1,31 +1,32 @@
-"""The channels of a fit as a pyhf workspace (schema 1.0.0), and as a datacard for Combine."""
+"""The channels of a fit as a pyhf workspace (schema 1.0.0). Its lists of numbers are arrays."""
 
+import json
 from collections.abc import Iterator
 from math import ceil, log10
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
-from mvakit.analysis.fit.names import OBSERVED, SIGNAL_STRENGTH
-from mvakit.analysis.fit.root_file import FILE_NAME
-from mvakit.analysis.fit.templates import fitted_data, observed, present_samples, total_background
-from mvakit.records.fit import Channel
+from mvakit.analysis.fit.channels import present_samples, rate_factors, summed
+from mvakit.analysis.fit.names import SIGNAL_STRENGTH
+from mvakit.analysis.fit.variations import rate_and_shape
+from mvakit.arrays import Float64
+from mvakit.records.fit import Channel, FitResults
 from mvakit.records.histograms import SampleHistogram
 
-ASIMOV_FOLDER = "asimov"
-_RULE = "-" * 80
 _LOWEST_FACTOR, _HIGHEST_FACTOR = 1e-10, 10.0  # pyhf's own bounds of a factor
+_NEGLIGIBLE = 0.01  # a share of the variance of μ
 
 
 class _Modifier(TypedDict):
     name: str
     type: str
-    data: dict[str, float] | dict[str, list[float]] | list[float] | None
+    data: Any
 
 
 class _Sample(TypedDict):
     name: str
-    data: list[float]
+    data: Float64
     modifiers: list[_Modifier]
 
 
@@ -36,7 +37,7 @@ class _Channel(TypedDict):
 
 class _Observation(TypedDict):
     name: str
-    data: list[float]
+    data: Float64
 
 
 class _Bounds(TypedDict):
@@ -61,56 +62,71 @@ class Workspace(TypedDict):
     measurements: list[_Measurement]
 
 
-def workspace(channels: dict[str, Channel], largest_limit: float = 1.0) -> Workspace:
-    """The range of μ is widened to hold `largest_limit`, so that pyhf can test that value."""
-    config: _Config = {
-        "poi": SIGNAL_STRENGTH,
-        "parameters": list(_wider_bounds(channels, largest_limit)),
-    }
+def workspace(channels: dict[str, Channel]) -> Workspace:
+    """In a blind channel, the expected background stands in for the data."""
+    config: _Config = {"poi": SIGNAL_STRENGTH, "parameters": list(_wider_gammas(channels))}
     return {
         "version": "1.0.0",
         "channels": [
-            {"name": name, "samples": _samples(name, channel)} for name, channel in channels.items()
+            {"name": name, "samples": list(_samples(name, channel))}
+            for name, channel in channels.items()
         ],
         "observations": [
-            {"name": name, "data": fitted_data(channel)["yields"].tolist()}
+            {"name": name, "data": (channel["recorded"] or summed(channel, False))["yields"]}
             for name, channel in channels.items()
         ],
         "measurements": [{"name": "signal_strength", "config": config}],
     }
 
 
-def _samples(name: str, channel: Channel) -> list[_Sample]:
-    return [
-        {"name": process, "data": sample["yields"].tolist(), "modifiers": _modifiers(name, sample)}
-        for process, sample in present_samples(channel).items()
-    ]
+def as_json(spec: Workspace) -> bytes:
+    return json.dumps(spec, default=np.ndarray.tolist).encode()
 
 
-def _modifiers(channel: str, sample: SampleHistogram) -> list[_Modifier]:
-    modifiers: list[_Modifier] = []
-    if sample["signal"]:
-        modifiers.append({"name": SIGNAL_STRENGTH, "type": "normfactor", "data": None})
-    else:
-        errors = np.sqrt(sample["variances"]).tolist()
-        modifiers.append({"name": f"staterror_{channel}", "type": "staterror", "data": errors})
+def _samples(name: str, channel: Channel) -> Iterator[_Sample]:
+    has_few_signal_events = _signal_size_matters(channel)
+    for process, sample in present_samples(channel).items():
+        factors = [SIGNAL_STRENGTH] * sample["signal"] + sample.get("free", [])
+        modifiers = [_modifier(factor, "normfactor", None) for factor in factors]
+        if has_few_signal_events or not sample["signal"]:
+            gammas = f"{'signal_' * sample['signal']}staterror_{name}"
+            modifiers.append(_modifier(gammas, "staterror", np.sqrt(sample["variances"])))
+        modifiers += _systematics(sample)
+        yield {"name": process, "data": sample["yields"], "modifiers": modifiers}
+
+
+def _modifier(name: str, kind: str, data: object) -> _Modifier:
+    return {"name": name, "type": kind, "data": data}
+
+
+def _signal_size_matters(channel: Channel) -> bool:
+    """Mostly it does not, and its factors would only double the number of parameters."""
+    signal, background = summed(channel, True), summed(channel, False)
+    variances = abs(signal["yields"]) + background["yields"] + background["variances"]
+    weights = signal["yields"] / variances
+    return bool(weights**2 @ signal["variances"] > _NEGLIGIBLE * (weights @ signal["yields"]))
+
+
+def _systematics(sample: SampleHistogram) -> Iterator[_Modifier]:
+    """A variation is a rate and a shape, as cabinetry writes it and Combine reads it.
+
+    As a shape alone it would be linear, and take a signal to zero within a few σ.
+    """
+    nominal = sample["yields"]
     for name, sides in sample["variations"].items():
-        up, down = sides["up"]["yields"].tolist(), sides["down"]["yields"].tolist()
-        modifiers.append(
-            {"name": name, "type": "histosys", "data": {"hi_data": up, "lo_data": down}}
-        )
-    for name, factor in sample["rates"].items():
-        modifiers.append(
-            {"name": name, "type": "normsys", "data": {"hi": factor, "lo": 1 / factor}}
-        )
-    return modifiers
+        high, high_shape = rate_and_shape(nominal, sides["up"]["yields"])
+        low, low_shape = rate_and_shape(nominal, sides["down"]["yields"])
+        yield _modifier(name, "normsys", {"hi": high, "lo": low})
+        if (np.abs([high_shape - nominal, low_shape - nominal]) > 1e-11 * abs(nominal)).any():
+            yield _modifier(name, "histosys", {"hi_data": high_shape, "lo_data": low_shape})
+    for name in sample["rates"]:
+        low, high = rate_factors(sample, name)
+        yield _modifier(name, "normsys", {"hi": high, "lo": low})
 
 
-def _wider_bounds(channels: dict[str, Channel], largest_limit: float) -> Iterator[_Bounds]:
-    if 2 * largest_limit > _HIGHEST_FACTOR:
-        yield {"name": SIGNAL_STRENGTH, "bounds": [[0.0, 10.0 ** ceil(log10(2 * largest_limit))]]}
+def _wider_gammas(channels: dict[str, Channel]) -> Iterator[_Bounds]:
     for name, channel in channels.items():
-        background = total_background(channel)
+        background = summed(channel, False)
         # Where a heavy sample has run out, a bin's error can be many times its yield.
         highest = 1 + 5 * np.sqrt(background["variances"]) / background["yields"]
         if highest.max() > _HIGHEST_FACTOR:
@@ -118,66 +134,23 @@ def _wider_bounds(channels: dict[str, Channel], largest_limit: float) -> Iterato
             yield {"name": f"staterror_{name}", "bounds": bounds}
 
 
-def asimov_path(folder: str) -> str:
-    """Combine needs an observation. While blind it gets the background, under another name."""
-    return f"{ASIMOV_FOLDER}/{folder}/background"
+def wider_ranges(results: FitResults) -> dict[str, tuple[float, float]]:
+    """For μ and the free factors, where the usual range of 0 to 10 would not hold the results.
+
+    `pyhf cls` needs μ to end at 0 if its best value lies below. Otherwise the end has no effect on
+    a limit, and is lowered to hold the interval.
+    """
+    ranges = {}
+    if strength := results.get("signal_strength"):
+        value, low = strength["value"], strength["low"]
+        beyond = low - (value - low) / 2
+        lowest = min(beyond, 0.0) if value > 0 and "observed_limit" in results else 0.0
+        limits = [*results["expected_limit"], results.get("observed_limit") or 0, strength["high"]]
+        ranges[SIGNAL_STRENGTH] = lowest, _round_above(2 * max(limits))
+    for name, factor in results.get("normalisations", {}).items():
+        ranges[name] = 0.0, _round_above(factor["value"] + 5 * factor["error"])
+    return {name: ends for name, ends in ranges.items() if ends != (0, _HIGHEST_FACTOR)}
 
 
-def datacard(channels: dict[str, Channel], folders: dict[str, str]) -> str:
-    """`folders` gives each channel's folder in the ROOT file. All names must be plain ones."""
-    columns = [
-        (name, process, sample)
-        for name, channel in channels.items()
-        for process, sample in present_samples(channel).items()
-    ]
-    is_signal = {process: sample["signal"] for _, process, sample in columns}
-    signals = [process for process, signal in is_signal.items() if signal]
-    backgrounds = [process for process, signal in is_signal.items() if not signal]
-    numbers = {p: -k for k, p in enumerate(signals)} | {p: k for k, p in enumerate(backgrounds, 1)}
-    systematics = list(_systematic_rows([sample for _, _, sample in columns]))
-    totals = [_exact(fitted_data(channel)["yields"].sum()) for channel in channels.values()]
-    table = _aligned(
-        [
-            ["bin", "", *(name for name, _, _ in columns)],
-            ["process", "", *(process for _, process, _ in columns)],
-            ["process", "", *(str(numbers[process]) for _, process, _ in columns)],
-            ["rate", "", *(_exact(sample["yields"].sum()) for _, _, sample in columns)],
-            *systematics,
-        ]
-    )
-    blocks = [
-        [
-            f"imax {len(channels)} number of bins",
-            f"jmax {len(numbers) - 1} number of processes minus 1",
-            f"kmax {len(systematics)} number of nuisance parameters",
-        ],
-        [line for name, channel in channels.items() for line in _shapes(name, channel, folders)],
-        _aligned([["bin", *channels], ["observation", *totals]]),
-        table[:4],
-        [*table[4:], "* autoMCStats 0"],
-    ]
-    return f"\n{_RULE}\n".join("\n".join(block) for block in blocks) + "\n"
-
-
-def _shapes(name: str, channel: Channel, folders: dict[str, str]) -> Iterator[str]:
-    folder = folders[name]
-    yield f"shapes * {name} {FILE_NAME} {folder}/$PROCESS {folder}/$PROCESS_$SYSTEMATIC"
-    if not observed(channel):
-        yield f"shapes {OBSERVED} {name} {FILE_NAME} {asimov_path(folder)}"
-
-
-def _systematic_rows(samples: list[SampleHistogram]) -> Iterator[list[str]]:
-    for name in dict.fromkeys(name for sample in samples for name in sample["variations"]):
-        yield [name, "shape", *("1" if name in s["variations"] else "-" for s in samples)]
-    for name in dict.fromkeys(name for sample in samples for name in sample["rates"]):
-        factors = (sample["rates"].get(name) for sample in samples)
-        yield [name, "lnN", *("-" if factor is None else _exact(factor) for factor in factors)]
-
-
-def _exact(number: float) -> str:
-    return f"{number:.12g}"
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def _round_above(value: float) -> float:
+    return max(10.0 ** ceil(log10(value)), _HIGHEST_FACTOR)

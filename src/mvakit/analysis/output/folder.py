@@ -82,12 +82,12 @@ def run_record(
         "one split" if plan.split else f"{plan.n_folds} folds",
     ]
     record: RunRecord = {
-        "format": FORMAT,
+        "format": FORMAT if {"fit", "points"} & findings.results.keys() else 1,
         "best": findings.results["best"],
         "task": task.name,
         "title": task.title(events),
         "subtitle": " · ".join(sizes),
-        "verdict": findings.sentences,
+        "verdict": findings.opening + findings.sentences,
         "warnings": findings.warnings,
         "notes": findings.notes,
         "classes": list(events.classes),

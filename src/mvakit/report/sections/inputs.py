@@ -62,7 +62,10 @@ def _feature_plots(results: RunRecord) -> Iterator[Plot]:
             axes.set_ymargin(0.2)
         axes.set_xlabel(drawing.axis_title(name, 34), size=8.5)
         axes.set(yticks=[], xlim=(edges[0], edges[-1]))
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        if drawing.is_logarithmic(edges):
+            axes.set_xscale("log")
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(4))
     caption = "The end bins include underflow and overflow."
     if results["classes"]:
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper left", ncols=5)

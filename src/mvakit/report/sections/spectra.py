@@ -1,14 +1,12 @@
 """A stacked plot of each variable, and of the score."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from mvakit.records.plots import ScoreSpectrum, Spectrum, VariableSpectra
 from mvakit.records.run import RunRecord
 from mvakit.report.parts import Plot, Section
 
 ORDER = 47
-_ALONG_BIN: Any = {"rotation": 90, "ha": "center", "va": "bottom", "size": 7, "zorder": 6}
 _INTRODUCTION = (
     "The simulation has the yields of the analysis file, and is not scaled to the data. The end "
     "bins include underflow and overflow, and events with a missing value are left out."
@@ -59,14 +57,10 @@ def _plot(
 ) -> Plot:
     from mvakit.report.stacks import stacked_plot  # most runs need not import mplhep
 
-    systematic, note = spectrum.get("systematic"), spectrum["region"]
-    plot = stacked_plot(
+    ends = zip(("underflow", "overflow"), spectrum["overflowing"], strict=True)
+    beyond = " and ".join(text for text, overflowing in ends if overflowing)
+    note = "; ".join(filter(None, [spectrum["region"], beyond and f"with {beyond}"]))
+    systematic = spectrum.get("systematic")
+    return stacked_plot(
         name, spectrum, variable, caption, systematic=systematic, log=log, note=note
     )
-    axes, edges = plot.figure.axes[0], spectrum["edges"]
-    ends = ("with underflow", edges[:2]), ("with overflow", edges[-2:])
-    for (text, (low, high)), overflowing in zip(ends, spectrum["overflowing"], strict=True):
-        if overflowing:
-            place = axes.get_xaxis_transform()
-            axes.text((low + high) / 2, 0.04, text, transform=place, **_ALONG_BIN)
-    return plot
