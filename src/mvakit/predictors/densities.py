@@ -56,13 +56,15 @@ class States(Predictor, kind="states"):
 
     def drawn(self, column: int, logits: Float64, earlier: Array, uniform: Float64) -> Int64:
         """A column's states, from their logits and the states of the `earlier` columns."""
-        own = slice(*self.starts[column : column + 2])
-        allowed = np.tile(self.allowed.diagonal()[own], (len(logits), 1))
+        starts, occurs = self.starts, self.allowed.diagonal()
+        own = slice(*starts[column : column + 2])
+        allowed = np.tile(occurs[own], (len(logits), 1))
         for other in np.flatnonzero(self.counts[:column] > 1):
-            narrowed = (
-                allowed & self.allowed[self.starts[other] + earlier[:, other].astype(int), own]
-            )
-            allowed = np.where(narrowed.any(axis=1, keepdims=True), narrowed, allowed)
+            slots = slice(*starts[other : other + 2])
+            pairs = self.allowed[slots, own]
+            if not pairs[np.ix_(occurs[slots], occurs[own])].all():
+                narrowed = allowed & pairs[earlier[:, other].astype(int)]
+                allowed = np.where(narrowed.any(axis=1, keepdims=True), narrowed, allowed)
         return choice(np.where(allowed, logits, -np.inf), uniform)
 
 
@@ -126,9 +128,8 @@ class SplineFlow(Predictor, kind="spline_flow"):
         for column, width, (network, trend) in zip(
             layout.value_columns, layout.value_widths, networks, strict=True
         ):
-            inputs = np.ascontiguousarray(known[:, :width])
-            parameters = network.score(inputs)
-            parameters[:, 0] += trend.score(inputs)[:, 0]
+            parameters = network.score(known[:, :width])
+            parameters[:, 0] += trend.score(known[:, :width])[:, 0]
             z[:, column] = _from_noise(parameters, np.ascontiguousarray(z[:, column]))
             layout.add_value(known, width, state[:, column], z[:, column], self.bumps)
         return result
