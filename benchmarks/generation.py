@@ -148,10 +148,10 @@ def error_trial(seed, size, uneven=False, flow=False, marks=True):
 
 def errors(_, size=1000):
     for trials, options in (
-        (200, {}),
-        (200, {"uneven": True}),
-        (40, {"marks": False}),
-        (40, {"flow": True}),
+        (100, {}),
+        (100, {"uneven": True}),
+        (30, {"marks": False}),
+        (30, {"flow": True}),
     ):
         pulls = pd.DataFrame([error_trial(seed, size, **options) for seed in range(trials)])
         print(trials, options, pulls.agg(["mean", "std"]).round(2).to_dict(), flush=True)

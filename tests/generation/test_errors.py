@@ -67,3 +67,34 @@ def test_events_that_are_drawn_where_training_was_sparse_are_worth_little():
 def test_the_quoted_errors_cover_with_uneven_weights():
     pulls = pd.DataFrame([error_trial(seed, 300, uneven=True) for seed in range(30)])
     assert pulls.std().between(0.6, 1.4).all()  # without the marks, it is above 3
+
+
+def test_a_fit_keeps_the_errors_of_the_real_events_also_in_a_control_region():
+    categories = {
+        "search": {"selection": "y < 1", "variable": "x", "edges": [-1, 0, 1, 2]},
+        "side": {"selection": "y > 1", "variable": "x", "edges": [-1, 0, 1], "control": True},
+    }
+
+    def fit(background):
+        samples = [
+            {"files": real(1), "label": "signal", "total": 300},
+            {"files": background, "name": "W", "label": "background", "total": 5000},
+        ]
+        keys = {"samples": samples, "features": ["x"], "methods": ["fisher"], "folds": 2}
+        keys["systematics"] = {"shift": {"up": {"x": "x + 0.01"}}}
+        return mvakit.train(keys | {"fit": {"categories": categories, "free": {"mu_W": "W"}}})[
+            "fit"
+        ]
+
+    def variances(contents):
+        """Relative to the yields, which leaves the weight that an event has in effect."""
+        return np.divide(contents["variances"], contents["yields"])
+
+    background = real(0, 1000, seed=1)
+    expected, found = fit(background), fit(generated(background, 20_000))
+    for name in categories:
+        ours, theirs = (one["channels"][name]["samples"]["W"] for one in (found, expected))
+        assert variances(ours) == pytest.approx(1.05 * variances(theirs), rel=0.05)
+        shifted = ours["variations"]["shift"]["up"]
+        assert variances(shifted) == pytest.approx(variances(ours), rel=0.05)
+    assert found["expected_limit"][2] == pytest.approx(expected["expected_limit"][2], rel=0.15)

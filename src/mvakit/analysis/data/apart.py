@@ -6,6 +6,7 @@ import numpy as np
 
 from mvakit.analysis.data.columns import X_AT_POINTS, EventColumn
 from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.drawn import with_source_errors
 
 SET_APART = EventColumn("control region", "condition", may_be_feature=True)
 
@@ -14,7 +15,10 @@ def split_off(events: Dataset) -> tuple[Dataset, Dataset | None]:
     """The others, and those that are set apart. The second is None if no key sets any apart."""
     if (is_apart := events.columns.get(SET_APART)) is None:
         return events, None
-    return events.take(np.flatnonzero(~is_apart)), events.take(is_apart & (events.weight != 0))
+    apart = events.take(is_apart & (events.weight != 0))
+    if not events.is_recorded:  # all are test events, so generated ones get their errors here
+        apart = with_source_errors(apart)[0]
+    return events.take(np.flatnonzero(~is_apart)), apart
 
 
 def sharing_features(varied: Dataset, nominal: Dataset) -> Dataset:
