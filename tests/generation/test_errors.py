@@ -54,6 +54,20 @@ def test_more_files_and_seeds_of_one_generator_add_nothing(here):
     assert size == pytest.approx(1 / (1 / 500 + 1 / 9000))
 
 
+@pytest.mark.parametrize(("size", "process"), [(200, None), (5000, None), (1000, "other")])
+def test_generated_events_add_nothing_to_the_sample_that_they_were_learned_from(size, process):
+    fast = {"files": generated(real(0), size), "name": "fast", "process": process}
+    samples = [
+        {"files": real(1), "label": "signal"},
+        {"files": real(0), "name": "full", "label": "background"},
+        fast | {"label": "background"},
+    ]
+    results = mvakit.train({"samples": samples, "methods": ["fisher"], "folds": 2})
+    variance = sum(sample["yield_error"] ** 2 for sample in results["samples"][1:])
+    of_source = 500 + size**2 / 500 if process else (500 + size) ** 2 / 500
+    assert variance == pytest.approx(size + of_source)
+
+
 def test_events_that_are_drawn_where_training_was_sparse_are_worth_little():
     rng = np.random.default_rng(0)
     energy = rng.exponential(1, 3000)

@@ -10,6 +10,7 @@ error, also of code that knows nothing of this, is the right one.
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +27,12 @@ from mvakit.stats.events import numbered
 
 _REGION = EventColumn(REGION, defaults_to_zero=True)
 _REGION_SIZE = EventColumn(REGION_SIZE, defaults_to_zero=True)
-_OVERSAMPLING = EventColumn("oversampling")  # M/N, and 0 for an event that was not generated
+_OVERSAMPLING = EventColumn("oversampling")  # M/N: what adds to a row's variance, in units of w²
+
+
+class Drawn(NamedTuple):
+    counts: Counter[float]  # of the events in each region, before any selection
+    process_of: dict[str, str]  # by the name of the sample; empty for all that name none
 
 
 def with_marks(read: SampleExpressions, files: list[OpenFile]) -> SampleExpressions:
@@ -36,8 +42,7 @@ def with_marks(read: SampleExpressions, files: list[OpenFile]) -> SampleExpressi
     return replace(read, columns=read.columns | {_REGION: REGION, _REGION_SIZE: REGION_SIZE})
 
 
-def drawn_in_regions(samples: list[OpenSample]) -> Counter[float]:
-    """How many events these samples hold of each region, before any selection."""
+def drawn_in_regions(samples: list[OpenSample]) -> Drawn:
     files: dict[object, Source] = {}
     for sample in (sample for sample in samples if _REGION in sample.expressions.columns):
         if sample.expressions.count:
@@ -49,18 +54,37 @@ def drawn_in_regions(samples: list[OpenSample]) -> Counter[float]:
             for table in source.chunks([REGION]):
                 ids, sizes = np.unique(parse(REGION).numbers(table), return_counts=True)
                 counts.update(dict(zip(ids.tolist(), sizes.tolist(), strict=True)))
-    return counts
+    return Drawn(counts, {sample.name: sample.keys.process or "" for sample in samples})
 
 
-def with_oversampling(events: Dataset, drawn: Counter[float]) -> Dataset:
+def with_oversampling(events: Dataset, drawn: Drawn) -> Dataset:
     if _REGION not in events.columns:
         return events
     ids, region = np.unique(np.nan_to_num(events.columns[_REGION]), return_inverse=True)
     # A variation may read other files, which `drawn` knows nothing of.
-    counts = np.maximum([drawn[number] for number in ids.tolist()], np.bincount(region))
+    counts = np.maximum([drawn.counts[number] for number in ids.tolist()], np.bincount(region))
     sizes = events.columns[_REGION_SIZE]
     oversampling = np.divide(counts[region], sizes, out=np.zeros(len(events)), where=sizes > 0)
+    processes = [drawn.process_of.get(name, "") for name in events.samples]
+    kind = np.unique(processes, return_inverse=True)[1][events.sample]
+    if events.classes:
+        kind = kind * len(events.classes) + events.y
+    for rows in (kind == k for k in np.unique(kind[sizes > 0])):
+        oversampling[rows] = _beside_source(oversampling[rows], np.abs(events.weight[rows]))
     return events.with_column(_OVERSAMPLING, oversampling)
+
+
+def _beside_source(oversampling: Float64, weight: Float64) -> Float64:
+    """Real events of the same class and process are taken to be what the generator learned from.
+
+    Two parts with the shares a ≥ b of the yield then fluctuate together, which adds 2ab to their
+    variances a² + b². The larger part takes it, and so has its own raised by 3 times at most.
+    """
+    is_generated = oversampling > 0
+    generated, real = weight[is_generated].sum(), weight[~is_generated].sum()
+    if real > generated:
+        return np.where(is_generated, oversampling, 2 * generated / real)
+    return oversampling * (1 + 2 * real / generated) if real else oversampling
 
 
 def with_source_errors(events: Dataset, share: float = 1.0) -> tuple[Dataset, Int64 | None]:
@@ -94,13 +118,18 @@ def source_variance(events: Dataset, rows: Bool) -> float:
 def remark_on_generated(events: Dataset, findings: Findings) -> None:
     if _OVERSAMPLING not in events.columns:
         return
-    generated = events.columns[_OVERSAMPLING] > 0
+    generated = events.columns[_REGION_SIZE] > 0
     if generated.any():
         first = np.unique(events.columns[_REGION][generated], return_index=True)[1]
         sources = events.columns[_REGION_SIZE][generated][first].sum()
         names = [events.samples[k] for k in np.unique(events.sample[generated])]
+        beside = (
+            " Real events of the same class count as part of those, unless the samples name "
+            "another `process`."
+        )
         findings.note(
             f"{generated.sum():,} events of {listing(names)} were generated, from training samples "
             f"that are worth {sources:,.0f} events. The errors include the statistical error of "
             "those, but not what the generator has learned wrongly."
+            + ("" if generated.all() else beside)
         )
