@@ -210,15 +210,10 @@ def test_simulated_rows_of_a_table_that_also_holds_data_are_not_blinded():
 
 
 @pytest.mark.parametrize(
-    ("blind", "despite_blind", "visible"),
-    [
-        (True, False, DATA.y < 0),
-        (WINDOW, False, abs(DATA.mass - 125) >= 5),
-        (WINDOW, True, (DATA.y < 0) | (abs(DATA.mass - 125) >= 5)),
-    ],
+    ("blind", "visible"), [(True, DATA.y < 0), (WINDOW, abs(DATA.mass - 125) >= 5)]
 )
-def test_a_component_keeps_its_region_visible(monkeypatch, blind, despite_blind, visible):
-    regions = [VisibleRegion("y < 0", despite_blind)]
+def test_a_component_keeps_its_region_visible(monkeypatch, blind, visible):
+    regions = [VisibleRegion("y < 0", "control")]
     monkeypatch.setattr(CutSettings, "visible_regions", lambda self, sample: regions)
     results = with_data(DATA, blind=blind)
     assert results["mismodelling"]["recorded"] == visible.sum()

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mvakit
 from mvakit import analysis
-from mvakit.analysis.config.combinations import WORKS_WITH
+from mvakit.analysis.config.combinations import NAMED_CUTS, NO_METHODS, WORKS_WITH
 from mvakit.analysis.config.methods import MethodSettings
 from mvakit.analysis.tasks import all_keys, find_tasks
 from mvakit.methods.base import Regressor
@@ -93,7 +93,7 @@ def test_only_keys_that_exist_are_declared():
     keys = {*all_keys(*TASKS.values()).model_fields, *MethodSettings.model_fields}
     keys |= {f"the task {name}" for name in TASKS}
     declared = [*WORKS_WITH.values(), WORKS_WITH, *(task.works_with for task in TASKS.values())]
-    assert set().union(*declared) - keys == set()
+    assert set().union(*declared) - keys == {"from_data", NAMED_CUTS, NO_METHODS}
 
 
 def events(n=600):

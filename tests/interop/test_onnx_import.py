@@ -57,7 +57,9 @@ def test_it_is_inspected_applied_and_chained(path):
     assert_allclose(found.score, expected[:, 0], atol=1e-6)
     assert_allclose(found.next, X[:, 0] + 10 * expected[:, 0], atol=1e-5)
     assert_allclose(pd.read_parquet("x.parquet").score, mvakit.load(path).score(X[:, [0] * 4]))
-    assert "only for an ONNX model" in refused("apply next.mva in.parquet -o o.csv --feature a")
+    assert "Give one for each" in refused(
+        "apply next.mva in.parquet -o o.csv --feature a --feature a"
+    )
     assert "Export it to .onnx" in refused("export net.onnx -o net.hpp")
 
 

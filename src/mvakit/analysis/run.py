@@ -12,6 +12,7 @@ from mvakit.analysis.checks.spectra import describe_spectra
 from mvakit.analysis.config.plots import PlotSettings, plot_style
 from mvakit.analysis.data.dataset import AnalysisEvents
 from mvakit.analysis.data.folds import FoldPlan
+from mvakit.analysis.data.frozen import model_path
 from mvakit.analysis.data.leaks import settle_leaks
 from mvakit.analysis.data.loading import ReadingPlan, load_events, plan_reading
 from mvakit.analysis.data.sources import input_patterns, keys_by_name
@@ -23,9 +24,16 @@ from mvakit.analysis.output.scores import check_column_names, score_suffixes, sc
 from mvakit.analysis.task import PlannedAnalysis, TrainedAnalysis
 from mvakit.analysis.tasks import Analysis, RunSettings, read_analysis
 from mvakit.analysis.training import preflight
+from mvakit.analysis.training.frozen import frozen_keys, frozen_results
 from mvakit.analysis.training.mismodelled import with_distrust
 from mvakit.analysis.training.models import fit_all, method_results
-from mvakit.analysis.training.recipes import Blend, Recipe, default_methods, plan_methods
+from mvakit.analysis.training.recipes import (
+    Blend,
+    Recipe,
+    check_name,
+    default_methods,
+    plan_methods,
+)
 from mvakit.analysis.training.result import MethodResult
 from mvakit.errors import Error, counted, listing, located, suggest
 from mvakit.events.storage import is_local
@@ -123,8 +131,10 @@ def run_analysis(
         findings, settings, task = Findings(), analysis.events, analysis.task
 
         # The methods are checked before the events are read, so that a mistake costs no time.
-        reading = plan_reading(settings, task, analysis.training.given, base, findings)
+        reading = plan_reading(settings, task, analysis.training, base, findings)
         patterns = [*input_patterns(reading.all_samples), *task.input_files()]
+        given = analysis.training.given
+        patterns += filter(None, (model_path(keys, base) for keys in given.values()))
         inputs = finished.local_files(patterns, base)
         versions = finished.file_versions(inputs)
         if stage:
@@ -134,6 +144,8 @@ def run_analysis(
         work.progress.say(f"{counted(len(features), 'feature')}: {listing(features, 300)}")
 
         events, plan, files = load_events(reading, settings, task, work, findings)
+        if analysis.training.methods == {}:
+            break
         correction = settle_leaks(events, plan, reading, settings, task, work.steps, findings)
         if correction is None:
             break
@@ -144,7 +156,10 @@ def run_analysis(
 
     plan, simulated = replace(plan, task=task.without_components()), events.simulated
     recipes = [with_distrust(recipe, events, plan, findings) for recipe in recipes]
-    suffixes = score_suffixes(recipes, blends, simulated, task)
+    frozen = frozen_results(reading, events, plan, findings)
+    suffixes = score_suffixes(
+        recipes, [*(blend.name for blend in blends), *frozen], simulated, task
+    )
     check_column_names(suffixes, simulated, settings)
     parameters = tuple(settings.parameters)
     task.check_planned(
@@ -163,10 +178,11 @@ def run_analysis(
     for note in findings.notes:
         work.progress.say(note)
 
-    work.progress.say(f"Training {listing(suffixes, 30)} on {len(simulated):,} events.")
+    if names := [name for name in suffixes if name not in frozen]:
+        work.progress.say(f"Training {listing(names, 30)} on {len(simulated):,} events.")
     prepare = partial(prepare_later_stages, recipes, writes=stage is not None)
     fits = fit_all(simulated, events.unlabelled, recipes, blends, plan, work, prepare)
-    trained = method_results(events, recipes, blends, plan, fits, work.steps)
+    trained = frozen | method_results(events, recipes, blends, plan, fits, work.steps)
 
     findings.add(_evaluate(analysis, reading, events, plan, trained, work))
     findings.sentences += corrections + left_out
@@ -174,7 +190,10 @@ def run_analysis(
     # The demo's events lie in the run folder, and move with it.
     home = stage.folder if stage and base.is_relative_to(stage.folder) else output or Path()
     groups = [settings, analysis.training, task, RunSettings.model_construct(plots=analysis.plots)]
-    text = folder.written_analysis(task, groups, reading, [*recipes, *blends], base, home)
+    methods = {name: frozen_keys(given[name], base, home) for name in frozen}
+    planned: list[Recipe | Blend] = [*recipes, *blends]
+    methods |= {one.name: one.as_keys() | one.task_keys for one in planned}
+    text = folder.written_analysis(task, groups, reading, methods, base, home)
     record = folder.run_record(task, plan, simulated, findings, folder.run_provenance(files, text))
     last_steps = {name: task.score_map(events.test, method) for name, method in trained.items()}
     models = {
@@ -182,9 +201,10 @@ def run_analysis(
             method.model, last_steps[name], settings, task, suffixes[name], findings.cuts.get(name)
         )
         for name, method in trained.items()
-        if method.deployable
+        if method.deployable and not method.frozen
     }
     models = {name: task.saved_model(m, simulated, reading.samples) for name, m in models.items()}
+    models |= {name: method.model for name, method in frozen.items()}
     scores = scores_table(simulated, trained, last_steps, suffixes, settings, task)
     if stage:
         work.progress.step("Writing the report", 0, 1)
@@ -208,8 +228,11 @@ def _plan_methods(
 ) -> tuple[list[Recipe], list[Blend], list[str]]:
     """Also a sentence on each default method that must stay out."""
     task, training, features = analysis.task, analysis.training, reading.default_features
-    methods, left_out = training.given, list[str]()
-    if not methods:
+    methods, left_out = training.trained, list[str]()
+    for frozen in reading.frozen:
+        with located(f"methods.{frozen.name}"):
+            check_name(frozen.name, training.given)
+    if methods is None:
         methods, left_out = default_methods(task, features, reading.inputs)
     parameters = tuple(analysis.events.parameters)
     recipes, blends = plan_methods(

@@ -20,7 +20,7 @@ from mvakit.analysis.data.points import Points
 from mvakit.analysis.data.sources import OpenSample, keys_by_name
 from mvakit.analysis.findings import Findings, Workplace
 from mvakit.analysis.training.recipes import Recipe
-from mvakit.analysis.training.result import MethodResult, scores_of
+from mvakit.analysis.training.result import MethodResult
 from mvakit.arrays import Float64
 from mvakit.errors import Error
 from mvakit.model.model import Model
@@ -139,8 +139,13 @@ class Task(Learning, Component):
         but its arguments, so `--resume` can tell from them whether it must run again.
         """
 
+    def checks_without_methods(self) -> list[Check]:
+        """For a task that works with `methods: []`."""
+        return []
+
     def evaluate(self, run: "TrainedAnalysis") -> Findings:
-        findings, checks, nominal = Findings(), self.checks(), run.without_variations()
+        findings, nominal = Findings(), run.without_variations()
+        checks = self.checks() if run.methods else self.checks_without_methods()
         run = replace(run, ranking=nominal.ranked)
         for done, check in enumerate(checks, 1):
             findings.add((run if isinstance(check, WithVariations) else nominal).result_of(check))
@@ -244,12 +249,12 @@ class TrainedAnalysis:
     @property
     def best(self) -> str | None:
         """The best method that has a model file."""
-        return next((name for name in self.ranked if self.methods[name].deployable), None)
+        return next((n for n in self.ranked if n and self.methods[n].deployable), None)
 
     @property
     def leading(self) -> str:
-        """The method that the report is about."""
-        return self.best or self.ranked[0]
+        """The method that the report is about. It is empty if there is none."""
+        return self.best or next(iter(self.ranked), "")
 
     def result_of(self, check: Check) -> Findings:
         """Run a check, unless an earlier run has done so on the same inputs."""
@@ -263,7 +268,7 @@ class TrainedAnalysis:
         result = self.methods[method]
         if events.x is self.events.x:
             return result.scores
-        return scores_of(result.model, events, self.work.steps)
+        return result.scores_on(events, self.work.steps)
 
     @property
     def points(self) -> Mapping[str, "TrainedAnalysis"]:
@@ -280,8 +285,8 @@ class TrainedAnalysis:
         """The same models, with their scores of these."""
         methods = {}
         for name, result in self.methods.items():
-            scores = scores_of(result.model, events, self.work.steps)
-            recorded_scores = None if recorded is None else scores_of(result.model, recorded)
+            scores = result.scores_on(events, self.work.steps)
+            recorded_scores = None if recorded is None else result.scores_on(recorded)
             methods[name] = replace(
                 result, all_scores=scores, scores=scores, recorded_scores=recorded_scores
             )

@@ -14,7 +14,7 @@ from pydantic import BaseModel, create_model
 from mvakit import analysis
 from mvakit.analysis.config.analysis_file import read_keys, validated, with_overrides
 from mvakit.analysis.config.columns import split_named
-from mvakit.analysis.config.combinations import check_combinations, given_keys
+from mvakit.analysis.config.combinations import check_combinations, given_forms, given_keys
 from mvakit.analysis.config.events import EventSettings
 from mvakit.analysis.config.methods import TrainingKeys, TrainingSettings
 from mvakit.analysis.config.plots import Plots, PlotSettings
@@ -79,7 +79,7 @@ def read_analysis(
     # The keys may mean a special case of the task that they name.
     name = next((other for other in implied if issubclass(tasks[other], tasks[name])), name)
     task = _part(keys, tasks[name])
-    used = given_keys(keys, *training.given.values())
+    used = given_keys(keys, *training.given.values()) + given_forms(events, training)
     of_all = {name: other.works_with.union(other.model_fields) for name, other in tasks.items()}
     check_combinations(used, task.declarations(), type(task).model_fields, of_all)
     task.check_settings(events, training)

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from mvakit import file_kinds
+from mvakit.errors import Error
 from mvakit.interop.options import GivenCategories, ImportOptions
 from mvakit.model.model import Model
 from mvakit.model.reading import read_model
@@ -29,8 +31,8 @@ def load(
         XGBoost or LightGBM, a fitted estimator of mvakit, or a fitted tree or tree ensemble of
         scikit-learn. A file's format is recognised from its content.
     features : list of str, default=None
-        For an ONNX model, the expressions that fill its inputs, in order. Each gives one value, or
-        an array for a whole input. By default they are `x0`, `x1` and so on.
+        The expressions that fill its inputs, in order, in place of those that it names. Those of
+        an ONNX model are `x0`, `x1` and so on, and there one may give an array for a whole input.
     outputs : str or list of str, default=None
         For an ONNX model, the outputs to keep, or single columns of them. By default it keeps all
         that are real numbers.
@@ -67,17 +69,21 @@ def load(
     [1.0, 5.0]
     """
     options = ImportOptions(efficiency, best_iteration, categories, features, outputs)
-    if not _is_native(source):
+    if _is_native(source):
+        options.allow_only()
+        if isinstance(source, str | os.PathLike):
+            source = read_model(source)
+        model = source if isinstance(source, Model) else source.to_model()
+    else:
         from mvakit.interop.importing import import_model
 
-        return import_model(source, options)
-    options.allow_only()
-    return source.to_model() if hasattr(source, "to_model") else read_model(source)
+        model = import_model(source, options)
+    return model if features is None else _with_features(model, tuple(features))
 
 
 def _is_native(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike):
-        return hasattr(source, "to_model")
+        return isinstance(source, Model) or hasattr(source, "to_model")
     kind = None
     if os.path.isfile(source):
         with suppress(OSError), open(source, "rb") as file:
@@ -85,3 +91,23 @@ def _is_native(source: Any) -> bool:
     if kind in (None, file_kinds.ZIP, file_kinds.NPZ):  # it may be a damaged one
         return os.fspath(source).endswith(".mva")
     return kind == file_kinds.MVA
+
+
+def _with_features(model: Model, features: tuple[str, ...]) -> Model:
+    inputs = model.inputs
+    if features == inputs.features:
+        return model
+    if inputs.collections or not len(inputs.features) == len(features) == len(set(features)):
+        raise Error(
+            f"The model takes {len(inputs.features)} different features, in the order "
+            f"{list(inputs.features)}. Give one for each, or leave features out."
+        )
+    new = dict(zip(inputs.features, features, strict=True))
+    renamed: Any = {
+        key: {new[name]: value for name, value in getattr(inputs, key).items()}
+        for key in ("shapes", "categories", "shifts")
+    }
+    unmarked = tuple(new[name] for name in inputs.without_marks)
+    return replace(
+        model, inputs=replace(inputs, features=features, without_marks=unmarked, **renamed)
+    )

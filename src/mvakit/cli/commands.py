@@ -279,7 +279,7 @@ def apply(
     layout: options.LayoutOption = None,
     read_as: options.ReadAsOption = None,
     features: Annotated[
-        RepeatedStr, value_option("EXPR", "The next input of an ONNX model.", "--feature")
+        RepeatedStr, value_option("EXPR", "The model's next input, if not its own.", "--feature")
     ] = None,
     efficiency: options.EfficiencyOption = None,
     best_iteration: options.BestIterationOption = None,

@@ -40,7 +40,8 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def show_results(results: Any) -> None:
     say("")
-    show_table(*results.table())
+    if results.methods:
+        show_table(*results.table())
     say(*results.verdict)
     say(*(f"Warning ({warning['code']}): {warning['message']}" for warning in results.warnings))
     say("", f"The report is {results.report}")

@@ -46,8 +46,10 @@ def friend_keys(friend: Any) -> FriendKeys:
     if isinstance(friend, str | os.PathLike):
         return parse_friend(os.fspath(friend))
     if isinstance(friend, Mapping) and any(
-        isinstance(v, str) or k == "file" for k, v in friend.items()
+        isinstance(v, str) or k in ("file", "files") for k, v in friend.items()
     ):
+        if "file" not in friend:
+            friend = {"file" if key == "files" else key: value for key, value in friend.items()}
         for key in friend:
             check_choice("A key of a friend", key, tuple(FriendKeys.__annotations__))
         return _checked(cast(FriendKeys, dict(friend)))

@@ -45,7 +45,7 @@ def _import_file(path: Path, options: ImportOptions) -> Model:
         require("onnx", "Reading an ONNX model")
         from mvakit.interop.onnx_import.importing import from_onnx
 
-        options.allow_only("features", "outputs")
+        options.allow_only("outputs")
         return from_onnx(content, path, options.features, options.outputs)
     match format_of(content):
         case "tmva":

@@ -13,7 +13,6 @@ _ONLY_FOR = {
     "efficiency": "An efficiency applies only to TMVA's Cuts method.",
     "best_iteration": "The best iteration can be chosen only for a model file of XGBoost.",
     "categories": "Categories can be given only for a model file of XGBoost or LightGBM.",
-    "features": "Features can be given only for an ONNX model. All others name their own.",
     "outputs": "Outputs can be chosen only for an ONNX model.",
 }
 

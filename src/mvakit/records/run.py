@@ -4,6 +4,7 @@ from typing import TypedDict
 
 from mvakit.records.classification import ReliabilityCurve
 from mvakit.records.cut import CutRecord
+from mvakit.records.cutflow import Cutflow
 from mvakit.records.fit import FitRecord, PointRecord
 from mvakit.records.generation import GenerationRecord
 from mvakit.records.histograms import ScoreHistograms
@@ -34,7 +35,7 @@ class RunRecord(InputsRecord, PlotsRecord, total=False):
     title: str
     subtitle: str
     best: str | None  # the best method that has a model file
-    leading: str  # the method that the report is about: `best`, or else the best of all
+    leading: str  # the method that the report is about: `best`, or else the best of all, or ""
     verdict: list[str]
     warnings: list[WarningRecord]
     notes: list[str]  # on how the input was read
@@ -53,6 +54,7 @@ class RunRecord(InputsRecord, PlotsRecord, total=False):
     mismodelling: MismodellingRecord
     reliability: dict[str, ReliabilityCurve]  # by method
     histograms: dict[str, ScoreHistograms]  # by method
+    cutflow: Cutflow
     fit: FitRecord
     points: dict[str, PointRecord]  # by names such as mX_450
     generation: GenerationRecord

@@ -55,7 +55,7 @@ def write_report(results: RunRecord, folder: Path, steps: Steps | None = None) -
 
     A section that `steps` has kept is drawn again only if one of the values that it read differs.
     """
-    steps, modules = steps or Steps(), _section_modules()
+    steps, modules = steps or Steps(), _modules_for(results)
     keys = [steps.key("section", module.__name__) for module in modules]
     drawn: dict[int, _DrawnSections] = {}
     for k, kept in enumerate(map(steps.load, keys)):
@@ -107,10 +107,16 @@ def draw_plot(results: RunRecord, name: str) -> Figure:
 def _plots(results: RunRecord) -> Iterator[Plot]:
     """In the order of the page, and named as their files are."""
     names = set[str]()
-    for module in _section_modules():
+    for module in _modules_for(results):
         for item in (item for section in module.sections(results) for item in section.items):
             if isinstance(item, Plot):
                 yield replace(item, name=_unused_name(item.name, names))
+
+
+def _modules_for(results: RunRecord) -> list[ModuleType]:
+    """Most sections are about the methods. The others say so."""
+    modules = _section_modules()
+    return [one for one in modules if results["methods"] or hasattr(one, "WITHOUT_METHODS")]
 
 
 def _section_modules() -> list[ModuleType]:

@@ -87,7 +87,8 @@ def _cells(record: MethodRecord) -> dict[str, str]:
         cells["Top 1% above"] = number(record["thresholds"][1]["score"])
     if "overtraining" in record:
         cells["Overtraining"] = record["overtraining"]["level"]
-    cells["Training"] = f"{record['training_seconds']:.1f} s"
+    is_frozen = record["method"] == "frozen"
+    cells["Training"] = "frozen" if is_frozen else f"{record['training_seconds']:.1f} s"
     return cells
 
 

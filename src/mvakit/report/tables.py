@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from mvakit.records.cutflow import Cutflow
 from mvakit.records.fit import Channel, FitRecord, Measured, Totals
 from mvakit.records.run import RunRecord
 from mvakit.report.parts import Table
@@ -30,11 +31,12 @@ _NOT_A_SYMBOL = re.compile(
 )
 
 
-_Row = tuple[str, Sequence[Measured | float | None]]
+_Cell = Measured | float | Literal["blind"] | None
+_Row = tuple[str, Sequence[_Cell]]
 
 
 class YieldTable(NamedTuple):
-    """A cell without an error is a count of recorded events, and one that is None is blind."""
+    """A cell without an error is a count of recorded events, and one that is None is unknown."""
 
     name: str  # of its files
     corner: str
@@ -67,20 +69,22 @@ class YieldTable(NamedTuple):
         return "\n".join([*lines, r"\end{tabular}", ""])
 
 
-def _cell(cell: Measured | float | None) -> str:
+def _cell(cell: _Cell) -> str:
+    if cell is None or cell == "blind":
+        return cell or "–"
     if not isinstance(cell, dict):
-        return "blind" if cell is None else number(cell, 6)
+        return number(cell, 9)
     # An empty histogram has a trace of a yield, for the sake of the datacard.
     return measured(
         cell["value"] if abs(cell["value"]) > 1e-6 * cell["error"] else 0, cell["error"]
     )
 
 
-def _latex_cell(cell: Measured | float | None) -> str:
+def _latex_cell(cell: _Cell) -> str:
+    if cell is None or cell == "blind":
+        return cell or "--"
     text = _cell(cell).replace(",", r"\,").replace("±", r"\pm").replace("–", "-")
-    return (
-        text if cell is None else "$" + re.sub(r"e\+?(-?)0*(\d+)", r"\\cdot 10^{\1\2}", text) + "$"
-    )
+    return "$" + re.sub(r"e\+?(-?)0*(\d+)", r"\\cdot 10^{\1\2}", text) + "$"
 
 
 def _as_text(name: str) -> str:
@@ -118,15 +122,15 @@ def _yields(
     rows: list[_Row] = [*of_processes(False), ("Background", [one["background"] for one in totals])]
     rows += [*of_processes(True), ("Total", [one["total"] for one in totals])]
     counts = [_count(channel) for channel in channels]
-    rows += [("Data", list(counts))] if any(count is not None for count in counts) else []
+    rows += [("Data", counts)] if any(count != "blind" for count in counts) else []
     columns = [channel["category"] or "Yield" for channel in channels]
     return YieldTable(f"yields_{when}{suffix}", "Process", columns, rows, f"The yields {words}.")
 
 
-def _count(channel: Channel) -> float | None:
+def _count(channel: Channel) -> _Cell:
     """Runs of format 1 have null in blinded bins."""
     data = channel["recorded"]
-    return sum(data["yields"]) if data and None not in data["yields"] else None
+    return sum(data["yields"]) if data and None not in data["yields"] else "blind"
 
 
 def _simulated_totals(channel: Channel) -> Totals:
@@ -144,10 +148,21 @@ def _simulated_totals(channel: Channel) -> Totals:
     }
 
 
+def cutflow_table(cutflow: Cutflow) -> YieldTable:
+    steps = list(cutflow.values())
+    rows: list[_Row] = [(n, [s["processes"][n] for s in steps]) for n in steps[0]["processes"]]
+    rows.append(("Background", [step["background"] for step in steps]))
+    if "data" in steps[0]:
+        rows.append(("Data", ["blind" if s["data"] is None else s["data"] for s in steps]))
+    caption = "The yields after each cut, with errors from the size of the samples."
+    return YieldTable("cutflow", "Process", list(cutflow), rows, caption)
+
+
 def write_tables(results: RunRecord, folder: Path) -> None:
     tables = list(yield_tables(results["fit"])) if "fit" in results else []
     for name, point in results.get("points", {}).items():
         tables += yield_tables(point["fit"], f"_{name}") if "fit" in point else ()
+    tables += [cutflow_table(results["cutflow"])] if "cutflow" in results else []
     titles = results.get("plot_style", {}).get("legend", {})
     for table in tables:
         (folder / "tables").mkdir(exist_ok=True)

@@ -14,7 +14,9 @@ _REPEATS = 3
 
 def measure_importance(run: TrainedAnalysis) -> Findings:
     events, rows = run.all_events, run.plan.held_out_rows(run.all_events, 0)
-    if not run.metric.is_defined(events.y[rows], events.weight[rows]):
+    if run.methods[run.leading].frozen or not run.metric.is_defined(
+        events.y[rows], events.weight[rows]
+    ):
         return Findings()
     return Findings(methods={run.leading: {"permutation": _permutation_importance(run)}})
 

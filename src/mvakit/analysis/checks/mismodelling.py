@@ -29,7 +29,7 @@ def check_modelling(run: TrainedAnalysis) -> Findings:
     if run.recorded is None:
         return findings
     blinding = run.blind_region.sentence
-    if run.blind_region.is_everything:
+    if run.blind_region.blind is True and not len(run.recorded):
         return Findings(sentences=[blinding])
     shown, same_region = run.recorded.weight != 0, ~run.events.blinded
     recorded = run.recorded.take(shown)
@@ -117,8 +117,8 @@ def _auc(simulated: Dataset, recorded: Dataset, features: tuple[str, ...], seed:
 
 def _scores(run: TrainedAnalysis, shown: Bool) -> tuple[Float64 | None, Float64 | None]:
     """Those of all simulated and of the visible recorded events, where there is one an event."""
-    method = run.methods[run.leading]
-    if method.scores.ndim > 1 or method.recorded_scores is None:
+    method = run.methods.get(run.leading)
+    if method is None or method.scores.ndim > 1 or method.recorded_scores is None:
         return None, None
     return method.scores, method.recorded_scores[shown]
 
@@ -161,7 +161,7 @@ def _features(
     return {
         name: _compare(values, simulated, observed[name], recorded)
         for name, values in simulated.scalars().items()
-        if name in trained
+        if name in trained or not run.methods
     }
 
 

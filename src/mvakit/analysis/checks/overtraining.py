@@ -26,7 +26,7 @@ _MOST_EVENTS = 100_000
 
 def check_overtraining(run: TrainedAnalysis) -> Findings:
     findings = Findings()
-    found = {name: _overtraining(run, method) for name, method in run.methods.items()}
+    found = {name: _overtraining(run, m) for name, m in run.methods.items() if not m.frozen}
     records = {name: record for name, record in found.items() if record}
     for name, record in records.items():
         findings.methods[name] = {"overtraining": record}

@@ -15,6 +15,9 @@ UNSEEN = "on events that it never trained on"
 
 def describe_performance(run: TrainedAnalysis) -> Findings:
     findings = Findings({"best": run.best, "leading": run.leading})
+    if not run.methods:
+        findings.sentences.append("No method was trained.")
+        return findings
     for name, method in run.methods.items():
         findings.methods[name] = {
             **run.performance[name],
@@ -27,6 +30,11 @@ def describe_performance(run: TrainedAnalysis) -> Findings:
         if run.rows:
             findings.methods[name]["rows"] = run.rows.performance[name]
     findings.sentences.append(run.task.headline(run.leading, findings.methods))
+    if run.methods[run.leading].frozen:
+        findings.sentences[-1] = (
+            findings.sentences[-1].replace(f" {UNSEEN}", "")
+            + " It is frozen, and was not trained here."
+        )
     if run.rows:
         rows = findings.methods[run.leading]["rows"]
         findings.sentences.append(_rows_sentence(rows, len(run.rows.events), len(run.events)))

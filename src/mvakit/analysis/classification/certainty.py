@@ -35,7 +35,7 @@ def _certainty(
     events, inputs = run.all_events, method.model.inputs
     rows = thinned(run.plan.held_out_rows(events, 0), _MOST_EVENTS)
     y, weight = events.y[rows], np.abs(events.weight[rows])
-    if inputs.width > _MOST_INPUTS or not has_all_classes(y, weight, 2):
+    if method.frozen or inputs.width > _MOST_INPUTS or not has_all_classes(y, weight, 2):
         return None
     x, share = events.matrix(inputs.features, rows), balanced(y, weight) / 2
     spread = np.ma.masked_invalid(x.astype(float)).std(axis=0).filled(0)

@@ -65,6 +65,10 @@ class SignalSearch(Task):
             return findings
         return super().evaluate(run)
 
+    @property
+    def signal_among_several(self) -> str | None:
+        return self.fit.signal if self.fit else None
+
     def signal_class(self, events: Dataset) -> int | None:
         return super().signal_class(events) or named_signal(self.fit, self.learned_classes(events))
 

@@ -16,7 +16,7 @@ from mvakit.analysis.checks.sculpting import check_sculpting
 from mvakit.analysis.classification.certainty import choose_cuts_with_certainty
 from mvakit.analysis.classification.separation import separation_headline
 from mvakit.analysis.classification.signal import SignalSearch, check_working_points
-from mvakit.analysis.config.combinations import JUDGED_STEPS, UNLABELLED_STEPS
+from mvakit.analysis.config.combinations import JUDGED_STEPS, SEARCH_FORMS, UNLABELLED_STEPS
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.fit.check import write_histograms
 from mvakit.analysis.studies.curves import run_studies
@@ -32,7 +32,9 @@ class Classification(SignalSearch):
     default_methods = ("bdt", "fisher", "mlp", "blend")
     supervised = True
     needs_classes = True
-    works_with = SignalSearch.works_with | JUDGED_STEPS | UNLABELLED_STEPS | {"calibrate"}
+    works_with = SignalSearch.works_with.union(
+        JUDGED_STEPS, UNLABELLED_STEPS, SEARCH_FORMS, ["calibrate"]
+    )
 
     studies: StudySettings = Field(default_factory=StudySettings)
     """Further trainings that show what limits a method."""
@@ -55,6 +57,10 @@ class Classification(SignalSearch):
             partial(run_studies, self.studies),
             partial(advise_on_simulation, self.studies),
         ]
+
+    def checks_without_methods(self) -> list[Check]:
+        fit = WithVariations(partial(write_histograms, self.fit, self.cut))
+        return [describe_inputs, describe_performance, check_modelling, fit]
 
     def needs_signal(self, n_labels: int) -> bool:
         return n_labels == 2

@@ -9,6 +9,8 @@ from collections.abc import Collection, Mapping
 
 from pydantic import BaseModel
 
+from mvakit.analysis.config.events import EventSettings
+from mvakit.analysis.config.methods import TrainingSettings
 from mvakit.errors import Error, listing
 
 # These work with everything. Any other key is refused until it is declared.
@@ -18,6 +20,10 @@ BASIC_KEYS = {
     *("trust_event_id", "methods", "method", "transform", "negative_weights"),
 }
 
+NAMED_CUTS, NO_METHODS = "a selection with names", "methods: []"
+# What only the search for a labelled signal has.
+SEARCH_FORMS = frozenset({"from_data", NAMED_CUTS, "model", "unseen", NO_METHODS})
+
 # Keys of a method that need labels or a target to judge by, and those that need unlabelled events.
 JUDGED_STEPS = frozenset({"tune", "select", "construct"})
 UNLABELLED_STEPS = frozenset({"pretrain", "self_training"})
@@ -26,7 +32,9 @@ METHOD_STEPS = JUDGED_STEPS | UNLABELLED_STEPS | {"calibrate", "decorrelate", "i
 WORKS_WITH: dict[str, frozenset[str]] = {
     "rows": METHOD_STEPS | {"signal", "split", "systematics"},
     "group": METHOD_STEPS | {"signal", "split", "systematics", "collections"},
-    "parameters": METHOD_STEPS | {"signal", "split", "systematics", "collections"},
+    "parameters": METHOD_STEPS
+    | SEARCH_FORMS - {NO_METHODS}
+    | {"signal", "split", "systematics", "collections"},
 }
 
 
@@ -39,6 +47,16 @@ def given_keys(*groups: BaseModel) -> list[str]:
         if key not in BASIC_KEYS
         and getattr(group, key) != field.get_default(call_default_factory=True)
     ]
+
+
+def given_forms(events: EventSettings, training: TrainingSettings) -> list[str]:
+    """The ways of using a basic key that must be declared too."""
+    forms = {
+        "from_data": any(sample.from_data for sample in events.samples),
+        NAMED_CUTS: events.named_cuts,
+        NO_METHODS: training.methods == {},
+    }
+    return [form for form, is_given in forms.items() if is_given]
 
 
 def check_combinations(

@@ -15,6 +15,9 @@ from mvakit.analysis.config.columns import (
 )
 from mvakit.analysis.config.systematics import Systematics
 from mvakit.analysis.config.values import (
+    BY_FORM,
+    PLAIN,
+    WITH_KEYS,
     Finite,
     Options,
     Positive,
@@ -28,7 +31,11 @@ from mvakit.analysis.config.values import (
     short_for,
     without_nan,
 )
+from mvakit.errors import check_choice
 from mvakit.expressions import is_table, parse
+from mvakit.records.cutflow import NO_CUT
+
+_KEYS_OF_AN_ESTIMATE = {"name", "label", "process", "from_data", "weight", "selection", "define"}
 
 
 class SampleSettings(Settings):
@@ -36,7 +43,7 @@ class SampleSettings(Settings):
 
     name: Text | None = None
     """For the report. The default is the label or the file's name."""
-    files: Annotated[list[Any], BeforeValidator(as_list), Field(min_length=1)]
+    files: Annotated[list[Any], BeforeValidator(as_list)]
     """A path, glob or URL, or a list of them, relative to the analysis file. From Python also a
     DataFrame, a dict of arrays or an awkward array."""
     tree: str | list[str] | None = None
@@ -79,16 +86,29 @@ class SampleSettings(Settings):
     """Recorded events. They are compared with the simulation, under blinding."""
     unlabelled: bool = False
     """Events [without a label or target](../tasks/few-labels.md). No result is quoted on them."""
+    from_data: Annotated[dict[Text, Text], Field(min_length=1)] | None = None
+    """In place of `files`: a [background from data](../tasks/backgrounds.md). It names cuts of the
+    top-level `selection`, each with the `EXPR` that replaces it."""
 
     @model_validator(mode="before")
     @classmethod
     def _table_as_data(cls, keys: Any) -> Any:
         if isinstance(keys, dict) and "files" not in keys and is_table(keys.get("data")):
             return {**keys, "files": keys["data"], "data": False}
-        return keys
+        return {"files": [], **keys} if isinstance(keys, dict) and "from_data" in keys else keys
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if not (self.files or self.from_data):
+            raise ValueError("files is empty. Name at least one")
+        given = self.model_dump(exclude={"files"}, exclude_defaults=True).keys()
+        others = [*["files"][: len(self.files)], *sorted(given - _KEYS_OF_AN_ESTIMATE)]
+        if self.from_data and others:
+            raise ValueError(
+                f"A sample from_data is made of the other samples' events, and takes no {others[0]}"
+            )
+        if self.from_data and self.label is None:
+            raise ValueError("A sample from_data needs a label, such as background")
         for a, b in (("label", "label_from"), ("total", "cross_section")):
             if getattr(self, a) is not None and getattr(self, b) is not None:
                 raise ValueError(f"Give {a} or {b}, not both")
@@ -122,6 +142,14 @@ class SampleSettings(Settings):
     @property
     def has_label(self) -> bool:
         return self.label is not None or bool(self.label_from)
+
+
+class EstimatePart(SampleSettings):
+    """What one sample adds to a background `from_data`. No analysis file has these keys."""
+
+    estimate: str  # the name of that background
+    estimate_keys: SampleSettings
+    subtracts: str | None  # the name of the simulated sample; None for recorded events
 
 
 class SplitSettings(Settings):
@@ -163,8 +191,11 @@ class EventSettings(Settings):
     """The samples, each with its own keys."""
     define: NamedColumns = {}
     """[Named columns](../concepts/named-columns.md): each name with an `EXPR`, or with keys."""
-    selection: Selection = None
-    """An `EXPR` that the events of all samples must pass."""
+    selection: Annotated[
+        Annotated[Selection, PLAIN] | Annotated[dict[Text, Text], WITH_KEYS], BY_FORM
+    ] = None
+    """An `EXPR` that the events of all samples must pass. Or several, each with a name, for a
+    [cut flow](../tasks/backgrounds.md#the-cut-flow)."""
     rows: Text | None = None
     """A collection, such as `Jet`, for [one row an object](../concepts/named-columns.md)."""
     signal: Text | None = None
@@ -221,6 +252,7 @@ class EventSettings(Settings):
             raise ValueError("features is empty. Name some, or leave the key out")
         if self.group:
             self._check_group()
+        self._check_named_cuts()
         if self.folds and self.split:
             raise ValueError("Give folds or split, not both")
         if not self.split:
@@ -232,6 +264,21 @@ class EventSettings(Settings):
             )
         return self
 
+    def _check_named_cuts(self) -> None:
+        limits.NAMED_CUTS.check(len(self.named_cuts), "selection")
+        if NO_CUT in self.named_cuts:
+            raise ValueError(f"{NO_CUT!r} is the first row of the cut flow. Rename that cut")
+        for replaced in filter(None, (sample.from_data for sample in self.samples)):
+            if not any(sample.data for sample in self.samples):
+                raise ValueError("from_data needs a sample with data: true")
+            if not self.named_cuts:
+                raise ValueError(
+                    "from_data replaces cuts by their names, so give the top-level selection some, "
+                    "as in selection: {charge: q_1 * q_2 < 0}"
+                )
+            for name in replaced:
+                check_choice("The cut that from_data replaces", name, self.named_cuts)
+
     def _check_group(self) -> None:
         if not self.event_id:
             raise ValueError("group needs the event_id that the rows of one event share")
@@ -242,6 +289,16 @@ class EventSettings(Settings):
                     "With group, a sum over rows would count each event several times. Give "
                     "generated_weight as a number, or as a branch of another tree"
                 )
+
+    @property
+    def named_cuts(self) -> dict[str, str]:
+        return self.selection if isinstance(self.selection, dict) else {}
+
+    def cuts_of(self, sample: SampleSettings) -> list[str]:
+        """The top-level selection, as it applies to this sample."""
+        if isinstance(self.selection, str):
+            return [self.selection]
+        return list((self.named_cuts | (sample.from_data or {})).values())
 
     @property
     def named_columns(self) -> dict[str, NamedColumn]:

@@ -1,7 +1,7 @@
 """The keys that say what is trained."""
 
 import warnings
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -49,8 +49,14 @@ class MethodSettings(Settings):
 
     method: Any = None
     """Which method, if not the name. From Python it may be an estimator."""
+    model: Any = None
+    """A [frozen model](../tasks/frozen.md): the path of one that `mvakit.load` reads. It is used as
+    it is, and nothing is trained."""
+    unseen: bool = False
+    """Says that the frozen model was trained on none of these events."""
     features: Texts | None = None
-    """Its own list, in place of the top-level one."""
+    """Its own list, in place of the top-level one. For a frozen model, the `EXPR` for each of its
+    inputs."""
     construct: Annotated[ConstructSettings | None, short_for("n_features")] = None  # type: ignore[assignment]
     """`true` adds [constructed features](../methods/construction.md)."""
     transform: Texts | None = None
@@ -79,6 +85,19 @@ class MethodSettings(Settings):
     def _from_name(cls, keys: Any) -> Any:
         return keys if isinstance(keys, dict) else {"method": keys}
 
+    @model_validator(mode="after")
+    def _frozen_or_trained(self) -> Self:
+        steps = self.model_fields_set & set(type(self).model_fields) - {
+            "model",
+            "unseen",
+            "features",
+        }
+        if self.model is not None and steps:
+            raise ValueError(f"A frozen model is used as it is, and takes no {min(steps)}")
+        if self.unseen and self.model is None:
+            raise ValueError("unseen is for a frozen model. Give its path as model")
+        return self
+
     @property
     def options(self) -> Options:
         return dict(self.model_extra or {})
@@ -91,18 +110,15 @@ class MethodSettings(Settings):
 def _methods_from_names(value: Any) -> Any:
     """`[bdt, fisher]` stands for `{bdt: {}, fisher: {}}`."""
     names = as_list(value)
-    return {name: {} for name in names} if names and all(type(n) is str for n in names) else value
+    return {name: {} for name in names} if all(type(n) is str for n in names) else value
 
 
 class TrainingKeys(Settings):
-    methods: (
-        Annotated[
-            dict[str, MethodSettings], BeforeValidator(_methods_from_names), Field(min_length=1)
-        ]
-        | None
-    ) = None
+    methods: Annotated[dict[str, MethodSettings], BeforeValidator(_methods_from_names)] | None = (
+        None
+    )
     """Names, each with its keys, or just a list of methods. The default is the task's [short
-    list](../methods/choosing.md)."""
+    list](../methods/choosing.md). `[]` [trains nothing](../tasks/frozen.md#no-model)."""
     negative_weights: NegativeWeights = "subtract"
     """`ignore` trains without those events, and `absolute` on the weights' sizes. Yields and
     results always use the signed weights."""
@@ -114,6 +130,13 @@ class TrainingSettings(TrainingKeys):
     @property
     def given(self) -> dict[str, MethodSettings]:
         return self.methods or {}
+
+    @property
+    def trained(self) -> dict[str, MethodSettings] | None:
+        """Without the frozen ones. None stands for the task's defaults."""
+        if self.methods is None:
+            return None
+        return {name: keys for name, keys in self.methods.items() if keys.model is None}
 
 
 class MismodelledSettings(Settings):

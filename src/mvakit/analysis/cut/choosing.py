@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from mvakit.analysis.checks.few_events import shortage, too_few_past_cut
+from mvakit.analysis.config.sample_names import listed_name
 from mvakit.analysis.cut.nuisances import BackgroundShifts, parts_of
 from mvakit.analysis.cut.regions import (
     Regions,
@@ -163,10 +164,17 @@ def _cut_events(
     part = parts_of(source, run.seed)[rows]
     spectator = source.spectators[settings.spectator][rows] if settings.spectator else events.score
     sample = source.sample[rows].astype(np.int64)
+    if source is run.events:  # the parts of a background from data are one sample
+        names = _sample_names(run)
+        sample = np.array(list(map(names.index, names)))[sample]
     found = CutEvents(events, part, sample, cluster, theta2, learned, position)
     if run.systematics and settings.figure_of_merit().has_nuisances:
         found = replace(found, shifts=BackgroundShifts(run, method))
     return found, spectator
+
+
+def _sample_names(run: TrainedAnalysis) -> tuple[str, ...]:
+    return tuple(listed_name(name, keys) for name, keys in run.sample_keys.items())
 
 
 def _choose(
@@ -261,10 +269,10 @@ def _describe_cut(
             passing = scores >= cut.threshold
             results["theta2_histogram"] = theta2_histogram(settings, run, passing, theta2_cut)
     else:
-        results["samples"] = sample_yields(events, run.events.samples, cut)
+        results["samples"] = sample_yields(events, _sample_names(run), cut)
         if choice.tighter is not None:
             results["more_events"] = more_events_needed(
-                events, run.events.samples, choice.tighter, settings.min_background
+                events, _sample_names(run), choice.tighter, settings.min_background
             )
     findings.sentences += filter(None, [cut_sentence(results), samples_sentence(results)])
     for sample in results["samples"]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mvakit.analysis.config.sample_names import is_touched
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.arrays import Bool, Float64, Int64
@@ -45,7 +46,7 @@ class BackgroundShifts:
         shifts: list[Float64] = []
         for name, systematic in run.systematics.items():
             if systematic.rate is not None:
-                touched = np.isin(run.events.samples, systematic.samples or run.events.samples)
+                touched = [is_touched(*one, systematic.samples) for one in run.sample_keys.items()]
                 rates.append(np.where(touched, max(systematic.factors) - 1, 0.0))
             moves = [self._varied(name + side, thresholds) - nominal for side in systematic.sides]
             shifts += moves if len(moves) < 2 else [(moves[0] + k * moves[1]) / 2 for k in (-1, 1)]

@@ -23,7 +23,8 @@ def split_off(events: Dataset) -> tuple[Dataset, Dataset | None]:
 
 def sharing_features(varied: Dataset, nominal: Dataset) -> Dataset:
     """With the nominal arrays, if only the weights differ. Such events need no new scores."""
-    if not np.array_equal(varied.x, nominal.x, equal_nan=True):
+    pairs = [(a, nominal.columns[c]) for c, a in varied.columns.items() if c.is_score]
+    if not all(np.array_equal(*pair, equal_nan=True) for pair in [(varied.x, nominal.x), *pairs]):
         return varied
     shared = {c: a for c, a in nominal.columns.items() if c == X_AT_POINTS}
     return replace(varied, x=nominal.x, columns=varied.columns | shared)

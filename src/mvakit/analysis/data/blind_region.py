@@ -6,6 +6,7 @@ import numpy as np
 
 from mvakit.analysis.data.event_formula import EventFormula
 from mvakit.arrays import Bool
+from mvakit.errors import listing
 from mvakit.expressions import Table
 from mvakit.model.definitions import Definitions
 from mvakit.model.inputs import Inputs
@@ -17,12 +18,11 @@ class VisibleRegion:
     """Recorded events that a component needs, such as a control region, while the rest is blind.
 
     Where it overlaps an expression that the user gave as `blind`, its events stay blind, and the
-    simulated ones there have `Dataset.blinded`. `despite_blind` is for events that are no part of
-    the search at all, such as those that fail its selection.
+    simulated ones there have `Dataset.blinded`.
     """
 
     expression: str
-    despite_blind: bool = False
+    name: str
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class BlindRegion:
 
     @property
     def _exceptions(self) -> list[str]:
-        return [r.expression for r in self.visible if r.despite_blind or self.blind is True]
+        return [region.expression for region in self.visible] if self.blind is True else []
 
     @property
     def outside(self) -> str:
@@ -60,7 +60,9 @@ class BlindRegion:
                 "blind: false shows all."
             )
         where = "" if self.blind is True else f" where {self.blind}"
-        exceptions = f", except where {' or '.join(self._exceptions)}" if self._exceptions else ""
+        exceptions = (
+            f", except in {listing(r.name for r in self.visible)}" if self._exceptions else ""
+        )
         return f"Recorded events stay blind{where}{exceptions}." if self.blind else ""
 
     def event_formula(self, definitions: Definitions) -> EventFormula | None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mvakit.analysis.config.columns import definitions_of
-from mvakit.analysis.config.events import EventSettings
+from mvakit.analysis.config.events import EstimatePart, EventSettings
 from mvakit.analysis.data.blind_region import BlindRegion, surely
 from mvakit.analysis.data.columns import BLINDED, ROW_WEIGHT, SampleExpressions, operands_of
 from mvakit.analysis.data.event_formula import EventFormula
@@ -34,15 +34,16 @@ class Veil:
     read: SampleExpressions  # of that sample
     selection: str | None = None  # events that fail it are not that sample's, and are not hidden
     hidden_ids: Array | None = None  # under `group`: the events that have a blinded row
+    only_selected: bool = False  # whether it leaves in sight the events that the search never has
 
     @property
     def hides_all(self) -> bool:
-        return self.region.is_everything and not self.selection
+        return self.region.is_everything and not (self.selection or self.only_selected)
 
     @property
     def columns(self) -> list[str]:
         texts = [*self.region.expressions, *filter(None, [self.selection])]
-        if self.hidden_ids is not None:
+        if self.hidden_ids is not None or self.only_selected:
             texts += [*self.read.ids, *self.read.selections]
         return self.read.inputs.columns_for(texts)
 
@@ -54,7 +55,7 @@ class Veil:
             hidden[rest] = np.isin(_ids(table.take(rest), self.read), self.hidden_ids)
         if self.selection:
             hidden &= ~surely(False, self.selection, table, replace(inputs, missing=()))
-        return hidden
+        return hidden & self.read.selects(table) if self.only_selected else hidden
 
 
 class BlindedSource(Source):
@@ -151,8 +152,11 @@ class Blinding:
     def _blinded(self, file: OpenFile, sample: OpenSample) -> OpenFile:
         veils = [self._veil(sample)] if self._is_recorded(sample) else []
         for data in () if sample.keys.data else self._owners(file):
-            selection = data.keys.selection if divide_their_file(sample, data) else None
-            veils.append(replace(self._veil(data), selection=selection))
+            if isinstance(sample.keys, EstimatePart) and sample.keys.subtracts is None:
+                veils.append(replace(self._veil(data), only_selected=True))
+            else:
+                selection = data.keys.selection if divide_their_file(sample, data) else None
+                veils.append(replace(self._veil(data), selection=selection))
         if not veils:
             return file
         return replace(file, source=BlindedSource(file.source, veils), version=None)

@@ -13,7 +13,9 @@ from mvakit.analysis.data.columns import (
     X_AT_POINTS,
     EventColumn,
     SampleExpressions,
+    frozen_scores,
 )
+from mvakit.analysis.data.frozen import Frozen
 from mvakit.analysis.data.points import Points
 from mvakit.arrays import Array, Float32, Float64, Int64
 from mvakit.errors import Error
@@ -94,7 +96,8 @@ class SelectedRows:
         table = self.table.uncounted()
         return {name: self.inputs.list_lengths(name, table) for name in self.inputs.collections}
 
-    def chunk(self) -> Chunk:
+    def chunk(self, unvaried: Table | None = None) -> Chunk:
+        """Of a variation, `unvaried` is the file's table as it was before."""
         read, table = self.read, self.table
         chunk = Chunk(self.inputs.matrix(table), table.entries, self.weight())
         chunk.columns = {column: self._column(column, t) for column, t in read.columns.items()}
@@ -119,7 +122,22 @@ class SelectedRows:
             dependent = self.inputs.with_features(self.points.features)
             tables = map(self._at_point, range(len(self.points.values)))
             chunk.columns[X_AT_POINTS] = np.stack([dependent.matrix(t) for t in tables], axis=1)
+        for frozen in read.frozen:
+            chunk.columns[frozen_scores(frozen.name)] = self._frozen_scores(frozen, unvaried)
         return chunk
+
+    def _frozen_scores(self, frozen: Frozen, unvaried: Table | None) -> Float64:
+        table = self._file_table.take(self.passes)
+        nominal = None if unvaried is None else unvaried.take(self.passes)
+        if self.points is None:
+            return frozen.scores(table, nominal)
+        scores = []
+        for values in self.points.values:
+            given = zip(self.points.parameters, values, strict=True)
+            point = {name: np.full(len(table), value) for name, value in given}
+            at_point = None if nominal is None else nominal.with_columns(point)
+            scores.append(frozen.scores(table.with_columns(point), at_point))
+        return np.stack(scores, axis=1)
 
     def weight(self) -> Float64:
         if not self.read.weight:

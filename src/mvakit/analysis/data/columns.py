@@ -9,6 +9,7 @@ from mvakit.analysis.config.columns import definitions_of
 from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.data.blind_region import BlindRegion
 from mvakit.analysis.data.event_formula import EventFormula
+from mvakit.analysis.data.frozen import Frozen
 from mvakit.arrays import Bool
 from mvakit.expressions import Table
 from mvakit.model.inputs import Inputs
@@ -32,6 +33,7 @@ class EventColumn:
     may_be_feature: bool = False  # whether the default features keep the columns that it reads
     defaults_to_weight: bool = False  # in the samples that do not give it
     defaults_to_zero: bool = False  # likewise
+    is_score: bool = False  # of a frozen model
     # A spectator is written with the scores. One that is shown is also plotted and checked.
     spectator: Literal["no", "shown", "hidden"] = "no"
     # Under `group`: this holds the operands from which a formula gives events that other column.
@@ -48,12 +50,19 @@ Columns = dict[EventColumn, str]
 TRAIN_WEIGHT = EventColumn("training weight", "number", in_training=True, defaults_to_weight=True)
 ROW_WEIGHT = EventColumn("group weight", "number", may_be_feature=True)  # within the row's event
 TELESCOPE = EventColumn("telescope", may_be_feature=True)  # under `group`, if the files name it
+IN_SEARCH = EventColumn("replaced cut", "condition")  # of a background from data: none may be true
 # No expression gives these.
 BLINDED = EventColumn("blind", "condition", "any")  # where a recorded event would be hidden
 COPY = EventColumn("copy$", defaults_to_zero=True)  # which of the events of a row with a `count`
 OBJECT_INDEX = EventColumn("object")  # under `rows`: each object's place in its event's list
 GIVEN_TARGET = EventColumn("target")  # where `y` is the target's logarithm
+POINT = EventColumn("point")  # the one whose parameters the features have
 X_AT_POINTS = EventColumn("points")  # events by points by the features that depend on a parameter
+
+
+def frozen_scores(name: str) -> EventColumn:
+    """Events by outputs, or with `parameters` events by points by outputs."""
+    return EventColumn(f"scores of {name}", is_score=True)
 
 
 def spectators(*expressions: str | None, shown: bool = True) -> Columns:
@@ -80,6 +89,8 @@ class SampleExpressions:
     count: str | None = None
     blind_region: BlindRegion | None = None  # for simulated events that are compared with data
     targets_may_be_missing: bool = False
+    frozen: tuple[Frozen, ...] = ()
+    n_named_cuts: int = 0  # the last of `selections`, whose yields are counted one by one
 
     def with_inputs(self, inputs: Inputs) -> "SampleExpressions":
         return replace(self, inputs=replace(inputs, definitions=self.inputs.definitions))
@@ -112,7 +123,12 @@ class SampleExpressions:
     def file_columns(self) -> list[str]:
         before = [*self.selections, *filter(None, [self.generated])]
         before += self.blind_region.expressions if self.blind_region else []
-        return self.inputs.columns_for([*self.after_selection, *before])
+        columns = self.inputs.columns_for([*self.after_selection, *before])
+        return list(dict.fromkeys([*columns, *self.columns_of_frozen]))
+
+    @property
+    def columns_of_frozen(self) -> list[str]:
+        return [name for frozen in self.frozen for name in frozen.file_columns]
 
 
 def sample_expressions(
@@ -122,6 +138,7 @@ def sample_expressions(
     optional = {
         TRAIN_WEIGHT: sample.train_weight,
         ROW_WEIGHT: settings.group and (settings.group.weight or "1"),
+        IN_SEARCH: " && ".join(f"({settings.named_cuts[cut]})" for cut in sample.from_data or ()),
     }
     definitions = definitions_of(sample.define) + definitions_of(settings.define)
     for column, text in further.items() if settings.group else ():
@@ -136,7 +153,7 @@ def sample_expressions(
             definitions=definitions,
             rows=settings.rows,
         ),
-        tuple(filter(None, [sample.selection, settings.selection])),
+        tuple(filter(None, [sample.selection, *settings.cuts_of(sample)])),
         sample.weight,
         generated_expression(sample),
         None if targets else sample.label,
@@ -145,6 +162,7 @@ def sample_expressions(
         tuple(settings.id_expressions),
         spectators(*settings.spectators) | further | {c: t for c, t in optional.items() if t},
         None if sample.count == "1" else sample.count,
+        n_named_cuts=0 if sample.from_data else len(settings.named_cuts),
     )
 
 

@@ -8,13 +8,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mvakit import limits
 from mvakit.analysis.data.columns import COPY, SampleExpressions
 from mvakit.errors import Error
 from mvakit.events.source import split_range
 from mvakit.expressions import Table
-from mvakit.limits import Limit
 
-COUNTED_EVENTS = Limit(100_000_000, "events that the rows of a file stand for")
 _LEAST_STEP = 1 << 14
 
 
@@ -33,7 +32,7 @@ def single_events(table: Table, read: SampleExpressions, earlier: int) -> Iterat
             "factor as the weight, or leave such rows out with a selection."
         )
     counts = np.where(is_count, counts, 0).astype(np.float64)
-    COUNTED_EVENTS.check(earlier + counts.sum(), f"{table.origin}: the count {read.count!r}")
+    limits.COUNTED_EVENTS.check(earlier + counts.sum(), f"{table.origin}: the count {read.count!r}")
     ends = np.cumsum(counts.astype(np.int64))
     starts = np.append(0, ends[:-1])
     for first, stop in split_range(0, int(ends[-1]), max(len(table), _LEAST_STEP)):

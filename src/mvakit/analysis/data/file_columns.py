@@ -87,7 +87,12 @@ def adopt_units(samples: list[OpenSample], settings: EventSettings, inputs: Inpu
     first_seen: dict[tuple[str, str], tuple[str, Source]] = {}  # by a sample, or "" for all
     for sample in samples:
         read = sample.expressions.with_inputs(inputs)
-        texts = [*read.features, *read.targets, *settings.spectators, settings.selection or "1"]
+        texts = [
+            *read.features,
+            *read.targets,
+            *settings.spectators,
+            *settings.cuts_of(sample.keys),
+        ]
         own = dict(definitions_of(sample.keys.define))
         compared = set(trace(shared, texts)[1]) - set(own)
         for source in sample.sources:

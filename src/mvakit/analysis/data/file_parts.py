@@ -10,10 +10,10 @@ import numpy as np
 from mvakit.analysis.data.chunks import Chunk, SelectedRows, finite_values
 from mvakit.analysis.data.columns import TRAIN_WEIGHT, SampleExpressions
 from mvakit.analysis.data.counts import single_events
+from mvakit.analysis.data.cut_sums import CutSums, add_cut_sums
 from mvakit.analysis.data.losses import Losses
 from mvakit.analysis.data.points import Points
 from mvakit.analysis.data.store import EventStore
-from mvakit.analysis.data.variations import Replacements
 from mvakit.arrays import Float64
 from mvakit.errors import located
 from mvakit.events import Damaged, Source
@@ -21,6 +21,8 @@ from mvakit.expressions import Table, parse, vary
 from mvakit.expressions.marks import unambiguous
 from mvakit.folds import feature_hash
 from mvakit.model.inputs import Inputs
+
+Replacements = dict[str, str]  # from a column of the files to the expression that replaces it
 
 BYTES_BESIDE_FEATURES = 56  # an event's label, weight, id, fold and origin
 
@@ -52,6 +54,7 @@ class FilePart:
     generated: float = 0.0  # the sum of generator weights before the selection
     generated_range: tuple[float, float] = (np.inf, -np.inf)  # the least and the greatest of them
     losses: Losses = field(default_factory=Losses)
+    cut_sums: CutSums = field(default_factory=dict)
 
     @property
     def selected(self) -> int:
@@ -129,6 +132,8 @@ def _read_chunk(table: Table, job: ReadJob, part: FilePart) -> list[Chunk | Rewe
         low, high = part.generated_range
         part.generated += values.sum()
         part.generated_range = min(low, values.min()), max(high, values.max())
+    if read.n_named_cuts:
+        add_cut_sums(part.cut_sums, table, read)
     rows, nominal = SelectedRows(table, read, job.points), None
     if len(rows.table):
         part.chunks.append(nominal := rows.chunk())
@@ -168,7 +173,7 @@ def _varied(
     rows = SelectedRows(varied, read, job.points)
     if not len(rows.table):
         return None
-    chunk = rows.chunk()
+    chunk = rows.chunk(table)
     if read.ids or inputs.rows:
         return chunk
     # An event keeps the fold of its nominal features, even if it fails the nominal selection.

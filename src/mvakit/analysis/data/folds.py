@@ -49,7 +49,8 @@ class FoldPlan:
     @property
     def for_apply(self) -> dict[str, object]:
         """What a model's provenance must say, for `apply` to treat its events as training did."""
-        facts = {"trust_event_id": self.trusts_ids and self.grouped}
+        facts: dict[str, object] = {"trust_event_id": self.trusts_ids and self.grouped}
+        facts["test_share"] = self.split and self.split.test
         redefined = {"redefined": list(self.redefined)} if self.rule.source == "hash" else {}
         return {key: value for key, value in (facts | redefined).items() if value}
 

@@ -1,7 +1,8 @@
 """Joining the chunks of all samples into one set of events."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +20,13 @@ class ReadSample:
     name: str
     parts: SampleParts
     normalisation: Normalisation
+    label: str | None = None  # the class of all its events, whichever labels they were read with
+
+    @property
+    def label_counts(self) -> Counter[str]:
+        if self.label is not None:
+            return +Counter({self.label: sum(part.selected for _, part in self.parts)})
+        return sum((part.label_counts for _, part in self.parts), Counter[str]())
 
 
 @dataclass(frozen=True)
@@ -42,8 +50,11 @@ def join_samples(
     for number, sample in enumerate(samples):
         for file, part in sample.parts:
             for chunk in part.chunks_of(variation):
-                chunks.append(chunk)
                 weights.append(sample.normalisation.weights(chunk))
+                if sample.label is not None:
+                    same = np.zeros(len(chunk.entry), np.int32)
+                    chunk = replace(chunk, label=same, labels=(sample.label,))
+                chunks.append(chunk)
                 origins.append((number, file_numbers[file]))
     if not chunks:
         return None

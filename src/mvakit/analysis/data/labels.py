@@ -70,6 +70,12 @@ def _signal(names: dict[str, str], named_signal: str | None, task: Learning) -> 
     return obvious[0]
 
 
+def signal_labels(named_signal: str | None, task: Learning) -> tuple[str, ...]:
+    """The `label_key`s that can mean the signal, before any label is read."""
+    named = named_signal or task.signal_among_several
+    return (label_key(named),) if named else _MEANS_SIGNAL
+
+
 def label_key(label: str) -> str:
     """What the spellings of one label have in common."""
     key = "".join(unicodedata.normalize("NFKC", label).split()).casefold()

@@ -80,6 +80,11 @@ class Learning(Settings):
         """Features that leak in a way of this task's own, each with words such as "is the id"."""
         return {}
 
+    @property
+    def signal_among_several(self) -> str | None:
+        """The label of the signal, where a key of the task names one of several classes."""
+        return None
+
     def needs_signal(self, n_labels: int) -> bool:
         """Whether one of this many labels must be the signal, and the others background."""
         return False

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from mvakit.analysis.config.columns import definitions_of
 from mvakit.analysis.config.events import EventSettings, SampleSettings
-from mvakit.analysis.config.methods import MethodSettings
+from mvakit.analysis.config.methods import TrainingSettings
 from mvakit.analysis.data.apart import sharing_features, split_off
 from mvakit.analysis.data.blind_region import BlindRegion
 from mvakit.analysis.data.blinding import Blinding
 from mvakit.analysis.data.columns import sample_expressions, spectators
+from mvakit.analysis.data.cutflow import cutflow
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset, numbered_in_files
 from mvakit.analysis.data.drawn import (
     drawn_in_regions,
@@ -20,6 +22,7 @@ from mvakit.analysis.data.drawn import (
     with_marks,
     with_oversampling,
 )
+from mvakit.analysis.data.estimates import as_part, check_replaced_cuts, with_estimates
 from mvakit.analysis.data.features import (
     default_features,
     plan_inputs,
@@ -28,16 +31,22 @@ from mvakit.analysis.data.features import (
 from mvakit.analysis.data.file_columns import adopt_units, in_one_spelling
 from mvakit.analysis.data.file_parts import ReadJob, hashed_columns
 from mvakit.analysis.data.folds import FoldPlan, check_folds, plan_folds, select_test_events
+from mvakit.analysis.data.frozen import Frozen, load_all_frozen
 from mvakit.analysis.data.generated import with_generated_weight
 from mvakit.analysis.data.groups import check_groups, telescope_column, total_factors, with_factors
 from mvakit.analysis.data.ids import check_grouped_ids, note_restarts
 from mvakit.analysis.data.joining import Classes, ReadSample, join_samples
-from mvakit.analysis.data.labels import classes_of
+from mvakit.analysis.data.labels import classes_of, label_key, signal_labels
 from mvakit.analysis.data.learning import Learning
 from mvakit.analysis.data.losses import Losses, lossless, report_losses
 from mvakit.analysis.data.points import Points, find_points
 from mvakit.analysis.data.reading import file_records, read_samples
-from mvakit.analysis.data.remarks import check_magnitudes, remark_on_events, remark_on_systematics
+from mvakit.analysis.data.remarks import (
+    check_magnitudes,
+    remark_on_events,
+    remark_on_systematics,
+    remark_on_training,
+)
 from mvakit.analysis.data.shared_files import check_shared_files
 from mvakit.analysis.data.sources import OpenSample, open_files, open_samples
 from mvakit.analysis.data.store import EventStore
@@ -57,6 +66,8 @@ class ReadingPlan:
     points: Points | None
     variations: dict[str, VariationPlan]
     blind_region: BlindRegion
+    frozen: list[Frozen]
+    trains: bool  # whether any method is trained, so that the folds matter
 
     @property
     def all_samples(self) -> list[OpenSample]:
@@ -70,16 +81,18 @@ class ReadingPlan:
 def plan_reading(
     settings: EventSettings,
     task: Learning,
-    methods: dict[str, MethodSettings],
+    training: TrainingSettings,
     base: Path,
     findings: Findings,
 ) -> ReadingPlan:
     """Open the files, whose paths start from `base`, and check that they have what is needed."""
+    methods, frozen = training.trained or {}, load_all_frozen(training, settings, base)
     flattened = spectators(*(method.decorrelate for method in methods.values()))
 
     def opener(name: str, keys: SampleSettings) -> OpenSample:
         read = sample_expressions(settings, keys, task.targets, task.columns(keys) | flattened)
         read = replace(read, targets_may_be_missing=task.targets_may_be_missing)
+        read = replace(read, frozen=tuple(one.after(definitions_of(keys.define)) for one in frozen))
         with located(f"Sample {name!r}"):
             files = open_files(keys, base, settings.skip_damaged, findings)
             keys, read = with_generated_weight(keys, with_marks(read, files), files)
@@ -87,23 +100,31 @@ def plan_reading(
             read = replace(read, columns=read.columns | telescope_column([f.source for f in files]))
         return OpenSample(name, keys, files, read)
 
-    samples = in_one_spelling(open_samples(settings.samples, opener), settings)
+    samples = with_estimates(open_samples(settings.samples, opener), settings, task, opener)
+    samples = in_one_spelling(samples, settings)
     blinding = Blinding(samples, settings, task, findings)
     samples = [blinding.applied_to(sample) for sample in samples]
-    needed = not methods or not all(method.features for method in methods.values())
-    features = default_features(settings, samples, task.conditions, needed, findings)
     own = [name for method in methods.values() for name in method.features or ()]
+    own += [name for one in frozen for name in one.shown_features]
+    if training.methods == {} and settings.features is None:
+        own = [c.name for c in samples[0].expressions.columns if c.spectator == "shown"]
+    needed = not own or not all(method.features for method in methods.values())
+    features = default_features(settings, samples, task.conditions, needed, findings)
     inputs = plan_inputs(settings, samples, [*features, *own])
-    described = [name for name in settings.define if name not in methods]
+    check_replaced_cuts(samples, settings, inputs, task)
+    described = [name for name in settings.define if name not in training.given]
     warn_of_unknown_descriptions(described, samples, inputs, findings)
-    for sample in samples:
+    for sample in (sample for sample in samples if not sample.origin):
         for layout in dict.fromkeys(filter(None, (source.layout for source in sample.sources))):
             findings.note(f"{sample.name}: {layout}")
     points = find_points(tuple(settings.parameters), samples, inputs)
     variations = plan_variations(
         settings, samples, inputs, lambda *named: blinding.applied_to(opener(*named))
     )
-    reading = ReadingPlan(samples, features, inputs, points, variations, blinding.region)
+    trains = training.trained != {}
+    reading = ReadingPlan(
+        samples, features, inputs, points, variations, blinding.region, frozen, trains
+    )
     adopt_units(reading.all_samples, settings, inputs)
     return reading
 
@@ -125,11 +146,12 @@ def load_events(
         del read, store
         return load_events(replace(reading, inputs=inputs), settings, task, work, findings)
     findings.add(found)
+    signals = signal_labels(settings.signal, task)
+    read |= _parts_of_estimates(reading, read, signals)
     if store.on_disk:
         work.progress.say(f"The events are kept in temporary files in {tempfile.gettempdir()}.")
     nominal = [read[sample] for sample in of_task]
-    parts = [part for sample in nominal for _, part in sample.parts]
-    labels = sum((part.label_counts for part in parts), Counter[str]())
+    labels = sum((sample.label_counts for sample in nominal), Counter[str]())
     classes = (
         Classes(*classes_of(labels, settings.signal, task, findings)) if labels else Classes((), {})
     )
@@ -162,7 +184,8 @@ def load_events(
     if reading.points:
         simulated = reading.points.with_equal_training_weights(simulated)
     check_magnitudes(simulated)
-    check_folds(simulated, plan)
+    if reading.trains or plan.split:
+        check_folds(simulated, plan)
 
     def others(samples: list[OpenSample]) -> Dataset | None:
         if not samples:
@@ -184,7 +207,7 @@ def load_events(
         if plan.rule.source == "hash":
             varied = with_nominal_ids(varied, whole, reread)
         varied = task.prepare(in_folds(varied))
-        if not (settings.event_id or settings.trust_event_id):
+        if reading.trains and not (settings.event_id or settings.trust_event_id):
             check_varied_folds(varied, whole, reread, name)
         if settings.group:
             own = factors
@@ -201,8 +224,14 @@ def load_events(
         variations[name] = select_test_events(varied, simulated, other_events)[0]
 
     report_losses(losses, inputs, findings)
+    if reading.trains:
+        remark_on_training(simulated, plan, [sample.keys for sample in of_task], findings)
     remark_on_generated(simulated, findings)
-    remark_on_events(simulated, plan, settings, findings)
+    remark_on_events(simulated, plan, findings)
+    if settings.named_cuts:
+        unvaried = {sample: read[sample] for sample in reading.samples}
+        signal = [classes.of_label[k] for k in labels if label_key(k) in signals]
+        findings.results["cutflow"] = cutflow(unvaried, whole, classes, signal, settings)
     recorded = others([sample for sample in reading.samples if sample.keys.data])
     recorded, recorded_apart = (None, None) if recorded is None else split_off(recorded)
     events = AnalysisEvents(
@@ -238,6 +267,19 @@ def _losses(
                 trained += part.chunks
     fixed = reading.points.features if reading.points else ()
     return losses, lossless(reading.inputs, losses, trained, every, fixed)
+
+
+def _parts_of_estimates(
+    reading: ReadingPlan, read: dict[OpenSample, ReadSample], signals: tuple[str, ...]
+) -> dict[OpenSample, ReadSample]:
+    """Also those of variations, whose origin may be a varied sample."""
+    nominal, parts = {sample.name: sample for sample in reading.samples}, {}
+    for group in (nominal, *(plan.other_files for plan in reading.variations.values())):
+        for sample in group.values():
+            if sample.origin:
+                origin = read[(nominal | group)[sample.origin]]
+                parts[sample] = as_part(sample, read[sample], origin.normalisation, signals)
+    return parts
 
 
 def _varied_sample(

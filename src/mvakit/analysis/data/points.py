@@ -6,7 +6,7 @@ import numpy as np
 
 from mvakit import limits
 from mvakit.analysis.config.values import evaluated
-from mvakit.analysis.data.columns import TRAIN_WEIGHT, X_AT_POINTS
+from mvakit.analysis.data.columns import POINT, TRAIN_WEIGHT, X_AT_POINTS
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.sources import OpenSample
 from mvakit.arrays import Bool, Int64
@@ -49,7 +49,7 @@ class Points:
         x = events.x.copy()
         chosen = events.columns[X_AT_POINTS][np.arange(len(events)), point]
         x[:, events.inputs.columns_of(self.features)] = chosen
-        return replace(events, x=x)
+        return replace(events, x=x).with_column(POINT, np.full(len(events), point))
 
     def drawn(self, events: Dataset, seed: int) -> Dataset:
         """Signal at its own point, and each other event at one that its id draws."""

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mvakit.analysis.config.events import SampleSettings
+from mvakit.analysis.config.sample_names import is_touched
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.arrays import Bool, Float64, Int64
 
@@ -20,6 +21,7 @@ class Processes:
     is_from_data: list[bool]  # likewise: whether it is estimated from recorded events
     process: Int64  # of each source
     samples: list[str]  # likewise
+    _keys: list[SampleSettings]  # likewise
     _source: Int64  # by sample and class; −1 where there is none
 
     def source_of(self, events: Dataset) -> Int64:
@@ -27,8 +29,9 @@ class Processes:
         return self._source[events.sample, _labels(events)]
 
     def of_samples(self, names: Collection[str] | None) -> Bool:
-        """The sources of these samples, or of all."""
-        return np.array([names is None or sample in names for sample in self.samples])
+        """The sources that a systematic of these samples, or of all, changes."""
+        pairs = zip(self.samples, self._keys, strict=True)
+        return np.array([is_touched(sample, keys, names) for sample, keys in pairs])
 
     @cached_property
     def members(self) -> Float64:
@@ -46,9 +49,7 @@ def find_processes(samples: Sequence[SampleSettings], *parts: Dataset) -> Proces
     pairs = [(samples[sample].process or names[sample], label) for sample, label in sources]
     found = list(dict.fromkeys(pairs))
     estimated = {
-        pair
-        for pair, (sample, _) in zip(pairs, sources, strict=True)
-        if getattr(samples[sample], "from_data", None)
+        pair for pair, (sample, _) in zip(pairs, sources, strict=True) if samples[sample].from_data
     }
     stems, titles = [stem for stem, _ in found], list[str]()
     for stem, label in found:
@@ -62,6 +63,7 @@ def find_processes(samples: Sequence[SampleSettings], *parts: Dataset) -> Proces
         [pair in estimated for pair in found],
         np.array([found.index(pair) for pair in pairs]),
         [names[sample] for sample, _ in sources],
+        [samples[sample] for sample, _ in sources],
         np.where(is_present, is_present.cumsum().reshape(is_present.shape) - 1, -1),
     )
 

@@ -54,7 +54,7 @@ def read_as(choice: str, files: list[str], given: ReadOptions) -> SampleReading:
     with located(path):
         listed = validated(read_keys(path), _Samples).samples
         pairs = zip(sample_names(listed), listed, strict=True)
-        samples = {called: _Sample(keys, path.parent) for called, keys in pairs}
+        samples = {called: _Sample(keys, path.parent) for called, keys in pairs if keys.files}
         if name:
             check_choice("The sample", name, samples)
         chosen = {name: samples[name]} if name else _samples_of(paths, samples)

@@ -26,7 +26,7 @@ def read_samples(
     read = {}
     for sample, parts in _read_parts(jobs, settings.skip_damaged, store, work, findings).items():
         with located(f"Sample {sample.name!r}"):
-            if not sample.keys.data or settings.blind is False:
+            if not (sample.origin or (sample.keys.data and settings.blind is not False)):
                 _check_selected(sample, parts)
             factors = normalisation(sample, parts, settings.luminosity, findings)
         read[sample] = ReadSample(sample.name, parts, factors)

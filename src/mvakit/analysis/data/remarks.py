@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mvakit.analysis.config.events import EventSettings
+from mvakit.analysis.config.events import SampleSettings
 from mvakit.analysis.data.columns import TRAIN_WEIGHT
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.analysis.data.folds import FoldPlan, describe_folds
@@ -31,10 +31,19 @@ def check_magnitudes(events: Dataset) -> None:
         )
 
 
-def remark_on_events(
-    events: Dataset, plan: FoldPlan, settings: EventSettings, findings: Findings
+def remark_on_training(
+    events: Dataset, plan: FoldPlan, samples: list[SampleSettings], findings: Findings
 ) -> None:
     findings.note(describe_folds(plan))
+    weighted = events.weight != 0
+    if constant := [name for name, x in events.scalars().items() if _is_constant(x[weighted])]:
+        findings.warn(
+            "constant_features", f"{listing(constant)}: the same in every event, and of no use."
+        )
+    _remark_on_training_weights(events, samples, findings)
+
+
+def remark_on_events(events: Dataset, plan: FoldPlan, findings: Findings) -> None:
     weighted = events.weight != 0
     if plan.has_copies and events.cluster is not None and not plan.grouped:
         different, rows = count_distinct(events.cluster[weighted]), np.count_nonzero(weighted)
@@ -42,11 +51,6 @@ def remark_on_events(
             f"Some rows are copies, which share a fold and count as one event in every error. Only "
             f"{different:,} of the {rows:,} are different events."
         )
-    if constant := [name for name, x in events.scalars().items() if _is_constant(x[weighted])]:
-        findings.warn(
-            "constant_features", f"{listing(constant)}: the same in every event, and of no use."
-        )
-    _remark_on_training_weights(events, settings, findings)
     if damaged := findings.damaged_files:
         findings.results["damaged_files"] = damaged
         findings.warn(
@@ -62,9 +66,9 @@ def _is_constant(values: np.ndarray) -> bool:
 
 
 def _remark_on_training_weights(
-    events: Dataset, settings: EventSettings, findings: Findings
+    events: Dataset, samples: list[SampleSettings], findings: Findings
 ) -> None:
-    has_own = np.array([bool(sample.train_weight) for sample in settings.trained_on])[events.sample]
+    has_own = np.array([bool(sample.train_weight) for sample in samples])[events.sample]
     groups = {f"the class {name!r}": events.y == k for k, name in enumerate(events.classes)}
     for subject, rows in (groups or {"the sample": np.ones(len(events), bool)}).items():
         sizes = np.abs(events.training_weight[rows])

@@ -17,7 +17,7 @@ _WEIGHTING_KEYS = ("weight", "count", "define", "total", "cross_section")
 def check_shared_files(read: dict[OpenSample, ReadSample], classes: Classes) -> None:
     """Refuse events that would count twice. A table in memory is never shared by accident."""
     readers = defaultdict(list)
-    for sample in (sample for sample in read if not sample.keys.unlabelled):
+    for sample in (sample for sample in read if not (sample.keys.unlabelled or sample.origin)):
         for file in (file for file in sample.files if isinstance(file.location, str)):
             for key in file.keys:
                 readers[sample.keys.data, key].append((sample, file))

@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from mvakit.analysis.config.events import SampleSettings
+from mvakit.analysis.config.events import EstimatePart, SampleSettings
 from mvakit.analysis.config.values import Options, as_list
 from mvakit.analysis.data.columns import SampleExpressions
 from mvakit.analysis.data.dataset import Dataset
@@ -48,6 +48,7 @@ class OpenSample:
     keys: SampleSettings
     files: list[OpenFile]
     expressions: SampleExpressions
+    origin: str | None = None  # of a part of a background from data: whose events it has
 
     @property
     def sources(self) -> list[Source]:
@@ -59,6 +60,9 @@ class OpenSample:
 
     def as_keys(self, base: Path, folder: Path) -> Options:
         """Its entry in an analysis file that lies in another folder."""
+        if isinstance(self.keys, EstimatePart):
+            given = self.keys.estimate_keys.model_dump(exclude={"files"}, exclude_defaults=True)
+            return {"name": self.keys.estimate} | given
         entry: Options = {"name": self.name, "files": self.keys.files}
         if self.keys.friends:
             entry["friends"] = self.keys.friends
@@ -66,19 +70,24 @@ class OpenSample:
         return with_paths_from(folder, entry | others, base)
 
 
+def path_from(folder: Path, item: Any, base: Path) -> str:
+    """A path that starts from `folder` instead of `base`."""
+    if is_table(item):
+        return "(a table)"
+    if "://" in str(item) or os.path.isabs(item) or str(item).startswith("~"):
+        return str(item)
+    return os.path.relpath(base.resolve() / item, folder.resolve())
+
+
 def with_paths_from(folder: Path, sample: Options, base: Path) -> Options:
     """A sample's keys, with paths that start from `folder` instead of `base`."""
 
-    def relocated(item: Any) -> str:
-        if is_table(item):
-            return "(a table)"
-        if "://" in str(item) or os.path.isabs(item) or str(item).startswith("~"):
-            return str(item)
-        return os.path.relpath(base.resolve() / item, folder.resolve())
+    def relocated(items: Any) -> list[str]:
+        return [path_from(folder, item, base) for item in as_list(items)]
 
     keys = dict(sample)
     if "files" in keys:
-        keys["files"] = [relocated(item) for item in as_list(keys["files"])]
+        keys["files"] = relocated(keys["files"])
     if friends := [friend_keys(friend) for friend in as_list(keys.get("friends"))]:
         keys["friends"] = [
             f | {"file": relocated(f["file"])} if "file" in f else f for f in friends
@@ -91,7 +100,9 @@ Opener = Callable[[str, SampleSettings], OpenSample]
 
 
 def open_samples(samples: list[SampleSettings], opener: Opener) -> list[OpenSample]:
-    return [opener(*named) for named in zip(sample_names(samples), samples, strict=True)]
+    """Those that have files of their own."""
+    named = zip(sample_names(samples), samples, strict=True)
+    return [opener(name, keys) for name, keys in named if keys.files]
 
 
 def sample_names(samples: list[SampleSettings]) -> list[str]:
@@ -129,6 +140,8 @@ def _default_name(keys: SampleSettings, samples: list[SampleSettings]) -> str:
         return "unlabelled"
     if keys.data or (keys.label and sum(other.label == keys.label for other in samples) == 1):
         return keys.label or "data"
+    if keys.from_data:
+        return keys.process or "from_data"
     first = keys.files[0]
     stem = "" if is_table(first) else Path(str(first)).name.split(".")[0].strip("*?_-")
     return stem or keys.label or "events"
@@ -173,11 +186,14 @@ def _paired(friend: Any, base: Path, count: int) -> list[Any]:
     keys = friend_keys(friend)
     if "file" not in keys:
         return [keys] * count
-    found = _expanded(keys["file"], base)
+    found = [file for item in as_list(keys["file"]) for file in _expanded(item, base)]
     if len(found) == 1 and keys.get("by"):  # one table in which every file looks up its keys
         found *= count
     if len(found) != count:
-        raise Error(f"It has {count} file(s), but the friend {keys['file']!r} has {len(found)}.")
+        raise Error(
+            f"It has {count} file(s), but the friend {keys['file']!r} has {len(found)}. Give one "
+            "for each, by a glob or in order, as in friends: {files: [a.root, b.root]}."
+        )
     return [keys | {"file": file} for file in found]
 
 
@@ -186,4 +202,4 @@ def input_patterns(samples: Iterable[OpenSample]) -> Iterator[Any]:
     for sample in samples:
         yield from sample.keys.files
         friends = map(friend_keys, sample.keys.friends)
-        yield from (friend["file"] for friend in friends if "file" in friend)
+        yield from (item for friend in friends for item in as_list(friend.get("file")))

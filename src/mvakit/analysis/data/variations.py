@@ -3,21 +3,21 @@
 from dataclasses import dataclass, replace
 
 from mvakit.analysis.config.analysis_file import validated
-from mvakit.analysis.config.events import EventSettings, SampleSettings
-from mvakit.analysis.config.sample_names import named_samples
-from mvakit.analysis.config.systematics import Systematic, Variation
+from mvakit.analysis.config.events import EstimatePart, EventSettings, SampleSettings
+from mvakit.analysis.config.sample_names import is_touched, listed_name, named_samples
+from mvakit.analysis.config.systematics import Variation
 from mvakit.analysis.config.values import Options
+from mvakit.analysis.data.estimates import part_of
+from mvakit.analysis.data.file_parts import Replacements
 from mvakit.analysis.data.sources import Opener, OpenSample
 from mvakit.errors import Error, check_choice, located, suggest
 from mvakit.expressions import parse
 from mvakit.model.inputs import Inputs
 
-Replacements = dict[str, str]  # from a column of the files to the expression that replaces it
-
 _SCALING_KEYS = ("total", "cross_section", "generated_weight")
 _REPLACEABLE_KEYS = (
     *("files", "tree", "friends", "columns", "layout", "define", "selection"),
-    *("weight", *_SCALING_KEYS),
+    *("weight", "from_data", *_SCALING_KEYS),
 )
 
 
@@ -34,35 +34,54 @@ def plan_variations(
     settings: EventSettings, samples: list[OpenSample], inputs: Inputs, opener: Opener
 ) -> dict[str, VariationPlan]:
     """By names such as "jesUp". Labels in a systematic's `samples` become names of samples."""
-    simulated = [sample for sample in samples if sample.keys.is_simulated]
+    nominal = {sample.name: sample for sample in samples}
+    simulated = {name: sample for name, sample in nominal.items() if sample.keys.is_simulated}
+    listed = {name: listed_name(name, sample.keys) for name, sample in simulated.items()}
     plans = {}
     for name, systematic in settings.systematics.items():
         with located(f"systematics.{name}"):
-            affected = _affected(systematic, simulated)
             if systematic.samples:
-                systematic.samples = [sample.name for sample in affected]
+                chosen = named_samples(
+                    systematic.samples, {n: s.keys for n, s in simulated.items()}
+                )
+                systematic.samples = list(dict.fromkeys(map(listed.__getitem__, chosen)))
+            affected = [
+                s for n, s in simulated.items() if is_touched(n, s.keys, systematic.samples)
+            ]
             for side, variation in systematic.sides.items():
-                other_files = {}
-                for sample_name, keys in variation.samples.items():
-                    check_choice("samples", sample_name, [sample.name for sample in affected])
-                    nominal = next(sample for sample in affected if sample.name == sample_name)
-                    other = opener(sample_name, _changed(nominal.keys, keys))
+                for given in variation.samples:
+                    check_choice(
+                        "samples", given, systematic.samples or dict.fromkeys(listed.values())
+                    )
+                other_files = _other_files(variation, nominal, opener)
+                for other in other_files.values():
                     needed = other.expressions.with_inputs(inputs).file_columns
                     for source in other.sources:
                         source.check(set(needed) - set(settings.parameters))
-                    other_files[sample_name] = other
                 varied = [other_files.get(sample.name, sample) for sample in affected]
                 columns = _replacements(variation, settings, varied, inputs)
                 rescaled = {sample for sample, keys in variation.samples.items() if _rescales(keys)}
+                rescaled |= {n for n, other in other_files.items() if other.origin in rescaled}
                 plans[name + side] = VariationPlan(columns, other_files, rescaled)
     return plans
 
 
-def _affected(systematic: Systematic, samples: list[OpenSample]) -> list[OpenSample]:
-    if systematic.samples is None:
-        return samples
-    names = named_samples(systematic.samples, {sample.name: sample.keys for sample in samples})
-    return [sample for sample in samples if sample.name in names]
+def _other_files(
+    variation: Variation, nominal: dict[str, OpenSample], opener: Opener
+) -> dict[str, OpenSample]:
+    """The samples whose keys it changes, and the parts that these have in estimates from data."""
+    changes = variation.samples
+    others = {
+        name: opener(name, _changed(sample.keys, changes[name]))
+        for name, sample in nominal.items()
+        if name in changes and not sample.origin
+    }
+    for name, sample in nominal.items():
+        keys, origin = sample.keys, sample.origin or ""
+        if isinstance(keys, EstimatePart) and (keys.estimate in changes or origin in others):
+            changed = _changed(keys.estimate_keys, changes.get(keys.estimate, {}))
+            others[name] = part_of(keys.estimate, changed, (nominal | others)[origin], opener)
+    return others
 
 
 def _rescales(changes: Options) -> bool:

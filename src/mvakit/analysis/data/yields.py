@@ -28,8 +28,10 @@ class Normalisation:
     def weights(self, chunk: Chunk) -> Float64:
         if not self.by_label:
             return chunk.weight if self.factor == 1 else chunk.weight * self.factor
-        factors = np.array([self.by_label.get(label_key(label), 1.0) for label in chunk.labels])
-        return chunk.weight * factors[chunk.label]
+        return chunk.weight * np.array(list(map(self.of_label, chunk.labels)))[chunk.label]
+
+    def of_label(self, label: str) -> float:
+        return self.by_label.get(label_key(label), self.factor)
 
 
 def normalisation(

@@ -1,5 +1,7 @@
 """Which processes each free factor scales."""
 
+import numpy as np
+
 from mvakit.analysis.config.events import SampleSettings
 from mvakit.analysis.config.sample_names import named_samples
 from mvakit.analysis.data.processes import Processes
@@ -15,7 +17,7 @@ def free_factors(
     found = {}
     for name, given in fit.free.items():
         with located(f"fit.free.{name}"):
-            chosen = processes.of_samples(named_samples(given, samples))
+            chosen = np.isin(processes.samples, named_samples(given, samples))
             found[name] = scaled = (processes.members @ chosen > 0) & (processes.labels != signal)
             if not scaled.any():
                 raise Error(f"{listing(given)} has no background events. μ scales the signal.")

@@ -170,17 +170,17 @@ class FitSettings(Component):
         own = (category.variable for category in self.named.values())
         return [text for text in (self.variable, *own) if text]
 
-    def _control_regions(self) -> Iterator[str]:
+    def _control_regions(self) -> Iterator[VisibleRegion]:
         """An event goes to the first category that it passes, of those that need no score."""
         earlier: list[str] = []
-        for category in self.named.values():
+        for name, category in self.named.items():
             if category.control:
-                yield " && ".join([f"({category.selection})", *earlier])
+                yield VisibleRegion(" && ".join([f"({category.selection})", *earlier]), name)
             elif not self.scores_in(category.selection):
                 earlier.append(f"!({category.selection})")
 
     def visible_regions(self, sample: SampleSettings) -> list[VisibleRegion]:
-        return [VisibleRegion(text) for text in self._control_regions()]
+        return list(self._control_regions())
 
     def columns(self, sample: SampleSettings) -> Columns:
         """An expression that uses a score is evaluated after training, from its other columns."""
@@ -193,5 +193,5 @@ class FitSettings(Component):
             else:
                 needed |= spectators(text, shown=text in shown)
         if regions := list(self._control_regions()):
-            needed[SET_APART] = " || ".join(f"({text})" for text in regions)
+            needed[SET_APART] = " || ".join(f"({region.expression})" for region in regions)
         return needed

@@ -100,6 +100,8 @@ def compare(
 
 def _shared_metric(a: Results, b: Results) -> Metric:
     for run in (a, b):
+        if not run.methods:
+            raise Error("A run without methods has no scores to compare.")
         if "targets" in run.methods[run["leading"]]:
             raise Error("Runs with several targets cannot be compared.")
         if not {"auc", "rmse"} & run.methods[run["leading"]].keys():

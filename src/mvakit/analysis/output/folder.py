@@ -13,14 +13,14 @@ import pyarrow.parquet as pq
 
 from mvakit.analysis.config.analysis_file import as_yaml
 from mvakit.analysis.config.events import EventSettings
-from mvakit.analysis.config.values import Settings
+from mvakit.analysis.config.sample_names import listed_name
+from mvakit.analysis.config.values import Options, Settings
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.folds import FoldPlan
 from mvakit.analysis.data.loading import ReadingPlan
 from mvakit.analysis.data.sources import with_paths_from
 from mvakit.analysis.findings import Findings, as_json
 from mvakit.analysis.task import Task
-from mvakit.analysis.training.recipes import Blend, Recipe
 from mvakit.errors import Error, counted
 from mvakit.model.contents import Grouping, StoredCuts
 from mvakit.model.definitions import trace
@@ -38,12 +38,13 @@ def written_analysis(
     task: Task,
     groups: list[Settings],
     reading: ReadingPlan,
-    methods: list[Recipe | Blend],
+    methods: dict[str, Options],
     base: Path,
     output: Path,
 ) -> str:
     """The analysis with its defaults filled in, and its paths relative to the run folder."""
-    keys: Any = {"task": task.name, "samples": [s.as_keys(base, output) for s in reading.samples]}
+    samples = {listed_name(s.name, s.keys): s.as_keys(base, output) for s in reading.samples}
+    keys: Any = {"task": task.name, "samples": list(samples.values())}
     for group in groups:
         keys |= group.model_dump(exclude={"samples", "methods"}, exclude_none=True)
     for systematic in keys["systematics"].values():
@@ -52,7 +53,7 @@ def written_analysis(
                 side["samples"] = {n: with_paths_from(output, k, base) for n, k in samples.items()}
     if reading.default_features:
         keys["features"] = reading.default_features
-    keys["methods"] = {method.name: method.as_keys() | method.task_keys for method in methods}
+    keys["methods"] = methods or []
     return as_yaml(as_json({key: value for key, value in keys.items() if value != {}}))
 
 
@@ -81,8 +82,12 @@ def run_record(
         counted(width, "feature"),
         "one split" if plan.split else f"{plan.n_folds} folds",
     ]
+    if all(method["method"] == "frozen" for method in findings.methods.values()):
+        sizes[1:] = ["no training"]
     record: RunRecord = {
-        "format": FORMAT if {"fit", "points"} & findings.results.keys() else 1,
+        "format": FORMAT
+        if {"fit", "points"} & findings.results.keys() or not findings.methods
+        else 1,
         "best": findings.results["best"],
         "task": task.name,
         "title": task.title(events),

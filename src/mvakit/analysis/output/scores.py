@@ -1,6 +1,7 @@
 """The table of out-of-fold scores, `scores.parquet`."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ from mvakit.analysis.data.columns import GIVEN_TARGET, OBJECT_INDEX
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.groups import event_numbers, grouped_scores
 from mvakit.analysis.task import Task
-from mvakit.analysis.training.recipes import SCORE_COLUMNS, Blend, Recipe
+from mvakit.analysis.training.recipes import SCORE_COLUMNS, Recipe
 from mvakit.analysis.training.result import MethodResult
 from mvakit.arrays import Array
 from mvakit.errors import Error
@@ -21,12 +22,12 @@ from mvakit.runtime import memory
 
 
 def score_suffixes(
-    recipes: list[Recipe], blends: list[Blend], events: Dataset, task: Task
+    recipes: list[Recipe], others: Iterable[str], events: Dataset, task: Task
 ) -> dict[str, list[str]]:
     """For each method, what follows its name in each column of its scores."""
     of_task = task.score_suffixes(events)
     suffixes = {recipe.name: recipe.score_suffixes(of_task) for recipe in recipes}
-    return suffixes | {blend.name: of_task for blend in blends}
+    return suffixes | dict.fromkeys(others, of_task)
 
 
 def check_column_names(

@@ -44,6 +44,8 @@ class _Variant:
 def run_studies(studies: StudySettings, run: TrainedAnalysis) -> Findings:
     events, plan, executor = run.all_events, run.plan, run.work.executor
     recipes = [method.recipe for method in run.methods.values() if method.recipe]
+    if not recipes:
+        return Findings()
     recipe = studies.studied(recipes).seeded(plan.rule.seed)
     n_training = len(plan.training_rows(events, 0))
     variants = []

@@ -62,6 +62,10 @@ class StudySettings(Component):
 
     def check_planned(self, planned: PlannedAnalysis) -> None:
         with located("studies"):
+            if not planned.recipes:
+                if self != StudySettings():
+                    raise Error("They train a method again, but this analysis trains none.")
+                return
             if self.method:
                 check_choice("method", self.method, [recipe.name for recipe in planned.recipes])
             recipe, events = self.studied(planned.recipes), planned.events

@@ -44,6 +44,8 @@ def fit_all(
     meanwhile: Callable[[], object],
 ) -> dict[str, list[FoldFit]]:
     """`meanwhile` is work for this process, should it have to wait for others."""
+    if not recipes:
+        return {}
     executor, progress, steps = work.executor, work.progress, work.steps
     blended = {name for blend in blends for name in blend.members}
     jobs = [(r, fold, r.name in blended) for r in recipes for fold in range(plan.n_folds)]

@@ -164,7 +164,7 @@ def plan_methods(
     recipes, blends = [], {}
     for name, given in methods.items():
         with located(f"methods.{name}"):
-            _check_name(name, methods)
+            check_name(name, methods)
             given = given.model_copy(update={"method": name}) if given.method is None else given
             if isinstance(given.method, str) and given.method == "blend":
                 blends[name] = given
@@ -175,7 +175,7 @@ def plan_methods(
     return recipes, [_blend(name, given, recipes) for name, given in blends.items()]
 
 
-def _check_name(name: str, methods: dict[str, MethodSettings]) -> None:
+def check_name(name: str, methods: dict[str, MethodSettings]) -> None:
     if not re.fullmatch(r"\w[\w .+-]{0,63}", name) or name in SCORE_COLUMNS:
         raise Error(
             "A method's name is also that of a file and a column. Use up to 64 letters, digits "

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mvakit.analysis.data.columns import POINT, frozen_scores
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.groups import grouped_scores
 from mvakit.analysis.training.recipes import Recipe
@@ -18,18 +19,39 @@ _SCORED_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
+class FrozenScores:
+    """Where the events hold the scores of a frozen model."""
+
+    name: str
+    outputs: tuple[int, ...]  # of the model, in the order of the analysis's classes
+
+    def of(self, events: Dataset) -> Float64:
+        if not len(events):
+            scores = np.empty((0, len(self.outputs)))
+        elif (scores := events.columns[frozen_scores(self.name)]).ndim == 3:
+            scores = scores[np.arange(len(events)), events.columns[POINT]][:, self.outputs]
+        else:
+            scores = scores[:, self.outputs]
+        return scores[:, 0] if len(self.outputs) == 1 else scores
+
+
+@dataclass(frozen=True)
 class MethodResult:
     """Scores are one value an event, or events by classes where there are more than two."""
 
     model: Model
     features: tuple[str, ...]  # those that it learned from
-    recipe: Recipe | None  # None for a blend
+    recipe: Recipe | None  # None for a blend or a frozen model
     training: MethodRecord  # what results.json says of its training
     all_scores: Float64  # of all simulated events: out of fold, or NaN where `split` trained on it
     scores: Float64  # of the test events
     recorded_scores: Float64 | None
     scoring_microseconds: float  # for one event
     interval: Float64 | None = None  # the test events by lower and upper bound, for the checks
+    frozen: FrozenScores | None = None  # if so, `model` cannot score the features of a `Dataset`
+
+    def scores_on(self, events: Dataset, steps: Steps | None = None) -> Float64:
+        return self.frozen.of(events) if self.frozen else scores_of(self.model, events, steps)
 
     @property
     def score_kind(self) -> ScoreKind:

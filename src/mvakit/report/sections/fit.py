@@ -16,6 +16,7 @@ from mvakit.report.summary import fitted
 from mvakit.report.wording import measured
 
 ORDER = 1
+WITHOUT_METHODS = True
 _RANKED, _PULLED, _CORRELATED = 20, 40, 20  # parameters in each plot
 
 

@@ -19,6 +19,7 @@ from mvakit.report.parts import Item, Plot, Section, Table
 from mvakit.report.wording import measured, number
 
 ORDER = 3
+WITHOUT_METHODS = True
 _DRAWN_SYSTEMATICS = 12
 
 

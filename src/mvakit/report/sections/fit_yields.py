@@ -19,6 +19,7 @@ from mvakit.report.stacks import stacked_plot
 from mvakit.report.tables import yield_tables
 
 ORDER = 2
+WITHOUT_METHODS = True
 _DRAWN_POINTS = 6
 _AUTOMATIC_BINS = (
     "Bins start with equal yields, and are merged until each has enough simulated background "

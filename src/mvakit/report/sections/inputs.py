@@ -12,6 +12,7 @@ from mvakit.report.parts import Plot, Section, Table
 from mvakit.report.wording import measured, number, percent
 
 ORDER = 20
+WITHOUT_METHODS = True
 
 
 def sections(results: RunRecord) -> Iterator[Section]:

@@ -16,7 +16,8 @@ ORDER = 5
 def sections(results: RunRecord) -> Iterator[Section]:
     header, rows = method_table(results)
     for row, method in zip(rows, results["methods"].values(), strict=True):
-        row.append(f"{number(method['scoring_microseconds'], 2)} µs")
+        time = method["scoring_microseconds"]
+        row.append("–" if method["method"] == "frozen" else f"{number(time, 2)} µs")
         row.append("yes" if method["deployable"] else "no")
     caption = "The training time is for all folds, and the scoring time for one event."
     items: list[Item] = [Table([*header, "Scoring", "Model file"], rows, caption)]

@@ -13,6 +13,7 @@ from mvakit.report.summary import auc_sentence
 from mvakit.report.wording import number
 
 ORDER = 46
+WITHOUT_METHODS = True
 _MAX_PANELS = 12
 
 

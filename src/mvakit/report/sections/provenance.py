@@ -6,6 +6,7 @@ from mvakit.records.run import RunRecord
 from mvakit.report.parts import Code, Section, Table
 
 ORDER = 99
+WITHOUT_METHODS = True
 _MAX_FILES = 50
 
 

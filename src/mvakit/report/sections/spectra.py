@@ -7,6 +7,7 @@ from mvakit.records.run import RunRecord
 from mvakit.report.parts import Plot, Section
 
 ORDER = 47
+WITHOUT_METHODS = True
 _INTRODUCTION = (
     "The simulation has the yields of the analysis file, and is not scaled to the data. The end "
     "bins include underflow and overflow, and events with a missing value are left out."
