@@ -61,6 +61,8 @@ def test_hls4ml_converts_it_and_its_emulation_gives_the_scores(name, tmp_path):
 
     proto, x, scores = exported(name, tmp_path)
     config = hls4ml.utils.config_from_onnx_model(proto, default_precision="fixed<32,12>")
+    # Its usual softmax reads only the upper ten bits of so wide a number.
+    config["LayerType"] = {"Softmax": {"Implementation": "legacy"}}
     converted = hls4ml.converters.convert_from_onnx_model(
         proto, hls_config=config, output_dir=str(tmp_path / "hls")
     )

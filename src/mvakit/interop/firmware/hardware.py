@@ -63,13 +63,15 @@ class Hardware:
                 raise CannotRunExport(f"{program} is not installed")
         if self.language != "hls" and _verilator_version() < _OLDEST_VERILATOR:
             raise CannotRunExport(f"it needs Verilator {_OLDEST_VERILATOR} or later")
+        # What GHDL makes of VHDL draws warnings, and the comparison of the bits is the judge.
+        options = {} if self.language == "hls" else {"_env": {"VERILATOR_FLAGS": "-Wno-fatal"}}
         said = io.StringIO()
         try:
             with contextlib.redirect_stderr(said), contextlib.redirect_stdout(io.StringIO()):
-                self._project.compile(openmp=False)
+                self._project.compile(openmp=False, **options)
         except RuntimeError:
             problem = f"{SIMULATORS[self.language]} cannot build it"
-            raise Error(f"{problem}: {said.getvalue().strip()[:800]}") from None
+            raise Error(f"{problem}: {said.getvalue().strip()[-800:]}") from None
         return self._project.predict(codes.astype(float), n_threads=1).astype(np.int64)
 
 

@@ -26,7 +26,7 @@ FIXED_POINT: Constraints = {"fixed_point": ["boolean", Mapping, None]}
 class FixedPointMethod(Estimator):
     """It trains in floating point as usual. With `fixed_point`, a model in integers follows."""
 
-    fixed_point: Any
+    fixed_point: Any = False
     _not_with_fixed_point: ClassVar[dict[str, object]] = {}  # options that must keep these values
 
     @abstractmethod

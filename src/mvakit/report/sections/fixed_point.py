@@ -53,6 +53,8 @@ def _curve_plot(name: str, record: FixedPointRecord) -> Plot:
     if "budget_luts" in record:
         axes.axvline(record["budget_luts"], color="grey", linestyle=":", label="budget")
     axes.set(xscale="log", xlabel="Estimated LUTs", ylabel=record["measure"])
+    axes.set_xticks(luts, [f"{n:,.0f}" for n in luts])
+    axes.set_xticks([], minor=True)
     axes.legend()
     caption = (
         f"{name} at several costs. Each error bar is that of the difference from floating point. "
