@@ -1,6 +1,6 @@
-"""Train a convolutional and a binarised network on handwritten digits.
+"""Train convolutional and binarised networks on handwritten digits.
 
-    python examples/mnist.py path/to/mnist.npz [--only cnn|bnn] [--events N]
+    python examples/mnist.py path/to/mnist.npz [--only cnn|separable|bnn] [--events N]
 
 The file holds `x_train` and `x_test`, images of 28 by 28 pixels, and the labels `y_train` and
 `y_test`. The test images are used once, for the results that are printed.
@@ -14,12 +14,17 @@ import numpy as np
 import mvakit
 
 
-def convolutional(x, y, x_test, y_test):
+def convolutional(x, y, x_test, y_test, name="cnn", **options):
     cnn = mvakit.CNNClassifier(max_iter=5, learning_rate_init=0.005, early_stopping=False)
-    report("cnn", cnn, x, y, x_test, y_test)
+    report(name, cnn.set_params(**options), x, y, x_test, y_test)
+    print(f"  {cnn.n_multiplications_:,} multiplications for an image")
     for row in cnn.nearest_boundary(x_test, 3):
         second, first = np.argsort(cnn.predict_proba(x_test[[row]])[0])[-2:]
         print(f"  test image {row} could be a {first} or a {second}; it is a {y_test[row]}")
+
+
+def separable(*arrays):
+    convolutional(*arrays, name="separable cnn", separable=True, learning_rate_init=0.01)
 
 
 def binarised(x, y, x_test, y_test):
@@ -42,13 +47,13 @@ def report(name, network, x, y, x_test, y_test):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("path", help="mnist.npz")
-    parser.add_argument("--only", choices=["cnn", "bnn"])
+    parser.add_argument("--only", choices=["cnn", "separable", "bnn"])
     parser.add_argument("--events", type=int, help="use only this many images of each set")
     options = parser.parse_args()
     with np.load(options.path) as file:
         names = ("x_train", "y_train", "x_test", "y_test")
         arrays = [file[name][: options.events] for name in names]
-    for name, example in (("cnn", convolutional), ("bnn", binarised)):
+    for name, example in (("cnn", convolutional), ("separable", separable), ("bnn", binarised)):
         if options.only in (None, name):
             example(*arrays)
 

@@ -22,6 +22,7 @@ from mvakit.predictors.fixed_point import Ports
 _RATE = 0.015
 _LARGE_ERROR = 0.1  # a student whose RMS error is smaller learns more slowly, in proportion
 _PRUNING_TURNS = 10  # for each design
+_TIGHTENING = 0.8
 _ROUNDED_SHARES = (0.2, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 1.0)
 _PULL = 2.0  # the strength with which weights are drawn to 0, in units of their price
 _SATURATED = 0.002  # the share of a hidden unit's values above its range
@@ -47,7 +48,7 @@ def student_designs(
         while len(designs) < _MOST_DESIGNS:
             school.prune(luts)
             designs.append(school.rounded(luts))
-            luts = min(luts, max(designs[-1].cost.luts, budget.usable_luts * 2)) / 2
+            luts /= 2
             allowed = [design.loss for design in designs if budget.allows(design.cost)]
             is_worse = allowed and allowed[-1] > min(allowed) + budget.tolerance
             if allowed and (luts < fewest_luts or (is_worse and len(designs) >= _FEWEST_DESIGNS)):
@@ -56,6 +57,8 @@ def student_designs(
 
 
 class _School:
+    """Holds the student, whose weights stay unrounded, and lowers its cost on request."""
+
     def __init__(
         self, wiring: list[Wiring], ports: Ports, channels: Int64, lesson: Lesson, budget: Budget
     ) -> None:
@@ -67,21 +70,19 @@ class _School:
         self.student.centre(self._sample(), keep_sums=False)
         self._train(self.student, np.full(20 * self.turn_steps, 1.3))
         self.most_terms = _most_terms(wiring, budget.levels)
+        # The first turns of pruning allow this many times the terms, to meet them gradually.
+        self.slack = _TIGHTENING**-_PRUNING_TURNS
         self.correction = 1.0  # the estimated LUTs over the allocation's simple count
         self.luts = self._allocate(copy.deepcopy(self.student), inf)[0].luts * self.correction
+        # That buys every digit, where a network gains little from more than one for a weight.
         self.full_luts = self.luts / (1 if len(wiring) == 1 else 3)
 
     def prune(self, luts: float) -> None:
         """Drop weights and bits until the student costs this much."""
-        student, n_turns = (
-            self.student,
-            _PRUNING_TURNS + int(np.log2(max(self.luts / max(luts, 1), 1))),
-        )
-        for target in (
-            *np.geomspace(max(self.luts, luts, 1), max(luts, 1), n_turns)[1:],
-            luts,
-            luts,
-        ):
+        student, start, end = self.student, max(self.luts, luts, 1), max(luts, 1)
+        targets = np.geomspace(start, end, _PRUNING_TURNS + int(np.log2(start / end)))
+        for target in (*targets[1:], luts, luts):
+            self.slack = max(self.slack * _TIGHTENING, 1)
             student.rescale(self._sample(), _SATURATED)
             allocation, curvature = self._allocate(student, target)
             pull = np.zeros_like(student.parameters)
@@ -103,9 +104,8 @@ class _School:
             for k, rounded in enumerate(allocation.weights):
                 is_free = student.by_layer(student.free)[k][:-1]
                 importance = np.where(is_free, curvature.weights[k] * rounded**2, inf)
-                least = np.sort(np.append(importance[rounded != 0], inf))[
-                    int((1 - share) * np.count_nonzero(rounded))
-                ]
+                ranked = np.sort(np.append(importance[rounded != 0], inf))
+                least = ranked[int((1 - share) * (len(ranked) - 1))]
                 student.fix(k, (rounded == 0) | (importance >= least), rounded)
             self._train(student, np.linspace(0.5, 0.1, n_steps))
         target = luts
@@ -128,7 +128,8 @@ class _School:
         codes = self._sample()
         student.centre(codes, keep_sums=True)
         curvature = student.curvature(codes, self.lesson.noise)
-        allocation = allocate(student, curvature, luts / self.correction, self.most_terms)
+        most_terms = [int(self.slack * most) for most in self.most_terms]
+        allocation = allocate(student, curvature, luts / self.correction, most_terms)
         student.bits = allocation.bits
         student.centre(codes, keep_sums=False)
         estimated = estimate(student.as_integers(allocation.weights), self.ports).luts
@@ -145,11 +146,9 @@ class _School:
             return
         rows = lesson.rows(self.batch_size)
         error = np.sqrt(2 * max(lesson.loss(student.outputs(lesson.codes[rows]), rows), 0))
-        batches = (lesson.rows(self.batch_size) for _ in factors)
-        rates = _RATE * min(error / _LARGE_ERROR, 1) * factors
-        student.train(
-            ((lesson.codes[b], lesson.scores[b]) for b in batches), lesson.link, rates, pull
-        )
+        drawn = (lesson.rows(self.batch_size) for _ in factors)
+        batches = ((lesson.codes[rows], lesson.scores[rows]) for rows in drawn)
+        student.train(batches, lesson.link, _RATE * min(error / _LARGE_ERROR, 1) * factors, pull)
 
     def _sample(self) -> Array:
         return self.lesson.codes[self.lesson.rows(_SAMPLE_BATCHES * self.batch_size)]
