@@ -100,12 +100,12 @@ def cost_of_trees(trees: Sequence[tuple[int, Tree]], ports: Ports) -> Cost:
     """Each tree comes after the output to which it adds."""
     splitting = [(output, tree) for output, tree in trees if not isinstance(tree, int)]
     cuts = {cut for _, tree in splitting for cut in cuts_of(tree)}
-    luts = 1.13 * (1 + (ports.bits > LUT_INPUTS))[[port for port, _ in cuts]].sum()
+    luts = (1.0 + (ports.bits > LUT_INPUTS))[[port for port, _ in cuts]].sum()
     for _, tree in splitting:
         leaves = np.array(leaves_of(tree)) - min(leaves_of(tree))
         common = int(np.bitwise_or.reduce(leaves))
         bits = common.bit_length() - (common & -common).bit_length() + 1
-        luts += bits * (0.34 * _tables(tree) + 1.31)
+        luts += bits * (0.15 * len(cuts_of(tree)) + 1.4)  # to choose a leaf, and to add it
     longest = max(Counter(output for output, _ in splitting).values(), default=0)
     return Cost.of(luts, TREE_LEVELS + longest.bit_length(), ports.clock_mhz)
 
@@ -113,12 +113,3 @@ def cost_of_trees(trees: Sequence[tuple[int, Tree]], ports: Ports) -> Cost:
 def most_trees(levels: float) -> int:
     """How many trees can be summed by a signal that passes this many adders and tables."""
     return 2 ** int(min(levels, 30) - TREE_LEVELS) - 1
-
-
-def _tables(tree: Tree) -> float:
-    """The tables that give a tree's value. A choice between two counts a little less."""
-    if isinstance(tree, int):
-        return 0
-    if len(cuts_of(tree)) <= LUT_INPUTS:
-        return 1
-    return _tables(tree.left) + _tables(tree.right) + 0.7

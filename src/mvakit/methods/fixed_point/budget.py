@@ -13,6 +13,7 @@ from mvakit.interop.firmware.cost import FASTEST_CLOCK_MHZ, Cost, estimate, leve
 from mvakit.predictors.fixed_point import Ports
 
 _USED_SHARE = 0.9  # of the LUTs; the rest covers the error of the estimate
+_FEWEST_SPARE_LUTS = 20  # the estimate of a small circuit errs by a larger share
 # By how much of the floating-point model's loss a cheaper design may be worse than the best.
 _TOLERANCE, _TOLERANCE_WITH_LUTS = 0.01, 0.001
 
@@ -56,7 +57,7 @@ class Budget:
 
     @property
     def usable_luts(self) -> float:
-        return _USED_SHARE * self.luts
+        return min(_USED_SHARE * self.luts, self.luts - _FEWEST_SPARE_LUTS)
 
     @property
     def levels(self) -> float:
@@ -76,7 +77,8 @@ class Budget:
     def check_allows(self, smallest: Cost) -> None:
         if self.allows(smallest):
             return
-        luts, latency = ceil(smallest.luts / _USED_SHARE + 1e-6), ceil(100 * smallest.latency_ns)
+        luts = max(ceil(smallest.luts / _USED_SHARE + 1e-6), smallest.luts + _FEWEST_SPARE_LUTS)
+        latency = ceil(100 * smallest.latency_ns)
         needed = [f"luts: {luts}"] if smallest.luts > self.usable_luts else []
         if smallest.latency_ns > self.latency_ns:
             needed.append(f"latency_ns: {latency / 100:g}")
