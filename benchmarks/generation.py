@@ -149,7 +149,7 @@ def error_trial(seed, size, uneven=False, flow=False, marks=True):
 def errors(_, size=1000):
     for trials, options in (
         (100, {}),
-        (100, {"uneven": True}),
+        (200, {"uneven": True}),
         (30, {"marks": False}),
         (30, {"flow": True}),
     ):
