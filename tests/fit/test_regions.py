@@ -140,3 +140,26 @@ def test_a_selection_that_keeps_nothing_is_named():
 def test_a_mistaken_fit_is_refused(keys, message):
     with pytest.raises(mvakit.Error, match=re.escape(message)):
         search(**keys)
+
+
+@pytest.mark.parametrize("group", [False, True])
+def test_marks_are_numbers_to_a_category_and_missing_in_a_variable(group):
+    rng = np.random.default_rng(0)
+    samples = []
+    for label, mean in ("signal", 1), ("background", 0):
+        m = np.tile([-999.0, 1, 2, 3], 250)
+        table = {"x": rng.normal(mean, 1, 1000), "m": m, "event": np.arange(1000)}
+        samples.append({"files": table, "label": label, "name": label})
+    analysis = {"samples": samples, "features": ["x"], "methods": ["fisher"], "folds": 2}
+    analysis |= {"missing": [-999], "define": {"twice": "2 * m"}, "cut": False}
+    analysis |= {"event_id": "event", "group": True} if group else {}
+
+    def yields(**fit):
+        channels = mvakit.train(analysis | {"fit": fit})["fit"]["channels"].values()
+        return [sum(channel["samples"]["background"]["yields"]) for channel in channels]
+
+    marked = ["m == -999", "twice < 0", "m < 0 ? m : 0"]
+    for text in [*marked, *(f"fisher >= 0 && ({text})" for text in marked)]:
+        assert yields(categories={"none": text, "some": "fisher >= 0"}) == [250, 750]
+    assert yields(variable="fisher * m" if group else "fisher * twice") == [750]
+    assert yields(variable="m == -999 ? -1 : fisher * m") == [1000]

@@ -159,6 +159,8 @@ class SelectedRows:
             return self._finite(text, column.name, self.marks)
         if column.read_as == "condition":
             return self.expression(text).passes(self.table)
+        if column.read_as == "stored":
+            return self.expression(text).numbers(self.table.uncounted()).astype(np.float64)
         return self.expression(text).as_feature.numbers(self.table).astype(np.float64)
 
     def _labels(self, text: str) -> tuple[Array, tuple[str, ...]]:

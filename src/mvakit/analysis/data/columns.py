@@ -24,8 +24,9 @@ class EventColumn:
     """
 
     name: str  # for messages; of a spectator, its expression
-    # A value may be missing, a number must be finite, and a condition is true or false.
-    read_as: Literal["value", "number", "condition"] = "value"
+    # A value may be missing, a number must be finite, and a condition is true or false. A value is
+    # also missing where a mark enters it, unless it is read as stored.
+    read_as: Literal["value", "stored", "number", "condition"] = "value"
     # What an event of several rows gets: their weighted mean, whether any is true, or the item of
     # the row that counts most.
     in_group: Literal["mean", "any", "leading"] = "leading"
@@ -42,6 +43,11 @@ class EventColumn:
 
 def spectator(expression: str, shown: bool = True) -> EventColumn:
     return EventColumn(expression, in_group="mean", spectator="shown" if shown else "hidden")
+
+
+def stored(expression: str) -> EventColumn:
+    """Its value as a condition sees it, with any marks."""
+    return EventColumn(expression, "stored")
 
 
 # Each column with the expression that gives it.
@@ -142,7 +148,7 @@ def sample_expressions(
     }
     definitions = definitions_of(sample.define) + definitions_of(settings.define)
     for column, text in further.items() if settings.group else ():
-        if column.spectator == "hidden":
+        if column.spectator == "hidden" or column.read_as == "stored":
             further = further | operands_of(
                 column, EventFormula.of(text, definitions_of(settings.define))
             )

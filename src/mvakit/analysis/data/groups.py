@@ -98,6 +98,8 @@ def grouped(rows: Dataset) -> Dataset:
             values = formula.of_events(operands, event, weights, rows.inputs)
             if computed.in_group == "any":
                 columns[computed] |= values != 0
+            elif computed.read_as == "stored":
+                columns[computed] = values
             else:
                 columns[computed] = np.where(np.isin(values, rows.inputs.missing), np.nan, values)
     return replace(

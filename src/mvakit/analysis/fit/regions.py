@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.analysis.cut.settings import CutSettings
+from mvakit.analysis.data.columns import stored
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.processes import Processes
 from mvakit.analysis.fit.names import NO_METHOD, process_names
@@ -15,6 +16,7 @@ from mvakit.analysis.fit.settings import FitSettings
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.arrays import Bool, Float64, Int64
 from mvakit.expressions import Table, parse, quote
+from mvakit.expressions.table import Unmarked
 
 
 class ScoredEvents(NamedTuple):
@@ -133,18 +135,36 @@ class Search:
         return rows
 
     def passes(self, expression: str, scored: ScoredEvents) -> Bool:
-        return np.nan_to_num(self.evaluate(expression, scored)) != 0
+        """As any selection does, it sees a mark as the number that it is."""
+        if self.settings.scores_in(expression):
+            return parse(expression).passes(self._table(expression, scored))
+        return np.nan_to_num(self._stored(expression, scored.events)) != 0
 
     def evaluate(self, expression: str, scored: ScoredEvents) -> Float64:
-        events, formula = scored.events, parse(expression)
-        if not (scores := self.settings.scores_in(expression)):
-            return events.spectators[expression]
-        columns = {n: events.spectators[quote(n)] for n in formula.columns if n not in scores}
+        """As for any spectator, the value is missing where a mark enters it."""
+        if not self.settings.scores_in(expression):
+            return scored.events.spectators[expression]
+        formula = parse(expression).with_marks(self.settings.marks).as_feature
+        return formula.numbers(self._table(expression, scored)).astype(np.float64)
+
+    def _stored(self, expression: str, events: Dataset) -> Float64:
+        if self.settings.marks:
+            return events.columns[stored(expression)]
+        return events.spectators[expression]
+
+    def _table(self, expression: str, scored: ScoredEvents) -> Table:
+        """The columns and the scores that an expression uses."""
+        events, scores = scored.events, self.settings.scores_in(expression)
+        marks, columns, unmarked = self.settings.marks, {}, {}
+        for name in (name for name in parse(expression).columns if name not in scores):
+            columns[name] = self._stored(quote(name), events)
+            unmarked[name] = Unmarked(marks, events.spectators[quote(name)])
         for method in self.run.methods:
             for label, name in enumerate(self.run.task.score_columns(method, events)):
                 if name in scores:
                     columns[name] = self.score(method, scored, label)
-        return formula.numbers(Table.of(columns, "The fit")).astype(np.float64)
+                    unmarked[name] = Unmarked(marks, None)
+        return Table.of(columns, "The fit").with_columns({}, unmarked)
 
 
 def follows_cut(fit: FitSettings) -> bool:

@@ -28,7 +28,7 @@ from mvakit.analysis.config.values import (
 )
 from mvakit.analysis.data.apart import SET_APART
 from mvakit.analysis.data.blind_region import VisibleRegion
-from mvakit.analysis.data.columns import Columns, spectators
+from mvakit.analysis.data.columns import Columns, spectators, stored
 from mvakit.analysis.task import Component
 from mvakit.errors import Error, check_choice
 from mvakit.expressions import parse, quote
@@ -106,6 +106,7 @@ class FitSettings(Component):
     there are [few events](../tasks/fit.md#few-events)."""
 
     _methods: tuple[str, ...] = PrivateAttr(())
+    _marks: tuple[float, ...] = PrivateAttr(())
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -122,7 +123,7 @@ class FitSettings(Component):
 
     def check_settings(self, events: EventSettings, training: TrainingSettings) -> None:
         """Learn the names under `methods`, which stand for scores in the fit's expressions."""
-        self._methods = tuple(training.given)
+        self._methods, self._marks = tuple(training.given), tuple(events.missing)
         if self.method and self._methods:
             check_choice("fit.method", self.method, self._methods)
         for name, category in self.named.items():
@@ -141,6 +142,16 @@ class FitSettings(Component):
         several = self.signal is not None or self.categories == "argmax"
         prefixes = tuple(f"{method}_" for method in methods if several)
         return [n for n in parse(expression).columns if n in methods or n.startswith(prefixes)]
+
+    @property
+    def marks(self) -> tuple[float, ...]:
+        return self._marks
+
+    def operands(self, expression: str) -> list[str]:
+        """What is read of an expression. With a score, it is evaluated after the training."""
+        if scores := self.scores_in(expression):
+            return [quote(name) for name in parse(expression).columns if name not in scores]
+        return [expression]
 
     @property
     def named(self) -> dict[str, CategorySettings]:
@@ -183,15 +194,13 @@ class FitSettings(Component):
         return list(self._control_regions())
 
     def columns(self, sample: SampleSettings) -> Columns:
-        """An expression that uses a score is evaluated after training, from its other columns."""
         shown = [self.variable, *(c.variable for c in self.named.values() if not c.control)]
         needed: Columns = {}
         for text in [*self.variables, *self.regions]:
-            if scores := self.scores_in(text):
-                others = (quote(name) for name in parse(text).columns if name not in scores)
-                needed |= spectators(*others, shown=False)
-            else:
-                needed |= spectators(text, shown=text in shown)
+            operands, has_score = self.operands(text), bool(self.scores_in(text))
+            needed |= spectators(*operands, shown=text in shown and not has_score)
+            if self.marks and (has_score or text in self.regions):
+                needed |= {stored(operand): operand for operand in operands}
         if regions := list(self._control_regions()):
             needed[SET_APART] = " || ".join(f"({region.expression})" for region in regions)
         return needed
