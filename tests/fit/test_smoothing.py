@@ -36,6 +36,16 @@ def test_a_variation_from_few_other_events_keeps_the_uncertainty_of_a_precise_on
     assert not as_it_is["smoothing"]
 
 
+@pytest.mark.slow
+def test_a_shape_that_too_few_events_may_hide_is_named():
+    def said(n):
+        results = fitted({"samples": {"background": {"files": events(n, 0.03, 16)}}})
+        return " ".join(w["message"] for w in results.warnings if w["code"] == "few_events")
+
+    assert "'shower on background' is lost in its noise" in said(500)
+    assert not said(100_000)
+
+
 def one_side(before, after, weight, partner):
     def rows(values, weights):
         bins = np.searchsorted([-1, 0, 0.5, 1, 2], values) - 1

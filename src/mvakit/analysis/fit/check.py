@@ -176,7 +176,7 @@ def _fit(
         "smoothing": [
             {"systematic": systematic, "channel": name, "process": process, "dropped": dropped}
             for name, one in by_name.items()
-            for systematic, process, dropped in one.smoothed
+            for systematic, process, dropped, _ in one.smoothed
         ],
     }
     folders = dict(zip(names, found, strict=True))

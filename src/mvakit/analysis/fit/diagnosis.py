@@ -21,6 +21,7 @@ def diagnose(search: Search, method: str, templates: list[Templates]) -> Finding
     for one in templates:
         _check_merging(one.bins, one.channel, findings)
         _check_precision(one.channel, findings)
+    _check_dropped_shapes(templates, findings)
     _note_signal_outside(search, method, [one for one in bins if one.search is search], findings)
     _note_missing_variables(search, findings)
     return findings
@@ -76,6 +77,18 @@ def _check_precision(channel: Channel, findings: Findings) -> None:
         f"{name!r} has {'run out' if has_run_out else 'few events'} there. A limit from such bins "
         "is unreliable. Supply more of it, or choose wider bins.",
     )
+
+
+def _check_dropped_shapes(templates: list[Templates], findings: Findings) -> None:
+    """A variation that is less precise than the data may hide a shape that the fit would feel."""
+    hidden = (done for one in templates for done in one.smoothed if done.dropped and done.noise > 1)
+    if names := dict.fromkeys(f"{done.systematic} on {done.process}" for done in hidden):
+        findings.warn(
+            "few_events",
+            f"The shape of {listing(names)} is lost in its noise, and only the rate is fitted. As "
+            "the data are more precise than that variation, a shape that matters may be missing, "
+            "and the result too good. Supply more varied events, or vary the nominal ones.",
+        )
 
 
 def _note_signal_outside(search: Search, method: str, bins: list[Bins], findings: Findings) -> None:

@@ -28,6 +28,7 @@ class Smoothed(NamedTuple):
     systematic: str
     process: str
     dropped: bool
+    noise: float  # its χ² for each bin, in the eyes of the fit
 
 
 @dataclass
@@ -169,7 +170,8 @@ def _add_variation(
             noisy = [Noisy(side.yields[index], side.covariance(index)) for side in sides.values()]
             yields, degree = smoothed(nominal, noisy)
             if degree is not None:
-                templates.smoothed.append(Smoothed(name, search.names[index], degree == 0))
+                done = Smoothed(name, search.names[index], degree == 0, noise[index] / len(nominal))
+                templates.smoothed.append(done)
         variances = [side.variances[index] for side in sides.values()]
         if len(sides) == 1:
             other = variations.mirrored(nominal, variations.usable(nominal, yields[0]))
