@@ -28,7 +28,7 @@ def peaked(n, seed):
 
 @pytest.fixture(scope="module")
 def flat():
-    return decorrelated(INNER, *peaked(60_000, 0))
+    return decorrelated(INNER, *peaked(60_000, 0), {0: [0]})
 
 
 @pytest.mark.parametrize(("efficiency", "tolerance"), [(0.5, 0.05), (0.1, 0.2), (0.01, 0.35)])
@@ -59,7 +59,7 @@ def test_flatten_interpolates_its_quantiles_and_passes_nan_on():
 
 def test_the_scale_of_the_weights_changes_no_bit():
     x, y, w = peaked(3000, 0)
-    a, b = (decorrelated(INNER, x, y, w * scale).score(x) for scale in (1, 2.0**-30))
+    a, b = (decorrelated(INNER, x, y, w * scale, {0: [0]}).score(x) for scale in (1, 2.0**-30))
     np.testing.assert_array_equal(a, b)
     y = (x[:, 0] + x[:, 1] / 50 > 1).astype(np.int32)
     a, b = (calibrated(INNER, x[:, :1], y, w * scale).score(x[:, :1]) for scale in (1, 2.0**-30))
@@ -68,7 +68,7 @@ def test_the_scale_of_the_weights_changes_no_bit():
 
 def test_too_little_background_to_decorrelate_is_an_error():
     with pytest.raises(mvakit.Error, match="needs 20 effective background events"):
-        decorrelated(INNER, *peaked(10, 0))
+        decorrelated(INNER, *peaked(10, 0), {0: [0]})
 
 
 def test_calibration_recovers_a_bent_probability_with_signed_weights():

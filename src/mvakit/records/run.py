@@ -51,6 +51,7 @@ class RunRecord(InputsRecord, PlotsRecord, total=False):
     leakage: LeakageRecord
     cut: CutRecord
     sculpting: dict[str, dict[str, SculptingRecord]]  # by spectator, then by method
+    signal_sculpting: dict[str, dict[str, SculptingRecord]]
     mismodelling: MismodellingRecord
     reliability: dict[str, ReliabilityCurve]  # by method
     histograms: dict[str, ScoreHistograms]  # by method

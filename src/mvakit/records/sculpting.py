@@ -1,4 +1,4 @@
-"""The background's efficiency along a spectator."""
+"""A class's efficiency along a spectator."""
 
 from typing import TypedDict
 
@@ -18,7 +18,7 @@ class SculptingLevel(TypedDict):
     chi2: float  # of a flat efficiency
     dof: int
     pvalue: float
-    moved: float  # the share of the passing background that has moved to other bins
+    moved: float  # the share of the passing events that has moved to other bins
 
 
 class SculptingRecord(TypedDict):

@@ -1,4 +1,4 @@
-"""Whether a cut on the score changes the background's shape in a spectator."""
+"""Whether a cut on the score changes the shape of the background or the signal in a spectator."""
 
 import numpy as np
 from scipy.special import chdtrc
@@ -12,11 +12,12 @@ from mvakit.report.wording import percent
 from mvakit.stats.events import binned_variance, select
 from mvakit.stats.weighted import bin_index, effective_size, equal_edges, quantiles
 
-_EFFICIENCIES = (0.5, 0.1, 0.01)
+_CLASSES = "background", "signal"
+_EFFICIENCIES = (0.5, 0.1, 0.01), (0.8, 0.5, 0.2)  # of each class
 _MOST_BINS = 10
 _PASSING = 10  # effective events that a bin should expect past the cut
 _FALSE_ALARMS, _DOUBT = 1e-3, 0.01
-_NOTICEABLE = 0.05  # the share of the passing background that has moved to other bins
+_NOTICEABLE = 0.05  # the share of the passing events that has moved to other bins
 # A decorrelation adds the fluctuations of the events that it was fitted on.
 _MAP_VARIANCE = 2.0
 
@@ -26,40 +27,52 @@ def check_sculpting(run: TrainedAnalysis) -> Findings:
     names = events.shown_spectators
     if not names or not run.task.can_decorrelate(events):
         return findings
-    results: dict[str, dict[str, SculptingRecord]] = {name: {} for name in names}
-    for method in run.methods:
-        signal, score, weight = run.against_background(method)
-        for name in names:
-            rows = ~signal & np.isfinite(events.spectators[name])
-            cluster = select(events.cluster, rows)
-            levels = flatness(events.spectators[name][rows], score[rows], weight[rows], cluster)
-            allowance = _MAP_VARIANCE if run.methods[method].decorrelated_in == name else 1.0
-            sculpted = any(_sculpted(level, allowance) for level in levels)
-            results[name][method] = {"levels": levels, "sculpted": sculpted}
-    findings.results["sculpting"] = results
-    for name, methods in results.items():
-        if any(record["sculpted"] for record in methods.values()):
-            decorrelated = [m for m in methods if run.methods[m].decorrelated_in == name]
-            findings.warn("sculpting", sculpting_warning(name, methods, run.leading, decorrelated))
-    flat = [name for name, methods in results.items() if is_flat(methods[run.leading])]
-    if flat:
-        findings.sentences.append(
-            f"Cuts on {run.leading} keep the background's shape in {listing(flat)}."
-        )
+    findings.results["sculpting"] = _check_class(run, 0, findings)
+    if run.has_signal and not run.parameter_points:
+        findings.results["signal_sculpting"] = _check_class(run, 1, findings)
     return findings
 
 
+def _check_class(
+    run: TrainedAnalysis, label: int, findings: Findings
+) -> dict[str, dict[str, SculptingRecord]]:
+    events = run.events
+    results: dict[str, dict[str, SculptingRecord]] = {name: {} for name in events.shown_spectators}
+    for method in run.methods:
+        signal, score, weight = run.against_background(method)
+        for name in results:
+            rows = (signal == label) & np.isfinite(events.spectators[name])
+            values, cluster = events.spectators[name][rows], select(events.cluster, rows)
+            levels = flatness(values, score[rows], weight[rows], cluster, _EFFICIENCIES[label])
+            allowance = _MAP_VARIANCE if name in run.methods[method].decorrelated_in(label) else 1.0
+            sculpted = any(_sculpted(level, allowance) for level in levels)
+            results[name][method] = {"levels": levels, "sculpted": sculpted}
+    for name, methods in results.items():
+        if any(record["sculpted"] for record in methods.values()):
+            findings.warn("sculpting", _warning(run, label, name, methods))
+    if flat := [name for name, methods in results.items() if is_flat(methods[run.leading])]:
+        findings.sentences.append(
+            f"Cuts on {run.leading} keep the {_CLASSES[label]}'s shape in {listing(flat)}."
+        )
+    return results
+
+
 def flatness(
-    spectator: Float64, score: Float64, weight: Float64, cluster: Int64 | None = None
+    spectator: Float64,
+    score: Float64,
+    weight: Float64,
+    cluster: Int64 | None = None,
+    efficiencies: tuple[float, ...] = _EFFICIENCIES[0],
 ) -> list[SculptingLevel]:
-    """The background's efficiency along the spectator, at each cut that has enough events."""
+    """One class's efficiency along the spectator, at each cut that has enough events."""
     if not weight.sum() > 0:
         return []
     size = effective_size(weight, event_id=cluster)
-    thresholds = -quantiles(-score, weight, _EFFICIENCIES)
+    thresholds = -quantiles(-score, weight, efficiencies)
     levels = []
-    for efficiency, threshold in zip(_EFFICIENCIES, thresholds, strict=True):
-        edges = equal_edges(spectator, weight, min(int(size * efficiency / _PASSING), _MOST_BINS))
+    for efficiency, threshold in zip(efficiencies, thresholds, strict=True):
+        expected = size * min(efficiency, 1 - efficiency)
+        edges = equal_edges(spectator, weight, min(int(expected / _PASSING), _MOST_BINS))
         if level := _level(spectator, score, weight, cluster, edges, efficiency, threshold):
             levels.append(level)
     return levels
@@ -110,7 +123,9 @@ def _level(
 
 
 def _sculpted(level: SculptingLevel, allowance: float) -> bool:
-    unlikely = chdtrc(level["dof"], level["chi2"] / allowance) < _FALSE_ALARMS / len(_EFFICIENCIES)
+    unlikely = chdtrc(level["dof"], level["chi2"] / allowance) < _FALSE_ALARMS / len(
+        _EFFICIENCIES[0]
+    )
     return bool(unlikely and level["moved"] >= _NOTICEABLE)
 
 
@@ -122,21 +137,27 @@ def is_flat(record: SculptingRecord) -> bool:
     return bool(record["levels"]) and not record["sculpted"] and not any(doubtful)
 
 
-def sculpting_warning(
-    spectator: str, methods: dict[str, SculptingRecord], leading: str, decorrelated: list[str]
+def _warning(
+    run: TrainedAnalysis, label: int, spectator: str, methods: dict[str, SculptingRecord]
 ) -> str:
     sculpting = [name for name, record in methods.items() if record["sculpted"]]
-    example = leading if leading in sculpting else sculpting[0]
+    example = run.leading if run.leading in sculpting else sculpting[0]
     level = min(methods[example]["levels"], key=lambda level: level["pvalue"])
     low, high = np.nanmin(level["efficiencies"]), np.nanmax(level["efficiencies"])
+    own, of_other = (
+        spectator in run.methods[example].decorrelated_in(k) for k in (label, 1 - label)
+    )
     if flat := [name for name, record in methods.items() if is_flat(record)]:
         advice = f"use {listing(flat)}, where the efficiency is flat."
-    elif example in decorrelated:
-        advice = "supply more background or use a finer score: decorrelate could not flatten this."
+    elif of_other:
+        advice = "correct for it. The separation changes there, so only one class can be flat."
+    elif own:
+        advice = "supply more events or use a finer score: decorrelate could not flatten this."
     else:
-        advice = f"add decorrelate: {spectator} to the method."
+        key = f"{{signal: {spectator}}}" if label else spectator
+        advice = f"add decorrelate: {key} to the method."
     return (
-        f"Cuts on {listing(sculpting)} distort the background's shape in {spectator!r}: where "
-        f"{example!r} passes {percent(level['efficiency'])} overall, it passes from "
+        f"Cuts on {listing(sculpting)} distort the {_CLASSES[label]}'s shape in {spectator!r}: "
+        f"where {example!r} passes {percent(level['efficiency'])} overall, it passes from "
         f"{percent(max(low, 0.0))} to {percent(high)} along it. If you fit that spectrum, {advice}"
     )

@@ -3,21 +3,35 @@
 import warnings
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from mvakit.analysis.config.values import (
-    ColumnExpression,
     Options,
     Positive,
     Settings,
+    Text,
     Texts,
     as_list,
+    refuse_constant,
     short_for,
 )
 from mvakit.errors import Error
 
 NegativeWeights = Literal["subtract", "ignore", "absolute"]
 
+_FlatVariables = Annotated[
+    list[Annotated[Text, AfterValidator(refuse_constant)]],
+    BeforeValidator(as_list),
+    AfterValidator(lambda texts: list(dict.fromkeys(texts))),
+    Field(max_length=3),
+]
 _DEFAULT_DISTANCES = {"exclude": 0.01, "penalise": 0.2}
 
 # pydantic's models have a deprecated method of this name, which nothing here calls.
@@ -39,6 +53,35 @@ class TuneSettings(Settings):
     space: Options | None = None
     """The options to vary, as in `{max_depth: [3, 6], learning_rate: {low: 0.01, high: 0.3, log:
     true}}`. The default is the method's own space, without the options that you set."""
+
+
+class DecorrelateSettings(Settings):
+    signal: _FlatVariables = []  # noqa: RUF012
+    """Up to three `EXPR`s in which the signal's efficiency is made flat."""
+    background: _FlatVariables = []  # noqa: RUF012
+    """The same for the background. `decorrelate: EXPR` is short for this key alone."""
+
+    @model_validator(mode="after")
+    def _names_a_variable(self) -> Self:
+        if not self.variables:
+            raise ValueError("Name a variable, as in {signal: [decay_time], background: [mass]}")
+        return self
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.background, *self.signal]))
+
+    @property
+    def by_class(self) -> dict[int, list[str]]:
+        return {label: own for label, own in enumerate([self.background, self.signal]) if own}
+
+    def as_keys(self) -> object:
+        is_plain = len(self.background) == 1 and not self.signal
+        return self.background[0] if is_plain else self.model_dump(exclude_defaults=True)
+
+
+def _for_the_background(value: Any) -> Any:
+    return value if value is None or isinstance(value, dict) else {"background": value}
 
 
 class MethodSettings(Settings):
@@ -66,9 +109,9 @@ class MethodSettings(Settings):
     """A [selector](../methods/transformations-and-selection.md) of features, or its keys."""
     tune: Annotated[TuneSettings | None, short_for("trials")] = None
     """`true`, or a number of trials, searches its options with Optuna (extra `tune`)."""
-    decorrelate: ColumnExpression = None
-    """An `EXPR` in which the background efficiency is made flat. The map is fitted on a third of
-    the training events, which the method does not see."""
+    decorrelate: Annotated[DecorrelateSettings | None, BeforeValidator(_for_the_background)] = None
+    """An `EXPR` in which the background's [efficiency is flat](../concepts/flat-efficiency.md), or
+    keys for either class. A third of the training events is set aside to make it so."""
     calibrate: bool = False
     """Turn the score into a probability, on a fifth of the training events."""
     pretrain: bool = False
@@ -101,6 +144,10 @@ class MethodSettings(Settings):
     @property
     def options(self) -> Options:
         return dict(self.model_extra or {})
+
+    @property
+    def flat_variables(self) -> tuple[str, ...]:
+        return self.decorrelate.variables if self.decorrelate else ()
 
     @property
     def unlabelled_steps(self) -> list[str]:

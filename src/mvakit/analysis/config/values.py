@@ -49,7 +49,7 @@ def evaluated(value: Any) -> Any:
     )
 
 
-def _refuse_constant(text: str | None) -> str | None:
+def refuse_constant(text: str | None) -> str | None:
     if text is not None and not parse(text).columns:
         raise ValueError(f"{text!r} is the same in every event. Name a column, such as mass")
     return text
@@ -93,7 +93,7 @@ Edges = Annotated[list[Finite], Field(min_length=2, max_length=MOST_EDGES), Afte
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 PositiveFormula = Annotated[Positive, BeforeValidator(evaluated)]
 # An expression that reads at least one column.
-ColumnExpression = Annotated[Text | None, AfterValidator(_refuse_constant)]
+ColumnExpression = Annotated[Text | None, AfterValidator(refuse_constant)]
 
 
 class Settings(BaseModel):

@@ -87,7 +87,7 @@ def plan_reading(
 ) -> ReadingPlan:
     """Open the files, whose paths start from `base`, and check that they have what is needed."""
     methods, frozen = training.trained or {}, load_all_frozen(training, settings, base)
-    flattened = spectators(*(method.decorrelate for method in methods.values()))
+    flattened = spectators(*(text for method in methods.values() for text in method.flat_variables))
 
     def opener(name: str, keys: SampleSettings) -> OpenSample:
         read = sample_expressions(settings, keys, task.targets, task.columns(keys) | flattened)

@@ -1,65 +1,155 @@
-"""Make a score's background efficiency flat in a spectator, by quantile regression.
+"""Make the efficiency of the background, of the signal or of both flat in some variables.
 
-The background's quantiles of the score are modelled as piecewise linear in the spectator's rank.
-They are found by iteration: each round sets the quantiles at a node to those of the events around
-it. Once that changes nothing, the equations of quantile regression hold, also for signed weights.
+In one variable, the score becomes its rank among the events of that class at the same value. That
+is a rising map at each value, so it loses no separation there. In several variables such maps
+follow each other: along the combinations in which the score's mean and its spread change most, and
+then along each variable. For both classes, their maps take turns.
 """
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
+from scipy.special import ndtri
 
+from mvakit.analysis.training.quantile_regression import (
+    IDENTITY,
+    LEAST_EVENTS,
+    enough,
+    fit_quantiles,
+    in_units_of_the_score,
+    rank_curve,
+)
 from mvakit.arrays import Array, Float32, Float64
 from mvakit.errors import Error
 from mvakit.predictors.base import Predictor
+from mvakit.predictors.compose import Beside, chain
 from mvakit.predictors.decorrelate import Decorrelate
 from mvakit.predictors.linear import Linear
-from mvakit.predictors.links import with_log_odds
-from mvakit.stats.weighted import distinct, effective_size, quantiles
+from mvakit.predictors.links import Link, with_log_odds
+from mvakit.predictors.transforms import Columns, Fill, Interpolate
+from mvakit.stats.weighted import effective_size
 
-_LEAST_EVENTS = 20
-_NODES = (1, 2, 3, 5, 9, 17, 33)
-_KNOTS = 129  # so that every node is a knot
-_ROUNDS = 5
-_FOLDS = 4
-_TRIAL_EVENTS = 100_000
-_IDENTITY = Linear(np.ones((1, 1)), np.zeros(1))
+_TURNS = 2  # of each class, where both are to be flat
+_GRIDS = {2: (2, 3, 5, 8, 12), 3: (2, 3, 4, 6)}  # kernels along each of two or three variables
+_RIDGES = 10.0 ** np.arange(-4, 3.5, 0.5)
+_TRIAL_EVENTS = 50_000
 
 
-class _Background(NamedTuple):
-    raw: Float64
-    rank: Float64  # of the spectator, from 0 to 1
-    weight: Float64
+def decorrelated(
+    inner: Predictor, x: Float32, y: Array, w: Float64, flat: Mapping[int, list[int]]
+) -> Predictor:
+    """`x` holds the inputs of `inner`, then the variables.
 
-    def take(self, rows: Array | slice) -> "_Background":
-        return _Background(*(column[rows] for column in self))
-
-
-def decorrelated(inner: Predictor, x: Float32, y: Array, w: Float64) -> Predictor:
-    """`x` holds the inputs of `inner`, then the spectator. The background is where `y` is 0."""
+    `flat` has, for the signal (1) or the background (0), the places of its own among those.
+    """
     if inner.n_outputs != 1 or y.dtype.kind == "f":
         raise Error("decorrelate needs one score for signal against background. Remove it.")
-    x, w = x[y == 0], w[y == 0]
-    inner, raw = on_unbounded_scale(inner, np.ascontiguousarray(x[:, :-1]))
-    usable = np.isfinite(raw) & (w != 0)
-    raw, spectator, w = raw[usable], x[usable, -1].astype(float), w[usable]
-    known = np.isfinite(spectator)
-    check_background(w[known])
-    knots, ranks = _ranks(spectator[known], w[known])
-    events = _Background(raw[known], np.interp(spectator[known], knots, ranks), w[known])
-    levels = _levels(effective_size(events.weight))
-    table = _fit(events, levels, _n_nodes(events, levels))
-    rows = np.array([np.interp(ranks, _node_positions(len(table)), column) for column in table.T]).T
-    others = ~known if _enough(w[~known]) else known
-    rows = np.vstack([rows, _expected_quantiles(raw[others], w[others], levels)])
-    return Decorrelate(inner, knots, *_with_outer_levels(levels, rows))
+    width = inner.n_inputs
+    rows = np.isin(y, list(flat)) & (w != 0)
+    inner, raw = on_unbounded_scale(inner, np.ascontiguousarray(x[rows, :width]))
+    usable = np.isfinite(raw)
+    maps = _Maps(np.column_stack([raw, x[rows, width:]])[usable], y[rows][usable], w[rows][usable])
+    for label, places in flat.items():
+        for place in places:
+            known = np.isfinite(maps.values[:, 1 + place]) & (maps.y == label)
+            check_enough(maps.w[known], label)
+    turns = sorted(flat, reverse=True) * (_TURNS if len(flat) > 1 else 1)
+    for turn, label in enumerate(turns, 1):
+        columns = [1 + place for place in flat[label]]
+        for power in (1, 2, 1) if len(columns) > 1 else ():
+            maps.add(label, maps.combination(label, columns, power))
+        for column in columns[: -1 if turn == len(turns) else None]:
+            maps.add(label, _columns(maps.width, column))
+    of_class = maps.y == label
+    last = fit_quantiles(*maps.values[of_class][:, [0, columns[-1]]].T, maps.w[of_class])
+    if maps.width == 2 and not maps.steps:
+        return Decorrelate(inner, *last)
+    score = chain(_columns(x.shape[1], *range(width)), inner)
+    first = Beside((score, _columns(x.shape[1], *range(width, x.shape[1]))))
+    return chain(
+        first, *maps.steps, _columns(maps.width, 0, columns[-1]), Decorrelate(IDENTITY, *last)
+    )
 
 
-def check_background(weight: Float64) -> None:
-    if not _enough(weight):
+class _Maps:
+    """The steps so far. Each takes and gives the score, followed by the variables."""
+
+    def __init__(self, values: Float64, y: Array, w: Float64) -> None:
+        self.values, self.y, self.w, self.width = values, y, w, values.shape[1]
+        self.steps: list[Predictor] = []
+
+    def add(self, label: int, variable: Predictor | None) -> None:
+        """Flatten this class along a function of the variables, if it is not flat already."""
+        if variable is None:
+            return
+        values, w = self.values[self.y == label], self.w[self.y == label]
+        along = variable.score(values)[:, 0].astype(float)
+        found = fit_quantiles(values[:, 0], along, w)
+        if found.is_flat and np.isfinite(along).all():
+            return
+        flatten = Decorrelate(IDENTITY, *in_units_of_the_score(found, values[:, 0], w))
+        score = chain(Beside((_columns(self.width, 0), variable)), flatten)
+        self.steps.append(Beside((score, _columns(self.width, *range(1, self.width)))))
+        self.values = self.steps[-1].score(self.values)
+
+    def combination(self, label: int, columns: list[int], power: int) -> Predictor | None:
+        """A smooth function of these variables that predicts a power of the Gaussianised score."""
+        values, w = self.values[self.y == label], self.w[self.y == label]
+        curves = [
+            rank_curve(own[np.isfinite(own)], w[np.isfinite(own)]) for own in values[:, columns].T
+        ]
+        centre = Fill(np.full(len(columns), 0.5, np.float32), np.empty(0, np.int32))
+        ranks = chain(_columns(self.width, *columns), Interpolate.through(curves), centre)
+        shares = np.interp(values[:, 0], *rank_curve(values[:, 0], w))
+        some = slice(None, None, -(-len(w) // _TRIAL_EVENTS))
+        target = ndtri(shares[some].clip(0.004, 0.996)) ** power
+        surface = _smooth_surface(ranks.score(values[some]), target, w[some])
+        return surface and chain(ranks, surface)
+
+
+def _smooth_surface(ranks: Float32, target: Float64, w: Float64) -> Predictor | None:
+    """Ridge regression on a grid of normalised Gaussians, chosen by generalised cross-validation.
+
+    None if a constant does as well. The size of a negative weight counts, since only the direction
+    of the change is needed.
+    """
+    size = np.abs(w)
+    n_events = effective_size(size)
+    size *= n_events / size.sum()
+    target = target - np.average(target, weights=size)
+    total = size @ target**2
+    best: Predictor | None = None
+    least = total / (1 - 1 / n_events) ** 2
+    for n in _GRIDS[ranks.shape[1]]:
+        centres = np.array(list(product(np.linspace(0, 1, n), repeat=ranks.shape[1])))
+        if len(centres) * LEAST_EVENTS > n_events:
+            break
+        exponents = (n - 1) ** 2 * centres.T, -((n - 1) ** 2) * (centres**2).sum(axis=1) / 2
+        gaussians = chain(Linear(*exponents), Link("softmax", len(centres)))
+        basis = gaussians.score(ranks)
+        basis -= np.average(basis, axis=0, weights=size)
+        squares, axes = np.linalg.eigh(basis.T @ (size[:, None] * basis))
+        overlaps = axes.T @ (basis.T @ (size * target))
+        for ridge in _RIDGES:
+            weights = overlaps / (squares + ridge)
+            residual = total - weights @ (2 * overlaps - squares * weights)
+            freedom = 1 + (squares / (squares + ridge)).sum()
+            if (loss := residual / (1 - 1.4 * freedom / n_events) ** 2) < least:
+                best, least = chain(gaussians, Linear((axes @ weights)[:, None], np.zeros(1))), loss
+    return best
+
+
+def _columns(width: int, *chosen: int) -> Columns:
+    return Columns(width, np.array(chosen, np.int32))
+
+
+def check_enough(weight: Float64, label: int) -> None:
+    if not enough(weight):
         raise Error(
-            f"decorrelate needs {_LEAST_EVENTS} effective background events with a value of the "
-            f"spectator, but has {effective_size(weight):.3g}. Supply more events."
+            f"decorrelate needs {LEAST_EVENTS} effective {'signal' if label else 'background'} "
+            f"events with a value of the spectator, but has {effective_size(weight):.3g}. Supply "
+            "more events."
         )
 
 
@@ -70,94 +160,3 @@ def on_unbounded_scale(inner: Predictor, x: Float32) -> tuple[Predictor, Float64
         return inner, score
     inner = with_log_odds(inner)
     return inner, inner.score(x)[:, 0].astype(float)
-
-
-def _enough(weight: Float64) -> bool:
-    return weight.sum() > 0 and effective_size(weight) >= _LEAST_EVENTS
-
-
-def _ranks(spectator: Float64, weight: Float64) -> tuple[Float64, Float64]:
-    """Knots in the spectator, and the mean rank of each."""
-    shares = np.linspace(0, 1, _KNOTS)
-    knots, index = distinct(quantiles(spectator, np.abs(weight), shares))
-    return knots, np.bincount(index, shares) / np.bincount(index)
-
-
-def _levels(size: float) -> Float64:
-    """Quantile levels that are evenly spaced in log-odds, as far out as there are events."""
-    reach = np.log(size)
-    return 1 / (1 + np.exp(-np.linspace(-reach, reach, 2 * int(2 * reach) + 1)))
-
-
-def _expected_quantiles(values: Float64, weight: Float64, levels: Float64) -> Float64:
-    """Quantiles that hold for new events: k/(n + 1) of those lie below the kth of n values."""
-    return quantiles(values, weight, levels + (levels - 0.5) / effective_size(weight))
-
-
-def _node_positions(n_nodes: int) -> Float64:
-    return np.linspace(0, 1, n_nodes)
-
-
-def _with_outer_levels(levels: Float64, table: Float64) -> tuple[Float64, Float64]:
-    """With levels 0 and 1 far outside, so that events beyond all background keep their order."""
-    margin = 10 * (np.ptp(table) or 1.0)
-    table = np.column_stack([table[:, 0] - margin, table, table[:, -1] + margin])
-    return np.r_[0.0, levels, 1.0], np.maximum.accumulate(table, axis=1)
-
-
-def _background_ranks(events: _Background, levels: Float64, table: Float64) -> Float64:
-    flatten = Decorrelate(
-        _IDENTITY,
-        _node_positions(len(table)),
-        *_with_outer_levels(levels, np.vstack([table, table[0]])),
-    )
-    return flatten.score(np.column_stack([events.raw, events.rank]))[:, 0]
-
-
-def _fit(events: _Background, levels: Float64, n_nodes: int) -> Float64:
-    """The quantiles of the score, as nodes by levels."""
-    table = np.tile(_expected_quantiles(events.raw, events.weight, levels), (n_nodes, 1))
-    nearness = (1 - np.abs(events.rank * (n_nodes - 1) - node) for node in range(n_nodes))
-    near = [(np.flatnonzero(n > 0), (n * events.weight)[n > 0]) for n in nearness]
-    for _ in range(_ROUNDS if n_nodes > 1 else 0):
-        shares = _background_ranks(events, levels, table)
-        outer_levels, outer_table = _with_outer_levels(levels, table)
-        for node, (rows, weight) in enumerate(near):
-            if _enough(weight):
-                found = _expected_quantiles(shares[rows], weight, levels)
-                row = np.interp(found, outer_levels, outer_table[node])
-                table[node] = _with_shared_tails(row, table[node], levels, effective_size(weight))
-    return table
-
-
-def _with_shared_tails(row: Float64, before: Float64, levels: Float64, size: float) -> Float64:
-    """Beyond the reach of a node's own events, keep the spacing that all events gave."""
-    first, last = np.flatnonzero(np.minimum(levels, 1 - levels) * size >= 2)[[0, -1]]
-    anchor = np.clip(np.arange(len(levels)), first, last)
-    return row[anchor] + (before - before[anchor])
-
-
-def _n_nodes(events: _Background, levels: Float64) -> int:
-    """The number of nodes that does best in cross-validation. Too many follow fluctuations."""
-    events = events.take(slice(None, None, -(-len(events.raw) // _TRIAL_EVENTS)))
-    fold = np.arange(len(events.raw)) % _FOLDS
-    size = effective_size(events.weight)
-    choices = [n for n in _NODES if n * 4 * _LEAST_EVENTS <= size] or [1]
-
-    def loss(n_nodes: int) -> float:
-        total = 0.0
-        for k in range(_FOLDS):
-            rest = events.take(fold != k)
-            if _enough(rest.weight):
-                total += _pinball_loss(events.take(fold == k), levels, _fit(rest, levels, n_nodes))
-        return total
-
-    return min(choices, key=loss)
-
-
-def _pinball_loss(events: _Background, levels: Float64, table: Float64) -> float:
-    total = 0.0
-    for level, column in zip(levels, table.T, strict=True):
-        residual = events.raw - np.interp(events.rank, _node_positions(len(table)), column)
-        total += (events.weight * residual * (level - (residual < 0))).sum()
-    return total

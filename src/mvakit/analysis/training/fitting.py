@@ -13,7 +13,7 @@ from mvakit.analysis.data.learning import Learning
 from mvakit.analysis.findings import as_json
 from mvakit.analysis.training.calibration import calibrated
 from mvakit.analysis.training.construction import construct_for, held_out_gain
-from mvakit.analysis.training.decorrelation import check_background, decorrelated
+from mvakit.analysis.training.decorrelation import check_enough, decorrelated
 from mvakit.analysis.training.intervals import with_intervals
 from mvakit.analysis.training.pipeline import (
     FittedPipeline,
@@ -227,9 +227,9 @@ def check_postprocessing(events: Dataset, recipe: Recipe, plan: FoldPlan, fold: 
     y, weight = events.y[rows], events.weight[rows]
     with located(f"Among the events that fold {fold} sets aside to fit the map"):
         check_totals(y, weight, plan.task.learned_classes(events))
-        if recipe.decorrelate:
-            known = np.isfinite(events.matrix((recipe.decorrelate,), rows)[:, 0])
-            check_background(weight[known & (y == 0)])
+        for label, names in recipe.decorrelate.by_class.items() if recipe.decorrelate else ():
+            for values in events.matrix(tuple(names), rows).T:
+                check_enough(weight[np.isfinite(values) & (y == label)], label)
 
 
 def _fit_with_postprocessing(
@@ -245,13 +245,16 @@ def _fit_with_postprocessing(
     weight = plan.task.training_weights(y, events.weight[rows[aside]], data.n_classes)
     predictor = pipeline.predictor
     if recipe.decorrelate:
-        width, y = x.shape[1], y.astype(np.int32)
-        spectator = events.matrix((recipe.decorrelate,), rows[aside])
-        predictor = decorrelated(predictor, np.hstack([x, spectator]), y, weight)
+        y, names = y.astype(np.int32), recipe.decorrelate.variables
+        flat = {k: list(map(names.index, own)) for k, own in recipe.decorrelate.by_class.items()}
+        with_variables = np.hstack([x, events.matrix(names, rows[aside])])
+        predictor = decorrelated(predictor, with_variables, y, weight, flat)
         x = events.matrix(recipe.input_features, rows[aside])
-        if recipe.decorrelate in recipe.features:
-            column = events.inputs.with_features(recipe.features).spans[recipe.decorrelate].start
-            predictor = chain(Columns(width, np.append(np.arange(width), column)), predictor)
+        if x.shape != with_variables.shape:  # a variable is a feature too
+            inputs = events.inputs.with_features(recipe.input_features)
+            predictor = chain(
+                Columns(inputs.width, inputs.columns_of(recipe.features + names)), predictor
+            )
     return pipeline, calibrated(predictor, x, y, weight) if recipe.calibrate else predictor
 
 

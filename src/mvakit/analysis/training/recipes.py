@@ -6,7 +6,12 @@ from typing import Any
 
 from sklearn.base import clone
 
-from mvakit.analysis.config.methods import MethodSettings, NegativeWeights, TuneSettings
+from mvakit.analysis.config.methods import (
+    DecorrelateSettings,
+    MethodSettings,
+    NegativeWeights,
+    TuneSettings,
+)
 from mvakit.analysis.config.values import Options
 from mvakit.analysis.data.learning import Learning
 from mvakit.analysis.training.construction import check_construction
@@ -40,7 +45,7 @@ class Recipe:
     transform: tuple[str, ...]
     selector: Any  # unfitted, or None
     tune: TuneSettings | None
-    decorrelate: str | None
+    decorrelate: DecorrelateSettings | None
     calibrate: bool
     given: MethodSettings
     task_keys: Options = field(default_factory=dict)  # these do not affect the training
@@ -58,7 +63,7 @@ class Recipe:
     @property
     def input_features(self) -> tuple[str, ...]:
         """What its predictors take: its features, then the spectators that other steps need."""
-        further = [*filter(None, [self.decorrelate]), *self.carried]
+        further = [*(self.decorrelate.variables if self.decorrelate else ()), *self.carried]
         return tuple(dict.fromkeys([*self.features, *further]))
 
     @property
@@ -106,7 +111,7 @@ class Recipe:
             "transform": list(self.transform),
             "select": self.selector and {**(self.given.select or {}), **_options(self.selector)},
             "tune": self.tune and self.tune.model_dump(),
-            "decorrelate": self.decorrelate,
+            "decorrelate": self.decorrelate and self.decorrelate.as_keys(),
             "calibrate": self.calibrate,
             **dict.fromkeys(self.given.unlabelled_steps, True),
             **self.given.model_dump(include={"negative_weights", "interval"}, exclude_none=True),

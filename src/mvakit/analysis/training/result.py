@@ -62,9 +62,10 @@ class MethodResult:
         """False for another library's estimator, which has no model file."""
         return self.recipe is None or self.recipe.deployable
 
-    @property
-    def decorrelated_in(self) -> str | None:
-        return self.recipe.decorrelate if self.recipe else None
+    def decorrelated_in(self, label: int) -> list[str]:
+        """The variables in which the signal (1) or the background (0) was made flat."""
+        keys = self.recipe and self.recipe.decorrelate
+        return keys.by_class.get(label, []) if keys else []
 
 
 def scores_of(model: Model, events: Dataset, steps: Steps | None = None) -> Float64:

@@ -1,4 +1,4 @@
-"""The background efficiency as a function of each spectator."""
+"""The efficiency of the background and the signal as a function of each spectator."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from mvakit.records.run import RunRecord
 from mvakit.records.sculpting import SculptingLevel
 from mvakit.report import drawing
 from mvakit.report.drawing import as_array, short_label
-from mvakit.report.parts import Plot, Section, Table
+from mvakit.report.parts import Item, Plot, Section, Table
 from mvakit.report.wording import percent
 
 ORDER = 45
@@ -15,6 +15,7 @@ _MAX_PLOTS = 8
 
 
 class _FlatnessTest(NamedTuple):
+    of_class: str
     spectator: str
     method: str
     levels: list[SculptingLevel]
@@ -22,20 +23,26 @@ class _FlatnessTest(NamedTuple):
 
 
 def sections(results: RunRecord) -> Iterator[Section]:
-    tests = [
-        _FlatnessTest(spectator, name, record["levels"], record["sculpted"])
-        for spectator, methods in results.get("sculpting", {}).items()
-        for name, record in methods.items()
-        if record["levels"]
-    ]
-    if not tests:
-        return
-    best_first = sorted(tests, key=lambda test: test.method != results["best"])
+    items: list[Item] = []
+    for of_class, found in (
+        ("background", results.get("sculpting", {})),
+        ("signal", results.get("signal_sculpting", {})),
+    ):
+        tests = [
+            _FlatnessTest(of_class, spectator, name, record["levels"], record["sculpted"])
+            for spectator, methods in found.items()
+            for name, record in methods.items()
+            if record["levels"]
+        ]
+        best_first = sorted(tests, key=lambda test: test.method != results["best"])
+        items += [*map(_plot, best_first[:_MAX_PLOTS]), _table(tests)] if tests else []
     introduction = (
-        "A cut that passes more background at some values of a spectator than at others can "
-        "create a peak in its spectrum. A flat efficiency means that the shape is kept."
+        "A cut that passes more background at some values of a spectator than at others can create "
+        "a peak in its spectrum. In the signal, it biases what is measured from the shape, such as "
+        "a lifetime. A flat efficiency means that the shape is kept."
     )
-    yield Section("Sculpting", [introduction, *map(_plot, best_first[:_MAX_PLOTS]), _table(tests)])
+    if items:
+        yield Section("Sculpting", [introduction, *items])
 
 
 def _plot(test: _FlatnessTest) -> Plot:
@@ -45,22 +52,28 @@ def _plot(test: _FlatnessTest) -> Plot:
         colour, label = drawing.colour(index), percent(level["target"])
         axes.errorbar(x, y, error, fmt="o", elinewidth=1, color=colour, label=label)
         axes.axhline(level["efficiency"], color=colour, linewidth=0.8, linestyle="--")
-    lowest = min(level["efficiency"] for level in test.levels)
-    axes.set_yscale("log")
-    axes.set_ylim(max(min(axes.get_ylim()[0], lowest / 3), lowest / 100), 2.5)
-    axes.set(xlabel=drawing.axis_title(test.spectator), ylabel="Background efficiency")
+    if test.of_class == "signal":
+        axes.set_ylim(0, 1.25)
+    else:
+        lowest = min(level["efficiency"] for level in test.levels)
+        axes.set_yscale("log")
+        axes.set_ylim(max(min(axes.get_ylim()[0], lowest / 3), lowest / 100), 2.5)
+    axes.set_xlabel(drawing.axis_title(test.spectator))
+    axes.set_ylabel(f"{test.of_class.capitalize()} efficiency")
     axes.set_title(short_label(test.method))
     axes.legend(loc="upper center", ncols=3)
     caption = f"{test.method} {'distorts' if test.sculpted else 'keeps'} the shape."
-    return Plot(f"sculpting_{test.method}_{test.spectator}", figure, caption)
+    stem = "signal_sculpting" if test.of_class == "signal" else "sculpting"
+    return Plot(f"{stem}_{test.method}_{test.spectator}", figure, caption)
 
 
 def _table(tests: list[_FlatnessTest]) -> Table:
     targets = sorted({level["target"] for test in tests for level in test.levels}, reverse=True)
     rows = []
-    for spectator, method, levels, sculpted in tests:
+    for _, spectator, method, levels, sculpted in tests:
         cells = {level["target"]: f"{level['chi2']:,.1f} / {level['dof']}" for level in levels}
         verdict = "sculpted" if sculpted else "kept"
         rows.append([spectator, method, *(cells.get(target, "–") for target in targets), verdict])
     header = ["Spectator", "Method", *(f"χ²/dof at {percent(t)}" for t in targets), "Shape"]
-    return Table(header, rows, "The χ² against a flat efficiency, at each overall efficiency.")
+    caption = f"The {tests[0].of_class}'s χ² against a flat efficiency, at each overall efficiency."
+    return Table(header, rows, caption)
