@@ -68,6 +68,13 @@ def test_generated_events_add_nothing_to_the_sample_that_they_were_learned_from(
     assert variance == pytest.approx(size + of_source)
 
 
+def test_a_cut_flow_keeps_the_error_of_the_real_events():
+    results = classify(real(1), generated(real(0)), selection={"high": "y > 1"})
+    for row in results["cutflow"].values():
+        found = row["background"]
+        assert found["error"] ** 2 == pytest.approx(found["value"] * (1 + 10_000 / 500))
+
+
 def test_events_that_are_drawn_where_training_was_sparse_are_worth_little():
     rng = np.random.default_rng(0)
     energy = rng.exponential(1, 3000)

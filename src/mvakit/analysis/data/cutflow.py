@@ -4,6 +4,7 @@ import numpy as np
 
 from mvakit.analysis.config.events import EventSettings
 from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.drawn import source_variance
 from mvakit.analysis.data.joining import Classes, ReadSample
 from mvakit.analysis.data.labels import label_key
 from mvakit.analysis.data.processes import find_processes
@@ -31,7 +32,7 @@ def cutflow(
     sums = np.full((2, len(settings.named_cuts) + 1, len(processes.samples)), np.nan)
     for k, name in enumerate(processes.samples):
         weight, cluster = events.weight[source == k], select(events.cluster, source == k)
-        variance = error_of(weight, cluster) ** 2
+        variance = error_of(weight, cluster) ** 2 + source_variance(events, source == k)
         if not keys[name].from_data:
             sums[..., k] = _sums(by_name[name], classes, processes.labels[processes.process[k]])
             # Rows of one event count as one. That is known only of the selected ones.
