@@ -25,6 +25,8 @@ class TrainingSet:
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # as in model.Inputs
     categorical: tuple[int, ...] = ()  # columns that an analysis declares so
     collections: dict[str, Collection] = field(default_factory=dict)  # among `features`
+    # The columns of each array of one dimension, even if they are listed singly in `features`.
+    series: dict[str, range] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -52,6 +54,7 @@ class TrainingSet:
             features=tuple(names[j] for j in columns),
             shapes={},
             collections={},
+            series={},
             categorical=tuple(k for k, j in enumerate(columns) if j in self.categorical),
         )
 

@@ -12,18 +12,30 @@ from mvakit.methods.construction.columns import computing, likeness
 from mvakit.methods.construction.search import construct_features
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.linear.base import LinearModel
+from mvakit.model.inputs import Inputs
 from mvakit.records.training import ConstructedFeature, ConstructionGain, ConstructionRecord
 from mvakit.stats.metrics import Metric
 from mvakit.stats.weighted import error_of
 
 _SAME_FEATURE = 0.9  # the rank correlation above which two folds agree
+_SHORTEST_WAVEFORM = 8
 
 
-def check_construction(estimator: Trainable, has_numbers: bool) -> None:
-    if not has_numbers:
+def series_of(inputs: Inputs) -> dict[str, range]:
+    """The columns of each waveform. A shorter array is rather a vector of separate numbers."""
+    return {
+        inputs.written(name): range(inputs.spans[name].start, inputs.spans[name].stop)
+        for name, shape in inputs.shapes.items()
+        if len(shape) == 1 and shape[0] >= _SHORTEST_WAVEFORM
+    }
+
+
+def check_construction(estimator: Trainable, inputs: Inputs, keeps_shapes: bool) -> None:
+    has_numbers = not keeps_shapes or any(name not in inputs.shapes for name in inputs.features)
+    if not (has_numbers or series_of(inputs)):
         raise Error(
-            "construct combines features that are single numbers, and this method has only "
-            "arrays or collections. Add such features, or remove construct."
+            "construct combines single numbers and waveforms, and this method has only images "
+            "or collections. Add such features, or remove construct."
         )
     options = estimator.get_params()
     if options.get("monotonic_cst") is not None:

@@ -12,7 +12,7 @@ from mvakit.analysis.data.folds import FoldPlan
 from mvakit.analysis.data.learning import Learning
 from mvakit.analysis.findings import as_json
 from mvakit.analysis.training.calibration import calibrated
-from mvakit.analysis.training.construction import construct_for, held_out_gain
+from mvakit.analysis.training.construction import construct_for, held_out_gain, series_of
 from mvakit.analysis.training.decorrelation import check_enough, decorrelated
 from mvakit.analysis.training.intervals import with_intervals
 from mvakit.analysis.training.pipeline import (
@@ -98,6 +98,7 @@ def training_set(events: Dataset, recipe: Recipe, rows: Int64, task: Learning) -
             inputs.spans[name].start for name in recipe.features if name in events.categorical
         ),
         collections=inputs.collections,
+        series=series_of(inputs),
     )
 
 

@@ -212,8 +212,7 @@ def _recipe(
         )
     tune = given.tune and given.tune.model_copy(update={"space": search_space(estimator, given)})
     if given.construct:
-        has_numbers = not keeps_shapes or any(name not in inputs.shapes for name in features)
-        check_construction(estimator, has_numbers)
+        check_construction(estimator, inputs.with_features(features), keeps_shapes)
     _check_unlabelled_keys(method, given, estimator, keeps_shapes)
     check_fixed_point(estimator, given, transform)
     return Recipe(

@@ -11,7 +11,7 @@ from mvakit.interop.cpp.forests import forest_statements
 from mvakit.interop.cpp.integers import network_statements, ports_statements
 from mvakit.interop.cpp.source import CppSource, loop, number
 from mvakit.interop.draft import unsupported
-from mvakit.model.formula import Formula
+from mvakit.model.formula import Formula, inputs_named
 from mvakit.predictors import tmva
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.binarised import Binarised
@@ -97,9 +97,12 @@ def _beside(part: Beside, source: CppSource) -> Statements:
 @_statements.register
 def _formula(part: Formula, source: CppSource) -> Statements:
     def column(name: str) -> str:
-        if not name.startswith("x"):
+        inputs = inputs_named(name)
+        if inputs is None:
             raise unsupported(part, "the C++ export")
-        return f"Value(x[{int(name[1:])}])"
+        if isinstance(inputs, range):
+            return f"Value(x + {inputs.start}, {len(inputs)})"
+        return f"Value(x[{inputs}])"
 
     writer = ExpressionWriter(source, column)
     value = writer.value(parse(part.expression, Dialect.TMVA))

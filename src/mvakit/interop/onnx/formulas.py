@@ -1,39 +1,72 @@
 """A formula as ONNX operators, with ROOT's guards. False and true are the numbers 0 and 1."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from mvakit.errors import Error
 from mvakit.expressions import Dialect, parse
 from mvakit.expressions.arithmetic import C_NAMES, FUNCTIONS
-from mvakit.expressions.nodes import Call, Name, Node, Number, OperatorChain
+from mvakit.expressions.nodes import (
+    Call,
+    Name,
+    Node,
+    Number,
+    OperatorChain,
+    is_negated,
+    written_number,
+)
 from mvakit.interop.onnx.builder import GraphBuilder
-from mvakit.model.formula import Formula
+from mvakit.interop.onnx.series import SERIES_FUNCTIONS, sliced, sum_between
+from mvakit.model.formula import Formula, inputs_named
 
 Operation = Callable[..., str]  # takes the builder, and then the operands
 
 
 def add_formula(part: Formula, x: str, g: GraphBuilder) -> str:
+    @cache  # a feature of a waveform often repeats its parts
     def visit(node: Node) -> str:
         match node:
             case Number(value):
                 return g.constant(float(value))
             case Name(name):
-                return g.columns(x, [int(name[1:])])
+                return g.columns(x, np.array(inputs_named(name), ndmin=1))
             case OperatorChain(operators, operands):
                 result = visit(operands[0])
                 for operator, operand in zip(operators, operands[1:], strict=True):
                     result = _operation(operator)(g, result, visit(operand))
                 return result
+            case Call("Sum", (Call("[:]", (whole, start, stop, Number(1))),)) if not any(
+                is_negated(bound) for bound in (start, stop)
+            ):
+                return sum_between(g, visit(whole), length_of(whole), visit(start), visit(stop))
+            case Call("[:]", (whole, *bounds)):
+                return sliced(g, visit(whole), range(length_of(whole))[slice(*map(_whole, bounds))])
+            case Call("[]", (whole, place)) if 0 <= _whole(place) < length_of(whole):
+                return g.columns(visit(whole), [_whole(place)])
+            case Call(name, (whole, *numbers)) if name in SERIES_FUNCTIONS:
+                function = SERIES_FUNCTIONS[name]
+                return function(g, visit(whole), length_of(whole), *map(_whole, numbers))
             case Call(name, ()) if name in FUNCTIONS:
                 return g.constant(FUNCTIONS[name].on_floats())
             case Call(name, operands):
                 return _operation("negative" if name == "-" else name)(g, *map(visit, operands))
         raise Error("Text in a formula cannot be exported to ONNX. Try .hpp.")
 
-    value = visit(parse(part.expression, Dialect.TMVA).tree)
-    return g("Add", value, g.repeat_for_events(x, np.zeros(1)))
+    def length_of(node: Node) -> int:
+        one_event = part.table(np.ones((1, part.n_inputs)))
+        return replace(expression, tree=node).arrays(one_event).size
+
+    expression = parse(part.expression, Dialect.TMVA)
+    return g("Add", visit(expression.tree), g.repeat_for_events(x, np.zeros(1)))
+
+
+def _whole(node: Node) -> int:
+    if (number := written_number(node)) is None:
+        raise Error("A computed index in a formula cannot be exported to ONNX. Try .hpp.")
+    return int(number)
 
 
 def _operation(name: str) -> Operation:

@@ -36,15 +36,15 @@ def evolve(
     survivors: list[Term] = []
     with np.errstate(all="ignore"):
         blocks = [term for term in _blocks(columns) if term.values() is not None]
-        starters = _viable([*columns, *earlier, *blocks, *_pairs(columns)], fitness, scores, set())
+        starters = viable([*columns, *earlier, *blocks, *_pairs(columns)], fitness, scores, set())
         for number_share in [0.0] * (_POPULATIONS - 1) + [0.2]:
-            population = _Population(columns, blocks, _survivors(starters, scores), random)
+            population = _Population(columns, blocks, fittest(starters, scores), random)
             seen = {term.text for term in starters}
             for _ in range(generations):
-                children = _viable(population.children(number_share), fitness, scores, seen)
+                children = viable(population.children(number_share), fitness, scores, seen)
                 population.thin(children, scores)
             survivors += population.members
-    return _survivors(survivors, scores)
+    return fittest(survivors, scores)
 
 
 class _Population:
@@ -59,7 +59,7 @@ class _Population:
         return [self._child(number_share) for _ in range(_CHILDREN)]
 
     def thin(self, children: list[Term], scores: dict[str, float]) -> None:
-        self.members = _survivors([*self.members, *children], scores)
+        self.members = fittest([*self.members, *children], scores)
         self._front = _unbeaten(self.members)
 
     def _child(self, number_share: float) -> Term:
@@ -113,19 +113,19 @@ class _Population:
         return choice(list(self._parent().parts()))
 
 
-def _viable(
+def viable(
     candidates: list[Term], fitness: Fitness, scores: dict[str, float], seen: set[str]
 ) -> list[Term]:
     """Those that are new and can be computed. They are added to `scores` and `seen`."""
-    viable = []
+    found = []
     for term in candidates:
         if term.size <= _LARGEST and term.text not in seen:
             seen.add(term.text)
             if term.text not in scores:
                 scores[term.text] = _penalised(term, fitness)
             if scores[term.text] > -np.inf:
-                viable.append(term)
-    return viable
+                found.append(term)
+    return found
 
 
 def _penalised(term: Term, fitness: Fitness) -> float:
@@ -135,7 +135,7 @@ def _penalised(term: Term, fitness: Fitness) -> float:
     return fitness(values) * (1 - _RELATIVE_PENALTY * term.cost) - _PENALTY * term.cost
 
 
-def _survivors(candidates: list[Term], scores: dict[str, float]) -> list[Term]:
+def fittest(candidates: list[Term], scores: dict[str, float]) -> list[Term]:
     sizes: Counter[int] = Counter()
     kinds: Counter[tuple[int, int]] = Counter()
     survivors, last = [], np.nan

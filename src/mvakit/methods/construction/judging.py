@@ -39,22 +39,25 @@ class Judge:
         self, training: TrainingSet, validation: TrainingSet, columns: list[int], linear: bool
     ) -> None:
         self._training, self._validation = training, validation
-        self._columns, self._linear = columns, linear
+        self._linear = linear
+        self._given = [data.x.take(columns, axis=1) for data in (training, validation)]
+        self._computed: dict[str, list[Float32]] = {}
         self._unit = 1.0 if training.classes else training.y.std(axis=0) + 1e-300
         mean = np.average(_truth(training), axis=0, weights=training.w)
-        self.guess = self._trial((), training.x[:, columns], mean, mean)  # it has learned nothing
+        self.guess = self._trial((), self._given[0], mean, mean)  # it has learned nothing
 
     def trial(self, terms: Sequence[Term]) -> Trial:
-        x, unseen = (self._matrix(data, terms) for data in (self._training, self._validation))
+        x, unseen = map(np.hstack, zip(self._given, *map(self._values, terms), strict=True))
         learner = quick_learner(self._training, self._linear)
         score = learner._fit(unnamed(self._training, x))._predictor.score
         return self._trial(tuple(terms), x, score(x), score(unseen))
 
-    def fitness(self, trial: Trial, linear: bool) -> Fitness:
-        """The measure of what a column could add to this trial."""
+    def fitness(self, trial: Trial, linear: bool, n_events: int | None = None) -> Fitness:
+        """The measure of what a column could add to this trial, on its first `n_events`."""
+        residuals, w = trial.residuals[:n_events], self._training.w[:n_events]
         if linear:
-            return linear_fitness(trial.residuals, self._training.w, trial.x)
-        return binned_fitness(trial.residuals, self._training.w, bool(self._training.classes))
+            return linear_fitness(residuals, w, trial.x[:n_events])
+        return binned_fitness(residuals, w, bool(self._training.classes))
 
     def prefers(self, new: Trial, old: Trial) -> bool:
         """Whether it is clearly better. It must also beat guessing, which overtraining may not."""
@@ -69,12 +72,12 @@ class Judge:
         gap, error = mean_with_error(trial.losses - other.losses, self._validation.w)
         return bool(gap <= error)
 
-    def _matrix(self, data: TrainingSet, terms: Sequence[Term]) -> Float32:
-        x = data.x.take(self._columns, axis=1)
-        if not terms:
-            return x
-        new = computing([term.formula for term in terms], data.x.shape[1]).score(data.x)
-        return np.hstack([x, new])
+    def _values(self, term: Term) -> list[Float32]:
+        """As a model would compute them, on the training and on the validation events."""
+        if term.text not in self._computed:
+            score = computing([term.formula], self._training.x.shape[1]).score
+            self._computed[term.text] = [score(self._training.x), score(self._validation.x)]
+        return self._computed[term.text]
 
     def _trial(
         self, terms: tuple[Term, ...], x: Float32, fitted: Float64, predicted: Float64

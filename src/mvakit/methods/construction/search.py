@@ -10,14 +10,18 @@ from mvakit.expressions import substitute
 from mvakit.methods.construction.columns import likeness
 from mvakit.methods.construction.evolution import evolve
 from mvakit.methods.construction.judging import Judge, Trial, quick_learner, unnamed
+from mvakit.methods.construction.summaries import Summary, Waveform
 from mvakit.methods.construction.terms import Term
+from mvakit.methods.construction.waveforms import WaveformEvolution
 from mvakit.methods.data import TrainingSet
+from mvakit.model.formula import series_name
 from mvakit.model.inputs import Inputs
 from mvakit.records.training import ConstructedFeature
 
 _VALIDATION_SHARE = 1 / 3
 _MOST_TRAINING, _MOST_VALIDATION, _FEWEST_EVENTS = 10_000, 30_000, 20
-_MOST_COLUMNS = 40
+_MOST_COLUMNS, _MOST_SAMPLES = 40, 12
+_WAVEFORM_VALUES, _FEWEST_WAVEFORMS = 1 << 18, 1000  # on which their features evolve
 _SHORTLIST, _TOO_ALIKE, _COMPARED_EVENTS = 6, 0.95, 1000
 
 
@@ -33,17 +37,26 @@ def construct_features(
         return ()
     training, validation = parts
     judge = Judge(training, validation, columns, linear)
-    leaves, random = [Term.column(j, training.x[:, j]) for j in columns], Random(seed)
+    samples = {j for span in data.series.values() for j in span}
+    singles, random = [j for j in columns if j not in samples], Random(seed)
+    leaves = [Term.column(j, training.x[:, j]) for j in singles]
+    n_evolved = max(_WAVEFORM_VALUES // max(len(samples), 1), _FEWEST_WAVEFORMS)
+    waveforms = _waveform_evolution(training.take(slice(n_evolved)), singles, random)
     plain = best = judge.trial(())
     # The first round explains the labels themselves. Trees have already half learned the parts of
     # a long formula, so their residuals would not lead to it.
     start = judge.guess
     survivors: list[Term] = []
-    if linear:  # a peak has no linear correlation to follow, so first look for any shape
+    if linear and leaves:  # a peak has no linear correlation to follow, so first look for any shape
         survivors = evolve(leaves, [], judge.fitness(start, linear=False), generations, random)
     for _ in range(n_features + 1):
-        survivors = evolve(leaves, survivors, judge.fitness(start, linear), generations, random)
-        improved = _with_the_helpful(judge, best, _shortlist(survivors), n_features)
+        if leaves:
+            survivors = evolve(leaves, survivors, judge.fitness(start, linear), generations, random)
+        candidates = _shortlist(survivors)
+        if waveforms:
+            fitness = judge.fitness(start, linear, n_evolved)
+            candidates += _shortlist(waveforms.evolve(fitness, generations))
+        improved = _with_the_helpful(judge, best, candidates, n_features)
         if improved is start:
             break
         start = best = _without_the_needless(judge, improved)
@@ -51,6 +64,7 @@ def construct_features(
             break
     steps = [plain, *(judge.trial(best.terms[: k + 1]) for k in range(len(best.terms)))]
     names = {f"x{j}": name for j, name in enumerate(data.column_names)}
+    names |= {series_name(span): name for name, span in data.series.items()}
     return tuple(
         {
             "expression": substitute(term.text, names),
@@ -59,6 +73,14 @@ def construct_features(
         }
         for term, (before, after) in zip(best.terms, pairwise(steps), strict=True)
     )
+
+
+def _waveform_evolution(
+    data: TrainingSet, singles: list[int], random: Random
+) -> WaveformEvolution | None:
+    waveforms = [Waveform(span, data.x) for span in data.series.values()]
+    columns = [Term.column(j, data.x[:, j]) for j in singles]
+    return WaveformEvolution(waveforms, columns, random) if waveforms else None
 
 
 def _split(data: TrainingSet, rng: np.random.Generator) -> tuple[TrainingSet, TrainingSet] | None:
@@ -88,17 +110,21 @@ def _split(data: TrainingSet, rng: np.random.Generator) -> tuple[TrainingSet, Tr
 
 
 def _usable_columns(data: TrainingSet) -> list[int]:
-    """The single numbers that vary. Of very many, those that trees use most."""
+    """The single numbers and samples of waveforms that vary. Of many, those that trees use most."""
     spans = Inputs(data.features, shapes=data.shapes).spans
     single = [spans[name].start for name in data.features if name not in data.shapes]
-    columns = [j for j in single if j not in data.categorical and _varies(data.x[:, j])]
-    if len(columns) <= _MOST_COLUMNS:
+    samples = {j for span in data.series.values() for j in span}
+    candidates = sorted({*single, *samples} - set(data.categorical))
+    columns = [j for j in candidates if _varies(data.x[:, j])]
+    n_singles = len(set(columns) - samples)
+    most = min(n_singles + _MOST_SAMPLES, _MOST_COLUMNS)
+    if len(columns) <= most:
         return columns
     importance = np.zeros(len(columns))
     for y in data.y.reshape(len(data), -1).T:
         events = unnamed(replace(data, y=y.copy()), data.x.take(columns, axis=1))
         importance += quick_learner(events, linear=False)._fit(events).feature_importances_
-    return sorted(columns[k] for k in np.argsort(-importance, kind="stable")[:_MOST_COLUMNS])
+    return sorted(columns[k] for k in np.argsort(-importance, kind="stable")[:most])
 
 
 def _varies(column: np.ndarray) -> bool:
@@ -108,7 +134,7 @@ def _varies(column: np.ndarray) -> bool:
 
 def _shortlist(survivors: list[Term]) -> list[Term]:
     """The fittest that differ from each other. One like a fitter one must be clearly shorter."""
-    candidates = [term for term in survivors if term.operation]
+    candidates = [term for term in survivors if term.operation or isinstance(term, Summary)]
     if not candidates:
         return []
     with np.errstate(all="ignore"):
