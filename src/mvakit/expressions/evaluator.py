@@ -1,8 +1,10 @@
 """Evaluate a syntax tree on a table of events."""
 
 import operator
+import re
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
@@ -129,7 +131,7 @@ class Evaluator:
         return align_lists(values)
 
     def number(self, value: Value) -> Value:
-        """Convert a value to numbers. Text is accepted only if it spells a number."""
+        """Convert a value to numbers. Text is accepted only if it spells a number or a date."""
         if not value.text:
             return value
         full = broadcast(value, len(self._table))
@@ -313,6 +315,10 @@ def _not_a_number_error(item: Any, place: str) -> Error:
     remedy = 'Text can be compared, as in kind == "g", or listed under `categorical`.'
     if isinstance(item, UnparsedText):
         remedy = "Correct it, or set missing, decimal or thousands in `layout` (--layout)."
+    if re.match(r"\s*\d+[-./ ]\w+[-./ ]\d+", str(item)):
+        remedy += (
+            " A date counts as a number only if it is written as 2024-01-31 or 2024-01-31 23:59."
+        )
     where = f" at {place}" if place else ""
     return Error(f"A number is needed, but{where} there is {str(item)[:60]!r}. {remedy}")
 
@@ -322,9 +328,14 @@ def _parse_number(item: Any) -> int | float | None:
         item = str(int(item) if isinstance(item, bool) else item)
     if isinstance(item, UnparsedText) or "_" in item or len(item) > 70:
         return None
-    for kind in (int, float):
+    for kind in (int, float, _unix_time):
         try:
             return kind(item)
         except ValueError:
             continue
     return None
+
+
+def _unix_time(text: str) -> float:
+    moment = datetime.fromisoformat(text.strip())
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -73,6 +73,8 @@ def from_column(column: Any) -> Value:
         if column.dtype == object:
             state = state | (np.equal(column, np.array(None)) | (column != column)) * MISSING
         return Value(column, state | (column == "") * MISSING, list_lengths, text=True)
+    if column.dtype.kind == "M":
+        column = (column - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     if column.dtype.kind not in "biuf":
         raise Error(f"Values of the type {column.dtype} cannot be used in an expression.")
     if column.dtype.kind == "f":

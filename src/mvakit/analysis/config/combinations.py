@@ -17,7 +17,7 @@ from mvakit.errors import Error, listing
 BASIC_KEYS = {
     *("task", "samples", "define", "selection", "features", "exclude", "categorical", "missing"),
     *("event_id", "spectators", "luminosity", "skip_damaged", "folds", "seed", "blind", "plots"),
-    *("trust_event_id", "methods", "method", "transform", "negative_weights"),
+    *("trust_event_id", "methods", "method", "transform", "negative_weights", "time", "time_gap"),
 }
 
 NAMED_CUTS, NO_METHODS = "a selection with names", "methods: []"

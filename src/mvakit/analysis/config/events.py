@@ -219,8 +219,15 @@ class EventSettings(Settings):
     """An integer `EXPR` that picks the [fold](../concepts/folds.md), or a list such as `[run,
     event]`. Rows of one id count as one event in every error. The default is a hash."""
     trust_event_id: bool = False
-    """Take rows for one event if, and only if, they share an id. By default the run
-    [looks for copies](../concepts/folds.md#copies), and for ids that start anew."""
+    """Take rows for one event if, and only if, they share an id, and all others for independent.
+    By default the run [looks for copies](../concepts/folds.md#copies), for ids that start anew,
+    and for rows whose neighbours give their answer away."""
+    time: Text | None = None
+    """An `EXPR` for each event's time, which makes the folds
+    [blocks of time](../concepts/folds.md#ordered-events). `Entry$` is the order of the file."""
+    time_gap: Annotated[Finite, Field(ge=0)] | None = None
+    """How long before and after its block a fold does not train, in the unit of `time`. The default
+    is 2% of the events on each side."""
     group: Annotated[GroupSettings | None, short_for("weight")] = None
     """`true`, or a weight, [combines the rows](../concepts/groups.md) of one id into one event."""
     spectators: Texts = []
@@ -255,6 +262,8 @@ class EventSettings(Settings):
         self._check_named_cuts()
         if self.folds and self.split:
             raise ValueError("Give folds or split, not both")
+        if self.time_gap is not None and not self.time:
+            raise ValueError("time_gap needs time: EXPR")
         if not self.split:
             self.folds = self.folds or 5
         if any(sample.cross_section for sample in self.samples) != bool(self.luminosity):

@@ -57,6 +57,7 @@ TRAIN_WEIGHT = EventColumn("training weight", "number", in_training=True, defaul
 ROW_WEIGHT = EventColumn("group weight", "number", may_be_feature=True)  # within the row's event
 TELESCOPE = EventColumn("telescope", may_be_feature=True)  # under `group`, if the files name it
 IN_SEARCH = EventColumn("replaced cut", "condition")  # of a background from data: none may be true
+TIME = EventColumn("time", "number", in_training=True)
 # No expression gives these.
 BLINDED = EventColumn("blind", "condition", "any")  # where a recorded event would be hidden
 COPY = EventColumn("copy$", defaults_to_zero=True)  # which of the events of a row with a `count`
@@ -143,6 +144,7 @@ def sample_expressions(
     """Without any features, which are not known before the files are open."""
     optional = {
         TRAIN_WEIGHT: sample.train_weight,
+        TIME: settings.time,
         ROW_WEIGHT: settings.group and (settings.group.weight or "1"),
         IN_SEARCH: " && ".join(f"({settings.named_cuts[cut]})" for cut in sample.from_data or ()),
     }

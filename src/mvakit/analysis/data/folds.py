@@ -19,18 +19,20 @@ from mvakit.analysis.data.dataset import Dataset, thinned
 from mvakit.analysis.data.drawn import with_source_errors
 from mvakit.analysis.data.ids import numbering_of
 from mvakit.analysis.data.learning import Learning
+from mvakit.analysis.data.time_blocks import TRAINED_ON, TimeBlocks, lateness
 from mvakit.arrays import Array, Bool, Float64, Int64
 from mvakit.errors import Error, listing, located
+from mvakit.expressions.substitution import as_operand
 from mvakit.folds import FoldRule, combined_id, feature_hash, fold_of, uniform
 from mvakit.methods.data import check_totals
 from mvakit.stats.events import numbered
 from mvakit.stats.weighted import count_distinct
 
-TRAINED_ON = -1  # the fold of events that a plain split does not test
 _IDENTICAL_ROWS, _IDENTICAL_SHARE = 4, 0.05  # past these, a hash would give unequal folds
 _FEW_IDS, _MANY_ROWS = 200, 100
 _FEWEST_TO_VALIDATE = 50  # ids: a share of fewer could be none, so rows are drawn instead
 _SOME_IDS = 20_000  # enough to see whether they are few
+_STRADDLING = 0.05  # of the rows: events on the edge of a block of time, which the gaps keep apart
 _RARE_CLASS = 200  # with fewer events, validation takes an exact share of each class
 
 
@@ -45,24 +47,42 @@ class FoldPlan:
     has_copies: bool = False  # whether identical rows are one event
     trusts_ids: bool = False
     redefined: tuple[str, ...] = ()  # the names that samples define for themselves
+    blocks: TimeBlocks | None = None  # if so, these pick the folds and the ids only tell events
+
+    @property
+    def model_rule(self) -> FoldRule:
+        """How a model finds an event's fold."""
+        if not self.blocks or self.split:
+            return self.rule
+        text = self.blocks.fold_expression
+        if self.grouped:  # a model also tells the events by this id
+            text = f"{as_operand(self.rule.expression)} * {self.n_folds} + {text}"
+        return FoldRule("expression", text, seed=self.rule.seed)
 
     @property
     def for_apply(self) -> dict[str, object]:
         """What a model's provenance must say, for `apply` to treat its events as training did."""
         facts: dict[str, object] = {"trust_event_id": self.trusts_ids and self.grouped}
         facts["test_share"] = self.split and self.split.test
-        redefined = {"redefined": list(self.redefined)} if self.rule.source == "hash" else {}
+        redefined = {"redefined": list(self.redefined)} if self.model_rule.source == "hash" else {}
         return {key: value for key, value in (facts | redefined).items() if value}
 
-    def assign(self, events: Dataset) -> Dataset:
+    def assign(self, events: Dataset, has_answers: bool = True) -> Dataset:
         """Give each event its fold, and each row its cluster."""
         ids = events.entry if self.rule.source == "entry" else events.event_id
-        if self.split:
+        if self.blocks:
+            folds = self.blocks.fold_of(events)
+        elif self.split:
             folds = np.where(uniform(ids, self.rule.seed) < self.split.test, 0, TRAINED_ON)
         else:
             folds = fold_of(ids, self.n_folds)
         events = replace(events, event_id=ids, fold=folds)
-        return replace(events, cluster=self._clusters(events))
+        cluster = self._clusters(events)
+        if self.blocks and cluster is not None and self.rule.source == "expression":
+            _check_one_block_each(cluster, folds, self)
+        if self.blocks and self.blocks.stretches and has_answers and not self.grouped:
+            cluster = numbered(self.blocks.stretch_of(events))
+        return replace(events, cluster=cluster)
 
     def _clusters(self, events: Dataset) -> Int64 | None:
         """Event numbers start anew in each sample, and entry numbers in each file."""
@@ -82,7 +102,8 @@ class FoldPlan:
         return cluster if cluster is not None and cluster.max() + 1 < len(events) else None
 
     def training_rows(self, events: Dataset, fold: int) -> Int64:
-        return events.rows_where((events.fold != fold) & self.task.trains_on(events))
+        allowed = self.blocks.may_train(events, fold) if self.blocks else events.fold != fold
+        return events.rows_where(allowed & self.task.trains_on(events))
 
     def held_out_rows(self, events: Dataset, fold: int) -> Int64:
         return events.rows_where((events.fold == fold) & self.task.has_answer(events))
@@ -90,10 +111,13 @@ class FoldPlan:
     def validation_share(self, n_training: int) -> float:
         if self.split:
             return self.split.validation / (1 - self.split.test)
-        return float(np.clip(10_000 / n_training, 0.05, 0.15))
+        most = 0.25 if self.blocks and self.blocks.stretches else 0.15  # as neighbours tell less
+        return float(np.clip(10_000 / n_training, 0.05, most))
 
     def validation_draws(self, events: Dataset, rows: Int64, fold: int) -> Float64:
         """A number in [0, 1) for each training event. The lowest go to validation."""
+        if self.blocks:
+            return lateness(events, rows, by_block=self.blocks.first_fold != TRAINED_ON)
         ids = events.event_id[rows]
         fewest = _FEWEST_TO_VALIDATE if self.rows_share_events else _FEW_IDS
         if self.rule.source == "expression" and count_distinct(thinned(ids, _SOME_IDS)) < fewest:
@@ -127,7 +151,25 @@ def plan_folds(
         rule = replace(rule, source="entry")
     flags = rows_share_events, bool(settings.group), copies, settings.trust_event_id
     redefined = {n for s in settings.trained_on for n, column in s.define.items() if column.expr}
-    return FoldPlan(n_folds, settings.split, rule, task, *flags, tuple(sorted(redefined)))
+    blocks = task.time_blocks(events, settings) if settings.time else None
+    if blocks and settings.group and len(ids) > 1 and not settings.split:
+        raise Error(
+            "With group and time, event_id must be one number. Combine its columns, as in "
+            f"event_id: {as_operand(ids[0])} * 1000000000 + {as_operand(ids[1])}."
+        )
+    n_folds = len(blocks.until) if blocks else n_folds
+    return FoldPlan(n_folds, settings.split, rule, task, *flags, tuple(sorted(redefined)), blocks)
+
+
+def _check_one_block_each(cluster: Int64, fold: Int64, plan: FoldPlan) -> None:
+    some_fold = np.empty(cluster.max() + 1, fold.dtype)
+    some_fold[cluster] = fold
+    straddles = (np.bincount(cluster, fold != some_fold[cluster]) > 0)[cluster]
+    if straddles.mean() > (0 if plan.grouped else _STRADDLING):
+        raise Error(
+            f"Rows with one value of {listing(plan.rule.id_expressions)} are one event, but lie in "
+            "different blocks of time. Give them one time, or leave out event_id or time."
+        )
 
 
 def _linked(first: Int64, second: Int64) -> Int64:
@@ -147,7 +189,10 @@ def _only_name_folds(ids: Array, n_folds: int) -> bool:
 
 
 def check_folds(events: Dataset, plan: FoldPlan) -> None:
-    _check_filled(events, plan)
+    if plan.blocks:
+        _check_blocks(events, plan, plan.blocks)
+    else:
+        _check_filled(events, plan)
     _check_fold_totals(events, plan)
 
 
@@ -194,6 +239,8 @@ def _class_of(events: Dataset) -> Array:
 
 
 def describe_folds(plan: FoldPlan) -> str:
+    if plan.blocks:
+        return _describe_blocks(plan.blocks)
     ids = {
         "expression": f"the id {listing(plan.rule.id_expressions)}",
         "hash": "a hash of their features",
@@ -208,6 +255,33 @@ def describe_folds(plan: FoldPlan) -> str:
         f"and {split.test:.0%} test. Results are from the test events, scaled up to the full "
         "yields. The model has seen the others, so its scores of them are biased."
     )
+
+
+def _describe_blocks(blocks: TimeBlocks) -> str:
+    edges = ", ".join(f"{edge:.10g}" for edge in blocks.edges)
+    said = f"The folds are blocks of {blocks.time}, parted at {edges}, with gaps in training."
+    if blocks.first_fold == TRAINED_ON:
+        said = (
+            f"Results are from the events past {blocks.time} = {blocks.edges[0]:.10g}, each scored "
+            "by a model that learned only from earlier ones."
+        )
+    if blocks.stretches:
+        said += " Neighbours in time are alike, so errors come from the scatter among stretches."
+    return said
+
+
+def _check_blocks(events: Dataset, plan: FoldPlan, blocks: TimeBlocks) -> None:
+    for fold in range(plan.n_folds):
+        rows = plan.training_rows(events, fold)
+        if not len(rows):
+            raise Error(f"Fold {fold} has no events left to train on. Lower time_gap.")
+        classes = plan.task.learned_classes(events)
+        if absent := [name for k, name in enumerate(classes) if not (events.y[rows] == k).any()]:
+            raise Error(
+                f"By time: {blocks.time}, all of the class {absent[0]!r} lies in or near the block "
+                f"of fold {fold}, whose model could not learn it. Give a time that the classes "
+                "share, if need be by a define in each sample."
+            )
 
 
 def _too_many_identical(events: Dataset, copies: bool) -> bool:

@@ -63,10 +63,10 @@ def find_give_aways(
 
 
 def is_named_event_number(name: str) -> bool:
-    return bool(re.search(_EVENT_NUMBER, _words(name)))
+    return bool(re.search(_EVENT_NUMBER, as_words(name)))
 
 
-def _words(name: str) -> str:
+def as_words(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.strip("`")).lower()
 
 
@@ -74,9 +74,9 @@ def _bookkeeping(name: str) -> str | None:
     """What a column of this name is, if it tells how an event was made or stored."""
     if not isinstance(parse(name).tree, Name):  # a formula, such as pt * weight
         return None
-    if is_named_event_number(name) or re.search(_OTHER_NUMBER, _words(name)):
+    if is_named_event_number(name) or re.search(_OTHER_NUMBER, as_words(name)):
         return "an id"
-    return "a weight" if re.search(_WEIGHT, _words(name)) else None
+    return "a weight" if re.search(_WEIGHT, as_words(name)) else None
 
 
 def _counters(events: Dataset) -> set[str]:

@@ -1,4 +1,4 @@
-"""What makes the folds valid is settled before training: give-away features, copies and ids."""
+"""What makes the folds valid is settled before training: give-aways, copies, ids and order."""
 
 import glob
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from mvakit.analysis.data.ids import id_column
 from mvakit.analysis.data.learning import Learning
 from mvakit.analysis.data.loading import ReadingPlan
 from mvakit.analysis.data.near_copies import near_copy_share
+from mvakit.analysis.data.ordered_rows import FILE_ORDER, TellingOrder, find_telling_order
 from mvakit.analysis.findings import Findings
 from mvakit.arrays import Array
 from mvakit.errors import Error, listing
@@ -54,8 +55,14 @@ def settle_leaks(
     if not settings.trust_event_id:
         if has_answer and not repeated:
             near = steps.result(near_copy_share, simulated)
-        if correction := _with_event_id(simulated, plan, reading, settings, repeated, near):
+        order = None
+        if has_answer and not (settings.time or repeated):
+            order = find_telling_order(reading.samples, simulated, steps)
+        is_series = bool(order and not order.has_jumps)
+        if correction := _with_event_id(simulated, reading, settings, repeated, near, is_series):
             return correction
+        if order:
+            return _with_time(order, settings)
     for name in (name for name in reasons if name not in others):  # the task has its own say
         findings.warn(
             "leakage",
@@ -106,12 +113,13 @@ def _repeated_share(events: Dataset) -> float:
 
 def _with_event_id(
     events: Dataset,
-    plan: FoldPlan,
     reading: ReadingPlan,
     settings: EventSettings,
     repeated: float,
     near: float,
+    is_series: bool,
 ) -> Correction | None:
+    """The neighbours in a series look like near-copies. Blocks of time will keep them together."""
     leaks = repeated > 0 or near > 0
     if settings.event_id and not leaks:
         return None
@@ -129,6 +137,8 @@ def _with_event_id(
     ]
     if column and not settings.event_id and not lacking:
         return _adopted(column, values, settings)
+    if is_series:
+        return None
     advice = "Remove the copies, or give the rows of one event one event_id."
     if column and quote(column) not in settings.id_expressions:
         advice = f"Give event_id: {quote(column)}"
@@ -137,6 +147,17 @@ def _with_event_id(
     raise Error(
         f"{fact}, so methods would be tested on events that they have learned. {advice} If they "
         "are different events after all, set trust_event_id: true."
+    )
+
+
+def _with_time(order: TellingOrder, settings: EventSettings) -> Correction:
+    where = "in the file" if order.time == FILE_ORDER else f"in {order.time!r}"
+    return Correction(
+        settings.model_copy(update={"time": order.time}),
+        f"Rows give away the answer of their neighbours {where}: folds that mix them would make "
+        f"the loss of quick trees seem {percent(order.gain)} smaller. So the folds are blocks of "
+        f"time: {order.time}. Give another `time` if you have one, or trust_event_id: true if new "
+        "events will lie among these.",
     )
 
 

@@ -4,12 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from mvakit.analysis.config.events import SampleSettings
+from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.config.methods import MethodSettings
 from mvakit.analysis.config.values import Options, Settings
 from mvakit.analysis.data.blind_region import VisibleRegion
 from mvakit.analysis.data.columns import Columns
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
+from mvakit.analysis.data.time_blocks import TimeBlocks, plan_blocks
 from mvakit.arrays import Array, Bool, Float64
 from mvakit.methods.table import EstimatorType
 from mvakit.model.grouping import Combination
@@ -75,6 +76,10 @@ class Learning(Settings):
     def prepare(self, events: Dataset) -> Dataset:
         """The simulated events as training and the checks see them."""
         return events
+
+    def time_blocks(self, events: Dataset, settings: EventSettings) -> TimeBlocks:
+        """The folds under the key `time`."""
+        return plan_blocks(events, settings, self.supervised)
 
     def give_aways(self, events: AnalysisEvents) -> dict[str, str]:
         """Features that leak in a way of this task's own, each with words such as "is the id"."""

@@ -171,8 +171,8 @@ def load_events(
     simulated = replace(simulated, is_recorded=any(sample.keys.data for sample in of_task))
     plan = plan_folds(simulated, settings, task, hashed_columns(reading.inputs, reading.points))
 
-    def in_folds(events: Dataset) -> Dataset:
-        events = plan.assign(events)
+    def in_folds(events: Dataset, has_answers: bool = True) -> Dataset:
+        events = plan.assign(events, has_answers)
         return reading.points.drawn(events, settings.seed) if reading.points else events
 
     whole = task.prepare(in_folds(simulated))
@@ -195,7 +195,7 @@ def load_events(
         if samples[0].keys.data and settings.blind is not False:
             # Entry numbers can pick the folds, and their gaps would count the blinded events.
             events = replace(events, entry=numbered_in_files(events))
-        events = replace(in_folds(events), classes=())
+        events = replace(in_folds(events, has_answers=False), classes=())
         return replace(events, is_recorded=samples[0].keys.data)
 
     variations, varied_apart = {}, {}

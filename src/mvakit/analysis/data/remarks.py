@@ -45,7 +45,7 @@ def remark_on_training(
 
 def remark_on_events(events: Dataset, plan: FoldPlan, findings: Findings) -> None:
     weighted = events.weight != 0
-    if plan.has_copies and events.cluster is not None and not plan.grouped:
+    if plan.has_copies and events.cluster is not None and not (plan.grouped or plan.blocks):
         different, rows = count_distinct(events.cluster[weighted]), np.count_nonzero(weighted)
         findings.note(
             f"Some rows are copies, which share a fold and count as one event in every error. Only "

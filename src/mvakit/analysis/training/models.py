@@ -83,7 +83,7 @@ def _training_key(
     """A hash of all that a method's fits depend on. Names of methods, samples and files are not."""
     task = plan.task
     how = recipe.estimator, recipe.as_keys(), recipe.negative_weights, recipe.distrust
-    folds = plan.split, plan.rule.seed, task.name
+    folds = plan.split, plan.blocks, plan.rule.seed, task.name
     own_keys = {key: value for key, value in task if key not in task.keys_after_training}
     if not steps.key(how):
         return None
@@ -280,13 +280,14 @@ def _model(
     options: Options,
 ) -> Model:
     # A hash over all the analysis's features picks the fold, so every model takes them all.
-    hashed = events.inputs.features if plan.rule.source == "hash" and not plan.split else features
+    rule = plan.model_rule
+    hashed = events.inputs.features if rule.source == "hash" and not plan.split else features
     inputs = events.inputs.with_features(tuple(dict.fromkeys(features + hashed)))
     x = events.matrix(
         inputs.features, None if events.weight.all() else np.flatnonzero(events.weight)
     )
     # The hash leaves out the features that depend on a parameter.
-    spans, in_rule = events.inputs.spans, set(plan.rule.columns)
+    spans, in_rule = events.inputs.spans, set(rule.columns)
     hashed = tuple(name for name in hashed if name not in spans or spans[name].start in in_rule)
     origin = provenance(
         method=options["method"],
@@ -302,7 +303,7 @@ def _model(
         tuple(_select_inputs(inputs, features, predictor) for predictor in predictors),
         plan.task.score_kind(kind),
         plan.task.learned_classes(events),
-        replace(plan.rule, columns=tuple(inputs.hashed_columns(hashed).tolist()) if hashed else ()),
+        replace(rule, columns=tuple(inputs.hashed_columns(hashed).tolist()) if hashed else ()),
         column_ranges(x),
         origin,
         saw_missing=np.isnan(x.min(axis=0)),

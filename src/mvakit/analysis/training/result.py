@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mvakit.analysis.data.columns import POINT, frozen_scores
+from mvakit.analysis.data.columns import POINT, TIME, frozen_scores
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.groups import grouped_scores
 from mvakit.analysis.training.recipes import Recipe
@@ -76,7 +76,8 @@ def scores_of(model: Model, events: Dataset, steps: Steps | None = None) -> Floa
     if (rows := events.grouped_rows) is not None:
         return grouped_scores(rows, scores_of(model, rows, steps))[events.event_number]
     steps = steps if steps and not events.is_recorded else Steps()
-    ids = events.event_id if len(model.predictors) > 1 else None
+    picking = events.fold if TIME in events.columns else events.event_id
+    ids = picking if len(model.predictors) > 1 else None
     x = events.matrix(model.inputs.features)
     key = steps.key("scores", model.predictors, x, ids)
     if (scores := steps.load(key)) is None:
