@@ -64,6 +64,8 @@ class FoldPlan:
         """What a model's provenance must say, for `apply` to treat its events as training did."""
         facts: dict[str, object] = {"trust_event_id": self.trusts_ids and self.grouped}
         facts["test_share"] = self.split and self.split.test
+        if self.split and self.blocks:
+            facts["tested_where"] = self.blocks.fold_expression
         redefined = {"redefined": list(self.redefined)} if self.model_rule.source == "hash" else {}
         return {key: value for key, value in (facts | redefined).items() if value}
 

@@ -75,12 +75,14 @@ def _check_out_of_fold(
     elif not (
         plan.split
         and plan.split.test <= model.provenance.get("test_share", 1)
+        and plan.for_apply.get("tested_where") == model.provenance.get("tested_where")
         and replace(plan.rule, columns=()) == replace(rule, columns=())
         and (rule.source != "hash" or model.inputs.features == events.inputs.features)
     ):
         raise Error(
             "The model was trained with a split, and would score the events that it learned from "
-            f"too well. Give the split, event_id, features and seed of its training. {_IF_UNSEEN}"
+            f"too well. Give the split, event_id, time, features and seed of its training. "
+            f"{_IF_UNSEEN}"
         )
 
 
