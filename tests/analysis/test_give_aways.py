@@ -44,6 +44,11 @@ def test_a_row_number_is_left_out_only_where_it_tells_something():
     assert "'n' is a counter" in left_out(analyse(half_sorted.assign(n=np.arange(1500))))
 
 
+def test_an_events_mean_score_is_no_id():
+    table = TABLE.drop(columns="w").rename(columns={"a": "energy_event"})
+    assert "energy_event" in analyse(table).models["fisher"].features
+
+
 def test_a_copy_of_any_target_is_left_out():
     table = TABLE[CLEAN].assign(t=TABLE.a + TABLE.b, u=TABLE.a - TABLE.c)
     table["truth"] = np.exp(table.u)

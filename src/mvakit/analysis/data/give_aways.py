@@ -50,7 +50,7 @@ def find_give_aways(
             reasons[name].append("is the weight")
         if has_ids and np.array_equal(values, events.event_id.astype(values.dtype)):
             reasons[name].append("is the event id")
-        kind = "a counter" if name in counters else _bookkeeping(name)
+        kind = "a counter" if name in counters else _bookkeeping(name, values)
         if power.get(name, 0) >= (_GIVEN_AWAY if events.classes else _SAME_ORDER):
             reasons[name].append(
                 f"alone all but gives the {answer} away ({measure} {power[name]:.4f})"
@@ -70,12 +70,12 @@ def as_words(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.strip("`")).lower()
 
 
-def _bookkeeping(name: str) -> str | None:
+def _bookkeeping(name: str, values: Array) -> str | None:
     """What a column of this name is, if it tells how an event was made or stored."""
     if not isinstance(parse(name).tree, Name):  # a formula, such as pt * weight
         return None
     if is_named_event_number(name) or re.search(_OTHER_NUMBER, as_words(name)):
-        return "an id"
+        return None if (values > np.floor(values)).any() else "an id"  # as in energy_event
     return "a weight" if re.search(_WEIGHT, as_words(name)) else None
 
 
