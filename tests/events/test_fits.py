@@ -117,10 +117,11 @@ def test_public_files_are_read_as_astropy_reads_them(shared):
     for path in sorted(shared.glob("data/fact/*.fits")):
         for name in trees(path):
             expected, events = Table.read(path, name), open_events(path, name)
+            for key in ("OBS_ID", "RA_PNT", "DEC_PNT") if name == "EVENTS" else ():
+                expected[key] = expected.meta[key]
             assert read(events) == {n: expected[n].tolist() for n in expected.colnames}
-            assert [c.unit for c in events.schema.values()] == [
-                c.unit or "" for c in fits.getdata(path, name).columns
-            ]
+            for stored in fits.getdata(path, name).columns:
+                assert events.schema[stored.name].unit == (stored.unit or "")
 
 
 @pytest.mark.parametrize("name", ["a.fits", "a.fits.gz"])

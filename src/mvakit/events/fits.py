@@ -29,6 +29,8 @@ SHIFTED_TYPES = {
     "K": ("u8", 2**63),
 }
 CHUNK_BYTES = 1 << 22
+# A gamma-ray event list (GADF) keeps these in its header, as all its events share them.
+_OF_THE_RUN = "OBS_ID", "RA_PNT", "DEC_PNT", "RA_OBJ", "DEC_OBJ"
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,14 @@ class FitsSource(FileSource):
             if name in self.schema:
                 column = Column("other", column.type, refusal="Two columns have this name.")
             self.schema[name], self._fields[name] = column, field
+        self._constants = {
+            name: np.array([header[name]])
+            for name in _OF_THE_RUN
+            if header.get("HDUCLAS1") == "EVENTS"
+            and isinstance(header.get(name), int | float)
+            and not self.column(name)
+        }
+        self.schema |= {name: Column.from_dtype(v.dtype) for name, v in self._constants.items()}
 
     def ranges(self) -> list[tuple[int, int | None]]:
         """Unpacking and checking the sum both start from the first row."""
@@ -140,7 +150,7 @@ class FitsSource(FileSource):
     def _read_chunks(
         self, file: IO[bytes], names: list[str], start: int, stop: int
     ) -> Iterator[RawChunk]:
-        fields = {name: self._fields[name] for name in names}
+        fields = {name: self._fields[name] for name in names if name in self._fields}
         checksum = Checksum() if self._checksum and stop - start == self.n_entries else None
         event_bytes = (self._end - self._start) // (self.n_entries or 1)
         step = max(1, min(self._chunk_size(names), CHUNK_BYTES // max(event_bytes, 1)))
@@ -166,6 +176,8 @@ class FitsSource(FileSource):
                     else field.decoded(field.in_rows(rows))
                     for name, field in fields.items()
                 }
+                for name in self._constants.keys() & names:
+                    columns[name] = self._constants[name].repeat(end - begin)
                 yield columns, end - begin
 
     def _verify(self, checksum: Checksum, rest: IO[bytes]) -> None:
