@@ -58,7 +58,7 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 # Without their dependencies, some of which no longer build. The tests need none of those.
 $(TOOLS)/.installed: Makefile | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(TOOLS)/conda --channel conda-forge root_base 'verilator>=5.048' yosys
-	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(TOOLS)/python pyfact hls4ml 'setuptools<81' gammapy==2.1 regions==0.10 \
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(TOOLS)/python pyfact hls4ml 'setuptools<81' pyirf==0.13.0 gammapy==2.1 regions==0.10 \
 		keras==3.16.0 absl-py namex optree catboost==1.2.10 six skl2onnx==1.20.0
 	@touch $@
 

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar, Self
 
 from mvakit.analysis.config.events import EventSettings, SampleSettings
@@ -67,6 +68,9 @@ class Component(Settings):
         """The paths that it reads besides the samples'. A run protects and watches them."""
         return []
 
+    def check_files(self, samples: list[OpenSample], events: EventSettings, base: Path) -> None:
+        """The files are open, but no event is read."""
+
     def check_planned(self, planned: PlannedAnalysis) -> None:
         """Refuse what does not suit it, before any training."""
 
@@ -117,6 +121,10 @@ class Task(Learning, Component):
         return [path for component in self.components.values() for path in component.input_files()]
 
     # Before training
+
+    def check_files(self, samples: list[OpenSample], events: EventSettings, base: Path) -> None:
+        for component in self.components.values():
+            component.check_files(samples, events, base)
 
     def check_recipe(self, recipe: Recipe) -> None:
         """Refuse a method that does not suit this task, before the events are read."""

@@ -8,6 +8,7 @@ from mvakit.records.direction import DirectionMetrics
 from mvakit.records.generation import GenerationMetrics
 from mvakit.records.regression import RegressionMetrics
 from mvakit.records.reweighting import ReweightingMetrics
+from mvakit.records.sensitivity import ResponseRecord, SensitivityRecord
 from mvakit.records.training import (
     ConstructionRecord,
     OvertrainingRecord,
@@ -56,6 +57,8 @@ class MethodRecord(
     overtraining: OvertrainingRecord
     permutation: PermutationImportance | None  # None if there are too many features
     cut: CutSummary | None  # None if there are too few events
+    sensitivity: SensitivityRecord
+    instrument_response: ResponseRecord
     certainty: CertaintyRecord
     rows: "MethodRecord"  # under `group`: the metrics for single rows
     start: "MethodRecord"  # the metrics of the first estimate that it corrects

@@ -35,6 +35,8 @@ class UnfoldingMetrics(TypedDict, total=False):
     background_errors: Numbers
     regularisation_errors: Numbers  # zero where the result follows the data
     mismatch_errors: Numbers  # zero unless no spectrum describes the data
+    systematic_errors: Numbers
+    systematics: dict[str, Numbers]  # how far each moves `spectrum` at +1σ
     fakes: float  # the subtracted events that have no true value
     simulated_spectrum: Numbers  # scaled to the total of `spectrum`
     acceptance: Numbers  # only where lost events are corrected for
@@ -50,3 +52,12 @@ class UnfoldingMetrics(TypedDict, total=False):
     response: Numbers  # bins of the estimate by true bins, both those of `edges`
     refolded: Refolded
     closure: Closure
+    # With `livetime`. The spectrum then counts the particles that have crossed `area` in that time.
+    flux: Numbers  # the mean dN/dE in each bin
+    flux_covariance: Numbers
+    flux_upper_limits: Numbers  # at 95%; None where the flux exceeds two errors
+    flux_unit: str
+    energy_unit: str | None
+    livetime: float  # in s
+    area: float  # in cm², and for a diffuse flux times sr
+    effective_area: Numbers  # the same, for the spectrum that was found

@@ -61,7 +61,7 @@ def _cells(record: MethodRecord) -> dict[str, str]:
         cells["Accuracy"] = percent(record["accuracy"], record["accuracy_error"])
     for target, own in record.get("targets", {}).items():
         cells[f"RMSE of {target}"] = measured(own["rmse"], own["rmse_error"])
-    if "relative" in record:
+    if "bias" in record:
         cells["RMSE"] = measured(record["rmse"], record["rmse_error"])
         cells |= {"Bias": bias(record), "Resolution": resolution(record)}
     if "angle_68" in record:

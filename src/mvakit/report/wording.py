@@ -61,3 +61,12 @@ def apart(value: float, *limits: float, digits: int = 2) -> str:
     ):
         digits += 1
     return number(value, digits)
+
+
+def scientific(value: float, error: float) -> str:
+    """
+    >>> scientific(3.49e-11, 3e-12)
+    '(3.49 ± 0.30)e-11'
+    """
+    power = floor(log10(max(abs(value), error)))
+    return f"({measured(value / 10.0**power, error / 10.0**power)})e{power}"

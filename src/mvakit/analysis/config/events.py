@@ -14,6 +14,7 @@ from mvakit.analysis.config.columns import (
     split_named,
 )
 from mvakit.analysis.config.systematics import Systematics
+from mvakit.analysis.config.thrown import GeneratedSettings
 from mvakit.analysis.config.values import (
     BY_FORM,
     PLAIN,
@@ -82,6 +83,11 @@ class SampleSettings(Settings):
     (`Runs/genEventSumw`), or an `EXPR` without `/` to sum over the files. The default is the sum
     that [the files store](../concepts/analysis-file.md#weights), or else that of a `weight` of one
     column."""
+    generated: GeneratedSettings | None = None
+    """What was thrown, for a [flux](../tasks/fluxes.md) or a sensitivity. ctapipe's files say."""
+    exposure: Text | None = None
+    """In place of that, an `EXPR` for each event's share of area × energy × solid angle, in cm²,
+    the target's unit and sr: a neutrino simulation's OneWeight over its generated events."""
     data: bool = False
     """Recorded events. They are compared with the simulation, under blinding."""
     unlabelled: bool = False
@@ -109,7 +115,11 @@ class SampleSettings(Settings):
             )
         if self.from_data and self.label is None:
             raise ValueError("A sample from_data needs a label, such as background")
-        for a, b in (("label", "label_from"), ("total", "cross_section")):
+        for a, b in (
+            ("label", "label_from"),
+            ("total", "cross_section"),
+            ("generated", "exposure"),
+        ):
             if getattr(self, a) is not None and getattr(self, b) is not None:
                 raise ValueError(f"Give {a} or {b}, not both")
         if self.generated_weight is not None and self.cross_section is None:
@@ -125,6 +135,8 @@ class SampleSettings(Settings):
                 f"row stands for that many events, write count: {self.weight} instead. If each "
                 "row is one weighted event, add count: 1"
             )
+        if (self.generated or self.exposure) and not self.is_simulated:
+            raise ValueError("generated and exposure describe a simulation, and not these events")
         if self.unlabelled and (self.data or self.has_label):
             raise ValueError("An unlabelled sample takes no label, and not data: true")
         return self
@@ -330,5 +342,5 @@ class EventSettings(Settings):
 
     @property
     def trained_on(self) -> list[SampleSettings]:
-        """The simulated samples, or the recorded ones for a task that learns from data alone."""
-        return self.simulated or [sample for sample in self.samples if sample.data]
+        """The simulated samples, or all for a task that learns from data alone."""
+        return self.simulated or self.samples

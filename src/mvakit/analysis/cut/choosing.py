@@ -19,6 +19,7 @@ from mvakit.analysis.cut.regions import (
     training_regions,
 )
 from mvakit.analysis.cut.samples import more_events_needed, sample_yields
+from mvakit.analysis.cut.sensitivity import choose_for_sensitivity
 from mvakit.analysis.cut.sentences import (
     binned_cut_sentence,
     cut_sentence,
@@ -27,6 +28,7 @@ from mvakit.analysis.cut.sentences import (
     samples_sentence,
 )
 from mvakit.analysis.cut.settings import CutSettings
+from mvakit.analysis.cut.telescope import SensitivityKeys
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.task import TrainedAnalysis
@@ -81,6 +83,8 @@ def choose_cuts(settings: CutSettings, run: TrainedAnalysis) -> Findings:
                 "No cut was chosen: that needs two classes, or one that signal or fit.signal names."
             )
         return findings
+    if settings.merit == "sensitivity":
+        return choose_for_sensitivity(settings, run)
     return describe_cuts(settings, run, method_cuts(settings, run))
 
 
@@ -246,7 +250,10 @@ def _describe_cut(
     ]
     results: CutRecord = {
         "method": run.leading,
-        **cast(CutSettingsRecord, settings.model_dump(exclude={"purity"})),
+        **cast(
+            CutSettingsRecord,
+            settings.model_dump(exclude={"purity", *SensitivityKeys.model_fields}),
+        ),
         "theta2_cut": theta2_cut,
         "target_purity": settings.purity,
         **_yields(cut),

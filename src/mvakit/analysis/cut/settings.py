@@ -1,24 +1,32 @@
 """The `cut:` key of an analysis file."""
 
+from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.config.methods import TrainingSettings
 from mvakit.analysis.config.values import ColumnExpression, Finite, Positive, Texts
-from mvakit.analysis.data.columns import Columns, spectators
-from mvakit.analysis.task import Component
-from mvakit.errors import Error
+from mvakit.analysis.cut.telescope import SensitivityKeys, Telescope
+from mvakit.analysis.data.columns import Columns, spectator, spectators
+from mvakit.analysis.data.groups import grouped
+from mvakit.analysis.data.sources import OpenSample
+from mvakit.analysis.data.thrown import is_ctapipes_energy
+from mvakit.analysis.task import Component, PlannedAnalysis
+from mvakit.errors import Error, listing
+from mvakit.extras import require
 from mvakit.stats.cut import Merit, MeritName
 
 MOST_BINS = 100
+_ALPHA = 0.2  # of a sensitivity: five off regions
 _REGION_KEYS = ("on_region", "off_region", "theta2", "theta2_off")
 
 
-class CutSettings(Component):
-    merit: Literal[MeritName, "none"] = "asimov"
+class CutSettings(SensitivityKeys, Component):
+    merit: Literal[MeritName, "sensitivity", "none"] = "asimov"
     """What the cut maximises. `cut: NAME` is short for this key, and `cut: false` for `none`."""
     background_uncertainty: Finite = 0.0
     """The background's relative uncertainty."""
@@ -45,7 +53,9 @@ class CutSettings(Component):
     spectator: str | None = None
     """An `EXPR` in whose bins the cut is chosen again."""
     edges: Annotated[list[Finite], Field(min_length=2, max_length=MOST_BINS + 1)] | None = None
-    """Those bins."""
+    """Those bins, or for a sensitivity those of `energy`."""
+
+    _telescope: Telescope | None = PrivateAttr(None)
 
     @model_validator(mode="before")
     @classmethod
@@ -59,6 +69,12 @@ class CutSettings(Component):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.edges and not all(low < high for low, high in pairwise(self.edges)):
+            raise ValueError(f"edges must rise, but they are {self.edges}")
+        if self.merit == "sensitivity":
+            return self._for_sensitivity()
+        if stray := [key for key in SensitivityKeys.model_fields if getattr(self, key)]:
+            raise ValueError(f"{stray[0]} serves only with merit: sensitivity")
         given = tuple(key for key in _REGION_KEYS if getattr(self, key))
         if given not in ([_REGION_KEYS[:2], _REGION_KEYS[2:]] if self.observed else [()]):
             raise ValueError(
@@ -76,13 +92,29 @@ class CutSettings(Component):
         self.figure_of_merit()
         if self.edges and not self.spectator:
             raise ValueError("edges need the spectator that they divide: add spectator: EXPR")
-        if self.edges and not all(low < high for low, high in pairwise(self.edges)):
-            raise ValueError(f"edges must rise, but they are {self.edges}")
+        return self
+
+    def _for_sensitivity(self) -> Self:
+        needed = "energy", "true_energy", "theta2", "offset"
+        if absent := [key for key in needed if not getattr(self, key)]:
+            raise ValueError(f"The merit sensitivity needs {listing(absent)}")
+        own = {*SensitivityKeys.model_fields, "merit", "theta2", "edges", "alpha", "min_background"}
+        if stray := [key for key, value in self if value and key not in own]:
+            raise ValueError(f"{stray[0]} has no effect with the merit sensitivity. Remove it")
+        self.alpha = _ALPHA if self.alpha is None else self.alpha
+        self.figure_of_merit()
         return self
 
     def figure_of_merit(self) -> Merit:
         options = self.background_uncertainty, self.sigmas, self.alpha, self.efficiency, self.purity
+        if self.merit == "sensitivity":
+            return Merit("li_ma", *options)
         return Merit("asimov" if self.merit == "none" else self.merit, *options)
+
+    @property
+    def telescope(self) -> Telescope:
+        assert self._telescope
+        return self._telescope
 
     @property
     def wanted(self) -> bool:
@@ -108,6 +140,13 @@ class CutSettings(Component):
         return [text for text in (self.on_region, self.off_region) if text] or self.positions
 
     def columns(self, sample: SampleSettings) -> Columns:
+        if self.merit == "sensitivity" and sample.is_simulated:
+            angles = self.theta2, self.offset, self.true_offset
+            # The estimated energy is fit to learn from, but nothing else of these.
+            estimate = replace(spectator(str(self.energy), shown=False), may_be_feature=True)
+            return {estimate: estimate.name} | spectators(self.true_energy, *angles, shown=False)
+        if self.merit == "sensitivity":
+            return {}
         regions = [self.on_region, self.off_region, *(self.positions if sample.data else [])]
         return spectators(self.spectator) | spectators(*regions, shown=False)
 
@@ -117,3 +156,29 @@ class CutSettings(Component):
                 "The cut's merit on_off counts recorded events at every score. It needs a sample "
                 "with data: true, and blind: false or blind: EXPR."
             )
+        if self.merit == "sensitivity":
+            require("astropy", "The merit sensitivity")
+            for key in ("systematics", "parameters", "rows"):
+                if getattr(events, key):
+                    raise Error(f"The merit sensitivity cannot be combined with {key!r}.")
+
+    def check_files(self, samples: list[OpenSample], events: EventSettings, base: Path) -> None:
+        if self.merit == "sensitivity":
+            described = (events.named_columns.get(str(t)) for t in (self.true_energy, self.energy))
+            units = {column.unit for column in described if column and column.unit}
+            if len(units) > 1:
+                raise Error(
+                    f"cut: energy and true_energy need one unit, but have {listing(sorted(units))}."
+                )
+            is_known = is_ctapipes_energy(str(self.true_energy)) and not any(
+                s.keys.generated for s in samples
+            )
+            unit = next(iter(units), "TeV" if is_known else None)
+            keys = SensitivityKeys(
+                **{key: getattr(self, key) for key in SensitivityKeys.model_fields}
+            )
+            self._telescope = Telescope.of(keys, samples, unit)
+
+    def check_planned(self, planned: PlannedAnalysis) -> None:
+        if self._telescope:
+            self._telescope.check_events(grouped(planned.events), self.edges)

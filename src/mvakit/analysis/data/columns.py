@@ -58,6 +58,7 @@ ROW_WEIGHT = EventColumn("group weight", "number", may_be_feature=True)  # withi
 TELESCOPE = EventColumn("telescope", may_be_feature=True)  # under `group`, if the files name it
 IN_SEARCH = EventColumn("replaced cut", "condition")  # of a background from data: none may be true
 TIME = EventColumn("time", "number", in_training=True)
+EXPOSURE = EventColumn("exposure", "number", defaults_to_zero=True)
 # No expression gives these.
 BLINDED = EventColumn("blind", "condition", "any")  # where a recorded event would be hidden
 COPY = EventColumn("copy$", defaults_to_zero=True)  # which of the events of a row with a `count`
@@ -145,6 +146,7 @@ def sample_expressions(
     optional = {
         TRAIN_WEIGHT: sample.train_weight,
         TIME: settings.time,
+        EXPOSURE: sample.exposure,
         ROW_WEIGHT: settings.group and (settings.group.weight or "1"),
         IN_SEARCH: " && ".join(f"({settings.named_cuts[cut]})" for cut in sample.from_data or ()),
     }

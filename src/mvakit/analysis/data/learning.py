@@ -1,5 +1,6 @@
 """What reading and training ask of a task. `analysis/task.py` adds what the later stages ask."""
 
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from mvakit.analysis.config.values import Options, Settings
 from mvakit.analysis.data.blind_region import VisibleRegion
 from mvakit.analysis.data.columns import Columns
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
+from mvakit.analysis.data.sources import OpenSample
 from mvakit.analysis.data.time_blocks import TimeBlocks, plan_blocks
 from mvakit.arrays import Array, Bool, Float64
 from mvakit.methods.table import EstimatorType
@@ -72,6 +74,9 @@ class Learning(Settings):
     def may_be_recorded(self, sample: SampleSettings) -> bool:
         """Whether `blind: EXPR` applies to this sample, in an analysis without `data: true`."""
         return not (sample.has_label or self.targets)
+
+    def check_files(self, samples: list[OpenSample], events: EventSettings, base: Path) -> None:
+        """The files are open, but no event is read. Paths in its own keys start from `base`."""
 
     def prepare(self, events: Dataset) -> Dataset:
         """The simulated events as training and the checks see them."""

@@ -126,6 +126,7 @@ def plan_reading(
         samples, features, inputs, points, variations, blinding.region, frozen, trains
     )
     adopt_units(reading.all_samples, settings, inputs)
+    task.check_files(samples, settings, base)
     return reading
 
 

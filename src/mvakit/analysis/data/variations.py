@@ -36,15 +36,20 @@ def plan_variations(
     """By names such as "jesUp". Labels in a systematic's `samples` become names of samples."""
     nominal = {sample.name: sample for sample in samples}
     simulated = {name: sample for name, sample in nominal.items() if sample.keys.is_simulated}
+    simulated = simulated or nominal  # a published response stands in for the simulation
     listed = {name: listed_name(name, sample.keys) for name, sample in simulated.items()}
     plans = {}
     for name, systematic in settings.systematics.items():
         with located(f"systematics.{name}"):
             if systematic.samples:
-                chosen = named_samples(
-                    systematic.samples, {n: s.keys for n, s in simulated.items()}
-                )
-                systematic.samples = list(dict.fromkeys(map(listed.__getitem__, chosen)))
+                # A rate may also name what an unfolding subtracts.
+                known = {
+                    n: s.keys
+                    for n, s in nominal.items()
+                    if n in simulated or (s.keys.unlabelled and not systematic.sides)
+                }
+                chosen = named_samples(systematic.samples, known)
+                systematic.samples = list(dict.fromkeys(listed.get(n, n) for n in chosen))
             affected = [
                 s for n, s in simulated.items() if is_touched(n, s.keys, systematic.samples)
             ]

@@ -31,7 +31,7 @@ def regression_performance(
         "r2": 1 - unexplained / variance if variance > 0 else np.nan,
     }
     if logarithmic:
-        in_logarithms = _bias_and_resolution(estimate - y, w, events.cluster)
+        in_logarithms = bias_and_resolution(estimate - y, w, events.cluster)
         record["log_resolution"] = in_logarithms["resolution"]
         record["log_resolution_error"] = in_logarithms["resolution_error"]
         y, estimate = events.columns[GIVEN_TARGET], np.exp(estimate)
@@ -41,7 +41,7 @@ def regression_performance(
     grid = (np.geomspace if relative else np.linspace)(low, high if high > low else low + 1, 21)
     return record | {
         "relative": relative,
-        **_bias_and_resolution(residual, w, events.cluster),
+        **bias_and_resolution(residual, w, events.cluster),
         "profile": _profile(y, residual, w, events.cluster, edges),
         "migration": _migration(y, estimate, w, np.array(edges) if edges else grid),
     }
@@ -65,7 +65,7 @@ def _profile(
                 "high": edges[min(k + 1, len(edges) - 1)],
                 "events": int(rows.sum()),
                 "true": float(quantiles(y[rows], np.abs(w[rows]), 0.5)),
-                **_bias_and_resolution(residual[rows], w[rows], select(cluster, rows)),
+                **bias_and_resolution(residual[rows], w[rows], select(cluster, rows)),
             }
         )
     return points
@@ -78,7 +78,7 @@ def _migration(y: Float64, estimate: Float64, w: Float64, edges: Float64) -> Mig
     return {"edges": edges, "shares": sums / np.where(totals > 0, totals, np.nan)}
 
 
-def _bias_and_resolution(residual: Float64, w: Float64, cluster: Int64 | None) -> BiasAndResolution:
+def bias_and_resolution(residual: Float64, w: Float64, cluster: Int64 | None) -> BiasAndResolution:
     """The median, and half the central 68%, with errors from the quantiles' binomial ones."""
     shares = np.array([_SIGMA, 0.5, 1 - _SIGMA])
     step = np.sqrt(shares * (1 - shares) / max(effective_size(w), 1))

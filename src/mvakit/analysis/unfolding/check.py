@@ -11,6 +11,7 @@ from mvakit.analysis.data.columns import GIVEN_TARGET
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.task import TrainedAnalysis
+from mvakit.analysis.training.result import MethodResult
 from mvakit.analysis.unfolding.bin_classifier import (
     bin_probabilities,
     classifier_like,
@@ -24,43 +25,65 @@ from mvakit.analysis.unfolding.diagnosis import (
     spectrum_sentences,
 )
 from mvakit.analysis.unfolding.method import Axis, unfold_samples
-from mvakit.analysis.unfolding.samples import Estimates, split_samples, with_complete_events
-from mvakit.analysis.unfolding.settings import UNFOLDING_METHODS, DseaSettings
+from mvakit.analysis.unfolding.samples import (
+    Estimates,
+    Samples,
+    split_samples,
+    with_complete_events,
+)
+from mvakit.analysis.unfolding.settings import UNFOLDING_METHODS, DseaSettings, UnfoldingMethod
+from mvakit.analysis.unfolding.systematics import varied_samples
 from mvakit.arrays import Float64
 from mvakit.errors import located
 
 
 def unfold_spectra(axis: Axis, run: TrainedAnalysis) -> Findings:
     findings, complete = Findings(), with_complete_events(run)
-    recorded, events = run.recorded, complete.events
+    for done, name in enumerate(run.methods):
+        run.work.progress.step("Unfolding", done, len(run.methods))
+        with located(f"methods.{name}"):
+            findings.add(_unfold_with(run, complete, name, axis))
+    run.work.progress.step("Unfolding", len(run.methods), len(run.methods))
+    return findings
+
+
+def keys_of(method: MethodResult) -> UnfoldingMethod:
+    assert method.recipe
+    own = method.recipe.task_keys
+    return UNFOLDING_METHODS[str(own["method"])].model_validate(own)
+
+
+def _unfold_with(
+    run: TrainedAnalysis, complete: TrainedAnalysis, name: str, axis: Axis
+) -> Findings:
+    """`complete` is the run without its fakes and misses."""
+    recorded, events, keys = run.recorded, complete.events, keys_of(run.methods[name])
     assert recorded is not None
     background = run.unlabelled or recorded.take([])
     check_simulation(events.columns.get(GIVEN_TARGET, events.y), events, axis.edges, axis.generated)
-    bins = TrueBins.around(axis.learned_edges, events.y, events.weight)
-    for done, (name, method) in enumerate(run.methods.items()):
-        run.work.progress.step("Unfolding", done, len(run.methods))
-        assert method.recipe
-        own = method.recipe.task_keys
-        keys = UNFOLDING_METHODS[str(own["method"])].model_validate(own)
-        with located(f"methods.{name}"):
-            key_of = None
-            if isinstance(keys, DseaSettings) and bins.bin_of_slice.any():
-                key_of = _classifier_keys(complete, name, keys.classifier, bins)
-            estimate = partial(_estimates, run, name, key_of)
-            samples = split_samples(run.events, recorded, background, estimate)
-            check_data(samples.recorded, samples.background)
-            record, result = unfold_samples(keys, samples, bins, axis, key_of is not None)
-            record |= {**complete.performance[name], "regressor": method.recipe.method}
-            findings.methods[name] = record
-            findings.add(diagnose(name, record, result.events))
-        if name == run.leading:
-            findings.sentences[:0] = spectrum_sentences(name, record)
-            if not any(map(len, (samples.background, samples.fakes))):
-                # The features can only be expected to agree once the spectra do.
-                weight = events.weight * result.factors[bins.slice_of(events.y)]
-                reweighted = replace(events, weight=weight)
-                findings.add(check_modelling(replace(complete, events=reweighted)))
-    run.work.progress.step("Unfolding", len(run.methods), len(run.methods))
+    bins, key_of = TrueBins.around(axis.learned_edges, events.y, events.weight), None
+    if isinstance(keys, DseaSettings) and bins.bin_of_slice.any():
+        key_of = _classifier_keys(complete, name, keys.classifier, bins)
+    estimate = partial(_estimates, run, name, key_of)
+
+    def under(simulated: Dataset) -> Samples:
+        if axis.observation and simulated is not run.events:
+            simulated = axis.observation.with_varied_weights(simulated, run.events)
+        return split_samples(simulated, recorded, background, estimate, axis.logarithmic)
+
+    samples = under(run.events)
+    check_data(samples.recorded, samples.background)
+    varied = varied_samples(run, samples, under)
+    record, result = unfold_samples(keys, samples, varied, bins, axis, key_of is not None)
+    record |= {**complete.performance[name], "regressor": run.methods[name].training["method"]}
+    findings = diagnose(name, record, result.events)
+    findings.methods[name] = record
+    if name == run.leading:
+        findings.sentences += spectrum_sentences(name, record)
+        if not any(map(len, (samples.background, samples.fakes))):
+            # The features can only be expected to agree once the spectra do.
+            weight = samples.simulated.weight * result.factors[bins.slice_of(events.y)]
+            findings.add(check_modelling(replace(complete, events=replace(events, weight=weight))))
     return findings
 
 

@@ -10,7 +10,7 @@ from mvakit.arrays import Bool, Float64
 from mvakit.errors import Error
 from mvakit.records.method import MethodRecord
 from mvakit.report.summary import regularisation, resolution
-from mvakit.report.wording import measured, number, percent
+from mvakit.report.wording import measured, number, percent, scientific
 from mvakit.stats.events import per_event, select
 
 _WELL_FILLED = 30  # with fewer events, a bin leans on its neighbours at any resolution
@@ -139,11 +139,39 @@ def spectrum_sentences(name: str, record: MethodRecord) -> list[str]:
         f"Refolded, it has χ² = {record['chi2']:.1f} for {record['degrees_of_freedom']:.1f} "
         f"degrees of freedom against the data, and {closure}"
     )
-    return [
-        f"{name} unfolds the data to {total} {kind} events between {number(edges[0])} and "
-        f"{number(edges[-1])}{after} ({regularisation(record)}, {chosen}).",
+    found, unit = f"{total} {kind} events", record.get("energy_unit")
+    if "flux" in record:
+        found = f"a flux of {_total_flux(record)}"
+    sentences = [
+        f"{name} unfolds the data to {found} between {number(edges[0])} and "
+        f"{number(edges[-1])}{f' {unit}' if unit else ''}{after} "
+        f"({regularisation(record)}, {chosen}).",
         closure.replace("on", "On", 1) if record["pvalue"] is None else fit,
     ]
+    if "flux" in record:
+        limits = np.isfinite(record["flux_upper_limits"])
+        per_sr = " sr" * ("sr" in record["flux_unit"])
+        sentences[0] += (
+            f" That is for {number(record['livetime'], 6)} s, and an effective area of up to "
+            f"{number(record['effective_area'].max() / 1e4, 3)} m²{per_sr}."
+        )
+        if limits.any():
+            sentences[0] += f" In {_bins(edges, limits)} it sets an upper limit."
+    if shifts := record["systematics"]:
+        shares = {key: np.abs(shift / record["spectrum"]) for key, shift in shifts.items()}
+        largest = max(shares, key=lambda key: np.median(shares[key]))
+        sentences.append(
+            f"The errors include the systematics. The largest, {largest}, moves a typical bin by "
+            f"{percent(float(np.median(shares[largest])))}."
+        )
+    return sentences
+
+
+def _total_flux(record: MethodRecord) -> str:
+    per_event = 1 / (record["area"] * record["livetime"])
+    total, error = np.sum(record["spectrum"]), np.sqrt(np.sum(record["covariance"]))
+    per_sr = " sr⁻¹" * ("sr" in record["flux_unit"])
+    return f"{scientific(total * per_event, error * per_event)} cm⁻² s⁻¹{per_sr}"
 
 
 def regressor_sentence(record: MethodRecord, logarithmic: bool) -> str:

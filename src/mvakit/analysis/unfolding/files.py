@@ -20,6 +20,12 @@ def _table(methods: dict[str, MethodRecord]) -> bytes:
     for name, record in methods.items():
         errors = np.sqrt(record["covariance"].diagonal())
         columns += [(name, record["spectrum"]), (f"{name}_error", errors)]
+        if "flux" in record:
+            columns += [
+                (f"{name}_flux", record["flux"]),
+                (f"{name}_flux_error", np.sqrt(record["flux_covariance"].diagonal())),
+                (f"{name}_flux_upper_limit", record["flux_upper_limits"]),
+            ]
     text = io.StringIO()
     rows = zip(*([name, *values.tolist()] for name, values in columns), strict=True)
     csv.writer(text, lineterminator="\n").writerows(rows)
@@ -36,10 +42,13 @@ def _histograms(methods: dict[str, MethodRecord], title: str) -> bytes:
             hist.axis.Variable(record["edges"], name=axis, label=label)
             for axis, label in (("x", title), ("y", title), ("y", f"Estimated {title}"))
         )
-        spectrum = hist.Hist(true, storage=hist.storage.Weight())
-        spectrum[...] = np.column_stack([record["spectrum"], record["covariance"].diagonal()])
-        histograms[f"{name}/spectrum"] = spectrum
-        histograms[f"{name}/covariance"] = hist.Hist(true, other, data=record["covariance"])
+        results = {("spectrum", "covariance"): (record["spectrum"], record["covariance"])}
+        if "flux" in record:
+            results["flux", "flux_covariance"] = record["flux"], record["flux_covariance"]
+        for (key, other_key), (values, covariance) in results.items():
+            histograms[f"{name}/{key}"] = found = hist.Hist(true, storage=hist.storage.Weight())
+            found[...] = np.column_stack([values, covariance.diagonal()])
+            histograms[f"{name}/{other_key}"] = hist.Hist(true, other, data=covariance)
         histograms[f"{name}/response"] = hist.Hist(true, estimated, data=record["response"].T)
     with temporary_folder() as folder:
         with uproot.recreate(path := Path(folder, "histograms.root")) as file:

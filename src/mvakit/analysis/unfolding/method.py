@@ -1,5 +1,6 @@
 """One method's unfolding of the samples: its spectrum, all its errors, and its record."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,8 @@ from scipy.special import chdtrc
 
 from mvakit.analysis.unfolding.binning import Counts, TrueBins, estimate_bin, filled_edges
 from mvakit.analysis.unfolding.diagnosis import BAD_FIT, leaning_bins
+from mvakit.analysis.unfolding.exposure import Observation
+from mvakit.analysis.unfolding.flux import flux_record, reference_area
 from mvakit.analysis.unfolding.iterative import IterativeBayes
 from mvakit.analysis.unfolding.samples import Estimates, Samples
 from mvakit.analysis.unfolding.settings import (
@@ -31,6 +34,7 @@ class Axis:
     edges: Float64  # the user's
     logarithmic: bool  # whether estimates and true values are held as logarithms
     generated: list[float] | None  # the events in each bin, before any selection
+    observation: Observation | None = None  # where a flux is wanted
 
     @property
     def learned_edges(self) -> Float64:
@@ -40,23 +44,43 @@ class Axis:
         return np.exp(values) if self.logarithmic else values
 
 
+# For each systematic: the samples on each of its sides, and what a side's shift is multiplied by.
+Varied = Iterable[tuple[str, list[Samples], float]]
+
+
 def unfold_samples(
-    keys: UnfoldingMethod, samples: Samples, bins: TrueBins, axis: Axis, by_classifier: bool
+    keys: UnfoldingMethod,
+    samples: Samples,
+    varied: Varied,
+    bins: TrueBins,
+    axis: Axis,
+    by_classifier: bool = False,
 ) -> tuple[MethodRecord, Unfolded]:
     events = samples.simulated
-    cells = estimate_edges = bins.estimate_edges(events.value, events.weight, events.cluster)
+    area = reference_area(axis.observation, samples, bins) if axis.observation else 1.0
+    estimates = events.value if by_classifier else events.key
+    cells = estimate_edges = bins.estimate_edges(estimates, events.weight, events.cluster)
     if by_classifier:
         each_key = np.arange(events.key.max() + 2)
         cells = filled_edges(each_key, events.key, events.weight, events.cluster)
     if isinstance(keys, TikhonovSettings):  # iterations would need very long to resolve halves
         bins = bins.with_halves(events.true, events.value, events.weight)
-    simulation, data, background = _binned(samples, bins, cells, axis)
+    simulation, data, background = _binned(samples, bins, cells, axis, area)
     solver, by_rule = _solvers(keys)
     result = unfold(simulation, data, background, solver)
     reference = result if solver == by_rule else unfold(simulation, data, background, by_rule)
     closure = _closure(*closure_test(simulation, result, data, background, solver))
     of_regularisation = _regularisation_covariance(result, reference, closure)
     of_mismatch = _mismatch_covariance(reference)
+    fixed, shifts, of_systematics = _with_regularisation(solver, result), {}, 0 * result.covariance
+    for name, sides, scale in varied:
+        others = (unfold(*_binned(side, bins, cells, axis, area), fixed) for side in sides)
+        moves = [scale * (other.spectrum - result.spectrum) for other in others]
+        # Two sides count by half their difference, and by their common move.
+        parts = np.array(
+            moves if len(moves) < 2 else [(moves[0] + k * moves[1]) / 2 for k in (-1, 1)]
+        )
+        shifts[name], of_systematics = parts[0], of_systematics + parts.T @ parts
     weight = events.weight * result.factors[bins.slice_of(events.true)]
     simulated = simulation.spectrum()
     record: MethodRecord = {
@@ -64,12 +88,14 @@ def unfold_samples(
         "logarithmic": axis.logarithmic,
         "edges": axis.edges,
         "spectrum": result.spectrum,
-        "covariance": result.covariance + of_regularisation + of_mismatch,
+        "covariance": result.covariance + of_regularisation + of_mismatch + of_systematics,
         "data_errors": _errors(result.data_covariance),
         "simulation_errors": _errors(result.simulation_covariance),
         "background_errors": _errors(result.background_covariance),
         "regularisation_errors": _errors(of_regularisation),
         "mismatch_errors": _errors(of_mismatch),
+        "systematic_errors": _errors(of_systematics),
+        "systematics": shifts,
         "simulated_spectrum": simulated * (result.spectrum.sum() / simulated.sum()),
         "resolved": result.resolved,
         "regularisation_given": solver != by_rule,
@@ -89,11 +115,13 @@ def unfold_samples(
     if simulation.lost.any() or axis.generated:
         observed = np.histogram(events.true, bins.edges, weights=weight)[0]
         record["acceptance"] = observed / simulation.spectrum(result.factors)
+    if axis.observation:
+        record |= flux_record(record, axis.observation, area, result.events)
     return record, result
 
 
 def _binned(
-    samples: Samples, bins: TrueBins, cells: Float64, axis: Axis
+    samples: Samples, bins: TrueBins, cells: Float64, axis: Axis, area: float
 ) -> tuple[Simulation, Counts, Counts]:
     """The simulation, the data and the background, in the cells that have these edges."""
     n_cells, n_slices = len(cells) - 1, len(bins.positions)
@@ -111,6 +139,7 @@ def _binned(
         None if axis.generated is None else np.array(axis.generated),
         misses.counts(bins.slice_of(misses.true), n_slices) if len(misses) else None,
         in_cells(samples.fakes) if len(samples.fakes) else None,
+        area * samples.prior.between(bins.slice_edges) if samples.prior else None,
     )
     return simulation, in_cells(samples.recorded), in_cells(samples.background)
 
@@ -122,6 +151,13 @@ def _solvers(keys: UnfoldingMethod) -> tuple[Solver, Solver]:
     assert isinstance(keys, IbuSettings)
     adaptive = isinstance(keys, DseaSettings)
     return IterativeBayes(keys.iterations, adaptive), IterativeBayes(None, adaptive)
+
+
+def _with_regularisation(solver: Solver, result: Unfolded) -> Solver:
+    """A variation must not also change the regularisation."""
+    if isinstance(solver, IterativeBayes):
+        return replace(solver, iterations=int(result.regularisation))
+    return Tikhonov(result.regularisation)
 
 
 def _regularisation_covariance(result: Unfolded, by_rule: Unfolded, closure: Closure) -> Float64:

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mvakit.analysis.data.columns import EventColumn
+from mvakit.analysis.data.columns import EXPOSURE, EventColumn
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.groups import event_numbers
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.analysis.unfolding.binning import Counts
+from mvakit.analysis.unfolding.exposure import Prior
 from mvakit.arrays import Bool, Float64, Int32, Int64
 from mvakit.stats.events import select
 
@@ -30,16 +31,24 @@ class Estimates:
     weight: Float64
     sample: Int32
     cluster: Int64 | None = None
+    is_exact: bool = False  # whether they are the points of a grid, which have no statistical error
 
     def __len__(self) -> int:
         return len(self.weight)
 
     def take(self, rows: Bool) -> "Estimates":
         true, value, key, weight = (a[rows] for a in (self.true, self.value, self.key, self.weight))
-        return Estimates(true, value, key, weight, self.sample[rows], select(self.cluster, rows))
+        cluster = select(self.cluster, rows)
+        return Estimates(true, value, key, weight, self.sample[rows], cluster, self.is_exact)
+
+    def scaled(self, samples: list[int], factor: float) -> "Estimates":
+        return replace(
+            self, weight=self.weight * np.where(np.isin(self.sample, samples), factor, 1)
+        )
 
     def counts(self, index: Int64, size: int) -> Counts:
-        return Counts.of(index, self.weight, size, self.cluster)
+        counts = Counts.of(index, self.weight, size, self.cluster)
+        return replace(counts, covariance=0 * counts.covariance) if self.is_exact else counts
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,7 @@ class Samples:
     misses: Estimates
     recorded: Estimates
     background: Estimates
+    prior: Prior | None = None  # where a flux is wanted: the one that `simulated` is weighted to
 
 
 def split_samples(
@@ -58,18 +68,23 @@ def split_samples(
     recorded: Dataset,
     background: Dataset,
     estimate: Callable[[Dataset], Estimates],
+    logarithmic: bool,
 ) -> Samples:
     needed = always_recorded(recorded)
     found, has_truth = estimate(simulated), ~np.isnan(simulated.y)
     seen = is_reconstructed(simulated, needed)
+    complete, prior = found.take(seen & has_truth), None
+    if EXPOSURE in simulated.columns:
+        exposure = simulated.columns[EXPOSURE][seen & has_truth]
+        prior = Prior.for_even_weights(complete.true, exposure, logarithmic, complete.weight.sum())
+        complete = replace(complete, weight=prior.weights(complete.true, exposure))
     return Samples(
-        found.take(seen & has_truth),
+        complete,
         found.take(seen & ~has_truth),
         found.take(~seen & has_truth),
-        *(
-            estimate(events).take(is_reconstructed(events, needed))
-            for events in (recorded, background)
-        ),
+        estimate(recorded).take(is_reconstructed(recorded, needed)),
+        estimate(background).take(is_reconstructed(background, needed)),
+        prior,
     )
 
 

@@ -29,6 +29,7 @@ class Simulation:
     generated: Float64 | None = None  # in the user's bins, before any event was lost
     misses: Counts | None = None  # by slice
     fakes: Counts | None = None  # by cell
+    thrown: Float64 | None = None  # by slice: the expected events, which are known exactly
 
     @classmethod
     def of(
@@ -61,6 +62,8 @@ class Simulation:
     def lost(self) -> Float64:
         """The weight in each slice that was generated, but not observed."""
         bins, lost = self.bins, np.zeros(len(self.in_slices))
+        if self.thrown is not None:
+            return (self.thrown - self.in_slices) * bins.inside
         if self.generated is None:
             return self.misses.sums * bins.inside if self.misses else lost
         seen = self.in_slices[bins.inside].reshape(len(self.generated), -1)
@@ -77,6 +80,8 @@ class Simulation:
 
     @cached_property
     def lost_variances(self) -> Float64:
+        if self.thrown is not None:
+            return np.zeros(len(self.thrown))
         if self.generated is None and self.misses:
             return self.misses.variances
         # The lost events are taken to have the weights of their bin's observed ones.

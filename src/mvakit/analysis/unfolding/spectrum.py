@@ -173,7 +173,9 @@ def _simulation_covariance(
     cell, in_slice = np.divmod(filled, len(factors))
     in_bin = bins.bin_of_slice[in_slice]
     through_response = (by_cell @ shaped.response)[:, in_bin] - by_cell[:, cell]
-    through_acceptance = bins.slices_to_users[:, in_slice] - shaped.to_spectrum[:, in_bin]
+    # An observed event also counts among the generated ones, unless their number is known.
+    as_generated = bins.slices_to_users[:, in_slice] * (simulation.thrown is None)
+    through_acceptance = as_generated - shaped.to_spectrum[:, in_bin]
     influence = through_response + through_acceptance
     covariance = _propagated(influence * factors[in_slice], counts.covariance[filled][:, filled])
     return covariance + np.diag(bins.slices_to_users @ (simulation.lost_variances * factors**2))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -21,14 +22,16 @@ from mvakit.analysis.data.columns import GIVEN_TARGET
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.groups import grouped
 from mvakit.analysis.data.labels import label_key
+from mvakit.analysis.data.sources import OpenSample
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.regression.task import Estimation
 from mvakit.analysis.studies.curves import run_studies
-from mvakit.analysis.task import Check, TrainedAnalysis
+from mvakit.analysis.task import Check, PlannedAnalysis, TrainedAnalysis
 from mvakit.analysis.training.recipes import Recipe
 from mvakit.analysis.unfolding.bin_classifier import classifier_like
 from mvakit.analysis.unfolding.check import unfold_spectra
 from mvakit.analysis.unfolding.diagnosis import check_simulation, regressor_sentence
+from mvakit.analysis.unfolding.exposure import Observation, observation_of
 from mvakit.analysis.unfolding.files import spectrum_files
 from mvakit.analysis.unfolding.method import Axis
 from mvakit.analysis.unfolding.samples import (
@@ -54,17 +57,34 @@ class Unfolding(Estimation):
     default_methods = ("tikhonov",)
     samples_add_up = False
     targets_may_be_missing = True
-    keys_after_training = frozenset({"edges", "generated_counts"})
+    works_with = Estimation.works_with | {"systematics"}
+    keys_after_training = frozenset({"edges", "generated_counts", "livetime"})
 
     generated_counts: Annotated[list[PositiveFormula], Field(min_length=1)] | None = None
     """For [unfolding](../tasks/unfolding.md): the events that were generated in each bin, which
     give the acceptance."""
+    livetime: PositiveFormula | None = None
+    """Of the recorded events, in seconds. With it, unfolding gives a [flux](../tasks/fluxes.md)."""
 
     _axis_title: str = PrivateAttr("")
+    _observation: Observation | None = PrivateAttr(None)
 
     def check_settings(self, events: EventSettings, training: TrainingSettings) -> None:
         if len(self.targets) != 1 or isinstance(self.target, DirectionSettings):
             raise Error("Unfolding needs one target: EXPR, the true quantity in the simulation.")
+        if all(map(is_background, events.simulated)):
+            raise Error(
+                "Unfolding needs a simulation of the signal, besides the background, or else a "
+                "published response."
+            )
+        if self.livetime and self.generated_counts:
+            raise Error("Give generated_counts for counts, or livetime for a flux, not both.")
+        if not self.livetime and any(s.generated or s.exposure for s in events.samples):
+            raise Error("generated and exposure serve a flux, which needs livetime: SECONDS too.")
+        self._check_spectrum(self.targets[0], events, training)
+
+    def _check_spectrum(self, axis: str, events: EventSettings, training: TrainingSettings) -> None:
+        """`axis` is the expression whose bins, title and unit the spectrum has."""
         if not any(sample.data for sample in events.samples):
             raise Error("Unfolding needs a sample with data: true, whose spectrum it estimates.")
         if events.blind is not False:
@@ -74,18 +94,31 @@ class Unfolding(Estimation):
                 "Unfolding takes no label_from. Make the background a sample of its own, with "
                 "label: background and a selection."
             )
-        if all(map(_is_background, events.simulated)):
-            raise Error("Unfolding needs a simulation of the signal, besides the background.")
         for name, method in training.given.items():
             with located(f"methods.{name}"):
                 _own_keys(name if method.method is None else method.method, method)
         # The background has no target, so from here on it is an unlabelled sample.
-        for sample in filter(_is_background, events.samples):
+        subtracted = list(filter(is_background, events.samples))
+        for sample in subtracted:
             sample.name, sample.label, sample.unlabelled = _name_of(sample, events), None, True
+        for systematic in events.systematics.values():
+            if subtracted and "background" in (named := systematic.samples or []):
+                others = [name for name in named if name != "background"]
+                systematic.samples = [*others, *(str(sample.name) for sample in subtracted)]
+        self.edges = self.edges or events.chosen_bins.get(axis)
+        self._check_edges()
+
+    def check_files(self, samples: list[OpenSample], events: EventSettings, base: Path) -> None:
         column = events.named_columns.get(target := self.targets[0])
         self._axis_title = column.axis_title(target) if column else target
-        self.edges = self.edges or events.chosen_bins.get(target)
-        self._check_edges()
+        if self.livetime and self.edges:
+            unit = column.unit if column else None
+            self._observation = observation_of(samples, target, unit, self.edges, self.livetime)
+
+    def check_planned(self, planned: PlannedAnalysis) -> None:
+        super().check_planned(planned)
+        if self._observation and self.edges:
+            self._observation.check_events(planned.events, self.edges)
 
     def _check_edges(self) -> None:
         if not (edges := self.edges):
@@ -96,7 +129,8 @@ class Unfolding(Estimation):
                 f"generated_counts has {len(self.generated_counts)} numbers, but needs one for "
                 f"each of the {len(edges) - 1} bins of edges."
             )
-        if self.target_transform is None and 0 < _STEEP * edges[0] <= edges[-1]:
+        is_steep = self.livetime or _STEEP * edges[0] <= edges[-1]
+        if self.target_transform is None and edges[0] > 0 and is_steep:
             self.target_transform = "log"
         if self.logarithmic and edges[0] <= 0:
             raise Error("target_transform: log needs positive edges.")
@@ -107,6 +141,8 @@ class Unfolding(Estimation):
                 f"The target is infinite at entry {events.entry[infinite][0]} of "
                 f"{events.files[events.file[infinite][0]]}. Correct it, or make it missing."
             )
+        if self._observation:
+            events = self._observation.with_exposure(events)
         if not (complete := has_features(events) & ~np.isnan(events.y)).all():
             events = events.with_column(COMPLETE, complete)
         edges, known = np.array(self.edges), grouped(events)
@@ -146,14 +182,19 @@ class Unfolding(Estimation):
         ]
 
     def evaluate(self, run: TrainedAnalysis) -> Findings:
-        axis = Axis(np.array(self.edges), self.logarithmic, self.generated_counts)
+        axis = Axis(
+            np.array(self.edges), self.logarithmic, self.generated_counts, self._observation
+        )
         run = replace(run, ranking=tuple(run.methods))
-        spectra = run.result_of(partial(unfold_spectra, axis))
+        spectra = run.result_of(self._unfolding(axis))
         findings = super().evaluate(with_complete_events(run))
         findings.sentences[:0], spectra.sentences = spectra.sentences, []
         findings.add(spectra)
         findings.files |= spectrum_files(spectra.methods, self._axis_title)
         return findings
+
+    def _unfolding(self, axis: Axis) -> Check:
+        return partial(unfold_spectra, axis)
 
     def merit(self, performance: MethodRecord) -> float:
         """Without the true spectrum no method can be called better, so the first leads."""
@@ -166,7 +207,7 @@ class Unfolding(Estimation):
         return regressor_sentence(methods[leading], self.logarithmic)
 
 
-def _is_background(sample: SampleSettings) -> bool:
+def is_background(sample: SampleSettings) -> bool:
     return label_key(sample.label or "") == "background"
 
 

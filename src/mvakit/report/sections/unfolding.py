@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +15,7 @@ from mvakit.report import drawing
 from mvakit.report.drawing import as_array, short_label
 from mvakit.report.parts import Plot, Section, Table
 from mvakit.report.style import StyledFigure
-from mvakit.report.wording import measured, number, percent
+from mvakit.report.wording import measured, number, percent, scientific
 
 ORDER = 4
 _RULE = (
@@ -30,8 +31,13 @@ def sections(results: RunRecord) -> Iterator[Section]:
         return
     target = results["target"]
     target = target[0] if isinstance(target, list) else str(target)
+    if (unit := leading.get("energy_unit")) and not drawing.unit_of(target):
+        target = f"{target} [{unit}]"
+    first = [_spectrum_plot(methods, leading, target)]
+    if "flux" in leading:
+        first = [_flux_plot(methods, leading, target), _area_plot(leading, target)]
     items = [
-        _spectrum_plot(methods, leading, target),
+        *first,
         _refolded_plot(name, leading, target),
         _response_plot(name, leading, target),
         _correlation_plot(name, leading, target),
@@ -54,6 +60,50 @@ def _spectrum_plot(methods: dict[str, MethodRecord], leading: MethodRecord, targ
     _finish(axes, as_array(leading["spectrum"]) + _errors(leading), simulated)
     acceptance = "corrected" if "acceptance" in leading else "not corrected"
     return Plot("spectrum", figure, f"The unfolded counts, {acceptance} for acceptance.")
+
+
+def _flux_plot(methods: dict[str, MethodRecord], leading: MethodRecord, target: str) -> Plot:
+    edges, logarithmic = as_array(leading["edges"]), leading["logarithmic"]
+    figure, axes = drawing.new_figure()
+    for k, (name, record) in enumerate(methods.items()):
+        centres = _places(leading, edges, 0.5)
+        x = _places(leading, edges, (k + 1) / (len(methods) + 1))
+        factor = centres**2 if logarithmic else 1
+        flux, limits = factor * as_array([record["flux"], record["flux_upper_limits"]])
+        errors = factor * np.sqrt(as_array(record["flux_covariance"]).diagonal())
+        widths, is_limit = np.array([x - edges[:-1], edges[1:] - x]), np.isfinite(limits)
+        style: dict[str, Any] = {"c": drawing.colour(k), "linewidth": 1}
+        seen = ~is_limit
+        label = short_label(name)
+        axes.errorbar(x[seen], flux[seen], errors[seen], widths[:, seen], "o", label=label, **style)
+        if is_limit.any():
+            x, y, widths = x[is_limit], limits[is_limit], widths[:, is_limit]
+            axes.errorbar(x, y, 0.35 * y, widths, "none", uplims=True, **style)
+    unit, per_sr = leading["energy_unit"], " sr⁻¹" * ("sr" in leading["flux_unit"])
+    title = f"E² dN/dE [{unit or '(unit of E)'} cm⁻² s⁻¹{per_sr}]"
+    axes.set(xscale="log" if logarithmic else "linear", yscale="log")
+    axes.set(xlabel=f"True {drawing.axis_title(target)}")
+    axes.set_ylabel(title if logarithmic else f"Flux [{leading['flux_unit']}]")
+    low, high = axes.get_ylim()
+    room = max(np.sqrt(20 * low / high), 1)  # at least a factor of 20
+    axes.set_ylim(low / room, high * room)
+    if len(methods) > 1:
+        axes.legend()
+    caption = (
+        "The flux, with all errors and the widths of the bins. Arrows are upper limits at 95%, "
+        "where the flux is below two errors. E is the geometric centre of a bin."
+    )
+    return Plot("flux", figure, caption)
+
+
+def _area_plot(record: MethodRecord, target: str) -> Plot:
+    figure, axes = drawing.new_figure()
+    area = as_array(record["effective_area"]) / 1e4
+    axes.stairs(area, record["edges"], baseline=None, color=drawing.SIGNAL)
+    axes.set(xscale="log" if record["logarithmic"] else "linear", yscale="log")
+    axes.set_xlabel(f"True {drawing.axis_title(target)}")
+    axes.set_ylabel(f"Effective area [m²{' sr' * ('sr' in record['flux_unit'])}]")
+    return Plot("effective area", figure, "After all cuts, and averaged with the measured flux.")
 
 
 def _refolded_plot(name: str, record: MethodRecord, target: str) -> Plot:
@@ -122,28 +172,43 @@ def _closure_plot(methods: dict[str, MethodRecord], leading: MethodRecord, targe
 
 
 def _table(name: str, record: MethodRecord, target: str) -> Table:
-    edges, errors = record["edges"], _errors(record)
-    columns = {
-        f"True {target}": [f"{number(a)} to {number(b)}" for a, b in pairwise(edges)],
-        "Events": list(map(measured, record["spectrum"], errors)),
-        "Error from data": [number(error, 2) for error in record["data_errors"]],
-        "From simulation": [number(error, 2) for error in record["simulation_errors"]],
-    }
-    further = {
+    edges, spectrum, has_flux = record["edges"], as_array(record["spectrum"]), "flux" in record
+    title = f"True {drawing.axis_title(target)}"
+    columns = {title: [f"{number(a)} to {number(b)}" for a, b in pairwise(edges)]}
+    if has_flux:
+        columns[f"dN/dE [{record['flux_unit']}]"] = _fluxes(record)
+    else:
+        columns["Events"] = list(map(measured, spectrum, _errors(record)))
+    parts = {
+        "Error from data": record["data_errors"],
+        "From simulation": record["simulation_errors"],
         "From background": record["background_errors"],
         "From regularisation": record.get("regularisation_errors", []),
         "From mismatch": record.get("mismatch_errors", []),
+        "From systematics": record.get("systematic_errors", []),
     }
-    for title, part in further.items():
-        if np.any(part):
-            columns[title] = [number(error, 2) for error in part]
-    if "acceptance" in record:
+    for heading, part in parts.items():
+        if np.any(part) and has_flux:
+            columns[heading] = [f"{number(100 * share, 2)}%" for share in part / spectrum]
+        elif np.any(part):
+            columns[heading] = [number(error, 2) for error in part]
+    if "acceptance" in record and not has_flux:
         columns["Acceptance"] = list(map(percent, record["acceptance"]))
     columns["Resolved"] = [f"{share:.0%}" for share in record["resolved"]]
     caption = (
         f"For {name}. Resolved is the share of a change in a true bin that the result follows."
     )
     return Table(list(columns), list(zip(*columns.values(), strict=True)), caption)
+
+
+def _fluxes(record: MethodRecord) -> list[str]:
+    errors = np.sqrt(as_array(record["flux_covariance"]).diagonal())
+    return [
+        scientific(flux, error) if limit is None else f"< {limit:.2g}"
+        for flux, error, limit in zip(
+            record["flux"], errors, record["flux_upper_limits"], strict=True
+        )
+    ]
 
 
 def _errors(record: MethodRecord) -> Float64:
@@ -187,12 +252,16 @@ def _draw_pulls(axes: Axes, x: Float64, pulls: Float64, colour: str) -> None:
 def _matrix(
     record: MethodRecord, cells: Float64, x_title: str, y_title: str, signed: bool = False
 ) -> Figure:
-    figure, axes = drawing.new_figure(height=4.4)
-    n_bins = len(cells)
-    drawing.draw_matrix(axes, cells, [""] * n_bins, [""] * n_bins, signed)
-    shown = np.arange(0, n_bins + 1, n_bins // 8 + 1)
-    labels = [drawing.tick_number(float(f"{record['edges'][k]:.3g}")) for k in shown]
-    axes.set_xticks(shown - 0.5, labels, size=8.5)
-    axes.set_yticks(shown - 0.5, labels, size=8.5)
-    axes.set(xlabel=x_title, ylabel=y_title, ylim=(-0.5, n_bins - 0.5))
+    figure, axes = drawing.new_figure(height=4.2)
+    edges, n_bins = as_array(record["edges"]), len(cells)
+    colours, lowest = ("RdBu_r", -100) if signed else ("Blues", 0)
+    mesh = axes.pcolormesh(edges, edges, 100 * cells, cmap=colours, vmin=lowest, vmax=100)
+    figure.colorbar(mesh, label="Correlation [%]" if signed else "Share of the true bin [%]")
+    centres = _places(record, edges, 0.5).tolist()
+    for (row, column), cell in np.ndenumerate(cells if n_bins <= 12 else []):
+        if np.isfinite(cell):
+            style = {"ha": "center", "va": "center", "c": "white" if abs(cell) > 0.6 else "black"}
+            axes.text(centres[column], centres[row], str(round(100 * cell)), style, size=8)
+    scale = "log" if record["logarithmic"] else "linear"
+    axes.set(xscale=scale, yscale=scale, xlabel=x_title, ylabel=y_title)
     return figure

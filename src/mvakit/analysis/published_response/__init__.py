@@ -1,0 +1,1 @@
+"""Unfolding a flux with the response that a telescope has published, and no simulation."""
