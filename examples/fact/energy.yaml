@@ -5,7 +5,7 @@ define:
   true_energy: {expr: corsika_event_header_total_energy, title: energy, unit: GeV}
 target: true_energy
 target_transform: log
-event_id: [run_id, corsika_event_header_event_number]
+event_id: run_id
 features: [size, width, length, skewness_long, kurtosis_long, concentration_cog, concentration_core,
            concentration_one_pixel, leakage1, leakage2, num_islands, num_pixel_in_shower,
            photoncharge_shower_variance, "density := log(size) / (width * length)",

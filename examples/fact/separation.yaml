@@ -3,7 +3,7 @@ samples:
   - {files: gamma.hdf5, label: gamma}
   - {files: proton.hdf5, label: proton}
 signal: gamma
-event_id: [run_id, corsika_event_header_event_number]  # the reuses of a shower stay in one fold
+event_id: run_id  # observed files have it too, and the reuses of a shower stay in one fold
 features: [size, width, length, skewness_long, kurtosis_long, concentration_cog, concentration_core,
            concentration_one_pixel, leakage1, leakage2, num_islands, num_pixel_in_shower,
            photoncharge_shower_variance, "density := log(size) / (width * length)",
