@@ -18,12 +18,12 @@ from scipy.special import ndtr, ndtri
 from threadpoolctl import threadpool_limits
 
 import mvakit
-from mvakit.analysis.fit import binning, variances
-from mvakit.analysis.fit.choice import first_as_good
+from mvakit.analysis.fit import binning, spacing, variances
+from mvakit.analysis.fit.choice import first_as_good, trial_fits
 from mvakit.analysis.fit.inference import Fit
-from mvakit.analysis.fit.precision import precision
+from mvakit.analysis.fit.precision import Expected, precision
 from mvakit.analysis.fit.workspace import workspace
-from mvakit.stats.metrics import Auc
+from mvakit.stats.weighted import bin_index
 
 SHIFT = 2.5  # of the signal in x, where the background is a standard normal
 NOISE = 0.3  # that each of several methods adds to x
@@ -47,25 +47,30 @@ def background(kind, n, total, rng):
     return x, w * total / n
 
 
-def channel_of(signal, values, weight):
-    """The default bins and their contents, for a signal of one event."""
+def channel_of(signal, values, weight, size):
+    """The default bins and their contents, for a signal of this many events."""
     source = np.r_[np.zeros(len(values), int), np.ones(len(signal), int)]
-    weights = np.r_[weight, np.full(len(signal), 1 / len(signal))]
+    weights = np.r_[weight, np.full(len(signal), size / len(signal))]
     entries = binning.Entries(np.r_[values, signal], weights, source, None, 2)
-    edges = binning.equal_yield_edges(entries, source == 1, 20, -99, 99)
-    is_background, tails = np.array([True, False]), binning.tail_weights(entries)
-    edges, sums = binning.merged_bins(entries, edges, is_background, tails, automatic=True)
-    samples = {
-        name: {"signal": name == "s", "yields": y, "variances": v, "variations": {}, "rates": {}}
-        for name, y, v in zip("bs", *sums, strict=True)
-    }
-    return {"edges": edges, "samples": samples, "recorded": None}
+    is_signal, tails = np.array([False, True]), binning.tail_weights(entries)
 
+    def filled(edges):
+        bins = binning.merged_bins(entries, edges, ~is_signal, tails, automatic=True)
+        samples = {
+            name: {
+                "signal": name == "s",
+                "yields": y,
+                "variances": v,
+                "variations": {},
+                "rates": {},
+            }
+            for name, y, v in zip("bs", *bins.sums, strict=True)
+        }
+        return bins, {"edges": bins.edges, "samples": samples, "recorded": None}
 
-def scaled(channel, signal):
-    sample = channel["samples"]["s"]
-    sample |= {"yields": signal * sample["yields"], "variances": signal**2 * sample["variances"]}
-    return channel
+    trial, channel = filled(spacing.trial_edges(entries, is_signal, 20, (-99, 99)))
+    fits = trial_fits({"c": channel})["c"]
+    return filled(spacing.precise_edges(entries, is_signal, 20, trial, fits))[1]
 
 
 def signal_for(total, n):
@@ -80,10 +85,13 @@ def experiment(kind, total, n_methods, seed, n=3000):
     both, label = np.r_[x, rng.normal(SHIFT, 1, 1000)], (np.arange(n + 1000) >= n).astype(int)
     noise = NOISE if n_methods > 1 else 0
     scores = both + noise * rng.normal(size=(n_methods, len(both)))
-    judged = [Auc(2).event_terms(label, score, np.r_[weight, np.ones(1000)]) for score in scores]
-    best = scores[first_as_good(judged, None)]
     size = signal_for(total, n)
-    channel = scaled(channel_of(best[n:], best[:n], weight), size)
+    channels, judged = [channel_of(s[n:], s[:n], weight, size) for s in scores], []
+    for score, channel in zip(scores, channels, strict=True):
+        expected, place = Expected({"c": channel}), bin_index(score, channel["edges"])
+        weights = np.r_[weight, np.full(1000, size / 1000)]
+        judged.append((expected, expected.event_terms(place, weights, label == 1)))
+    channel = channels[first_as_good(judged, None)]
     shares = [np.diff(ndtr((channel["edges"] - m) / np.hypot(1, noise))) for m in (0, SHIFT)]
 
     def fit(mu):
@@ -169,9 +177,9 @@ def loss(kind, seed, n=300_000, total=5000):
     """The error of μ, over that from bins that take their own Σw² on trust."""
     rng = np.random.default_rng(seed)
     events = rng.normal(SHIFT, 1, 20_000), *background(kind, n, total, rng)
-    ours = scaled(channel_of(*events), 30)
+    ours = channel_of(*events, 30)
     with patch.object(variances, "_UNEVEN", np.inf):
-        plain = scaled(channel_of(*events), 30)
+        plain = channel_of(*events, 30)
     return precision({"c": ours}) / precision({"c": plain}) - 1
 
 

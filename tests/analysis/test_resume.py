@@ -131,8 +131,10 @@ def test_new_bins_redo_only_the_fit(keys, work):
     mvakit.train(keys, "run", resume=True, threads=1)
     assert work == {
         "varied": set(),
-        "checks": {"write_histograms"},
-        "sections": {"fit", "provenance"},
+        "checks": {"fit_signal", "write_histograms"},
+        # Those of the inputs and the methods hold the notes on smoothing, and the error of μ.
+        "sections": {"fit", "fit_systematics", "fit_yields", "precision", "histograms"}
+        | {"inputs", "methods", "provenance"},
     }
 
 
@@ -140,7 +142,8 @@ def test_only_a_systematic_that_was_added_is_evaluated(keys, work):
     keys["systematics"]["shift"] = {"up": {"b": "b + 0.1"}}
     mvakit.train(keys, "run", resume=True, threads=1)
     assert work["varied"] == {"b + 0.1"}
-    assert work["checks"] == {"choose_cuts_with_certainty", "write_histograms", "describe_spectra"}
+    fit = {"fit_signal", "write_histograms"}
+    assert work["checks"] == {"choose_cuts_with_certainty", *fit, "describe_spectra"}
 
 
 def test_an_unchanged_run_is_left_alone_unless_one_of_its_files_is_gone(keys):

@@ -31,7 +31,7 @@ def test_a_variation_from_few_other_events_keeps_the_uncertainty_of_a_precise_on
         results = fitted(up)
         assert results["fit"]["expected_limit"][2] == pytest.approx(precise, rel=0.07)
         assert "'shower on background' is smoothed" in " ".join(results["notes"])
-    as_it_is = fitted(up, smooth=False)["fit"]
+    as_it_is = fitted(up, smooth=False, edges=np.linspace(0, 1, 41).tolist())["fit"]
     assert as_it_is["expected_limit"][2] < 0.92 * precise
     assert not as_it_is["smoothing"]
 

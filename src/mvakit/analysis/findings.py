@@ -36,6 +36,7 @@ class Findings:
     cuts: dict[str, StoredCuts] = field(default_factory=dict)  # to be saved in a method's model
     damaged_files: list[str] = field(default_factory=list)  # the error of each that was skipped
     opening: list[str] = field(default_factory=list)  # the result, which comes before `sentences`
+    ranking: tuple[str, ...] = ()  # the methods from best to worst, if a fit has ranked them
 
     def note(self, sentence: str) -> None:
         self.notes.append(sentence)

@@ -26,9 +26,11 @@ from mvakit.analysis.tasks import Analysis, RunSettings, read_analysis
 from mvakit.analysis.training import preflight
 from mvakit.analysis.training.frozen import frozen_keys, frozen_results
 from mvakit.analysis.training.mismodelled import with_distrust
-from mvakit.analysis.training.models import fit_all, method_results
+from mvakit.analysis.training.models import fit_all, method_results, optimal_fits
+from mvakit.analysis.training.optimal import MeasuresSignal, optimal_obstacle
 from mvakit.analysis.training.recipes import (
     Blend,
+    Optimal,
     Recipe,
     check_name,
     default_methods,
@@ -155,6 +157,11 @@ def run_analysis(
         analysis = replace(analysis, events=correction.settings)
 
     plan, simulated = replace(plan, task=task.without_components()), events.simulated
+    if settings.systematics and task.measures_signal and not optimal_obstacle(simulated, plan):
+        recipes, blends, left_out = _plan_methods(analysis, reading, optimal=True)
+    optimals = [blend for blend in blends if isinstance(blend, Optimal)]
+    if optimals and (obstacle := optimal_obstacle(simulated, plan)):
+        raise Error(f"methods.{optimals[0].name}: {obstacle}")
     recipes = [with_distrust(recipe, events, plan, findings) for recipe in recipes]
     frozen = frozen_results(reading, events, plan, findings)
     suffixes = score_suffixes(
@@ -162,18 +169,17 @@ def run_analysis(
     )
     check_column_names(suffixes, simulated, settings)
     parameters = tuple(settings.parameters)
-    task.check_planned(
-        PlannedAnalysis(
-            task,
-            simulated,
-            list(suffixes),
-            recipes,
-            settings.systematics,
-            parameters,
-            keys_by_name(reading.samples, simulated),
-            events.apart.test if events.apart else None,
-        )
+    planned = PlannedAnalysis(
+        task,
+        simulated,
+        list(suffixes),
+        recipes,
+        settings.systematics,
+        parameters,
+        keys_by_name(reading.samples, simulated),
+        events.apart.test if events.apart else None,
     )
+    task.check_planned(planned)
     preflight.check_methods(events, recipes, plan, work.executor.client is None, findings)
     for note in findings.notes:
         work.progress.say(note)
@@ -182,6 +188,10 @@ def run_analysis(
         work.progress.say(f"Training {listing(names, 30)} on {len(simulated):,} events.")
     prepare = partial(prepare_later_stages, recipes, writes=stage is not None)
     fits = fit_all(simulated, events.unlabelled, recipes, blends, plan, work, prepare)
+    for optimal in optimals:
+        assert isinstance(task, MeasuresSignal)
+        nuisances = task.nuisances(planned, events, reading.points)
+        fits[optimal.name] = optimal_fits(nuisances, optimal, recipes, fits, plan, work)
     trained = frozen | method_results(events, recipes, blends, plan, fits, work.steps)
 
     findings.add(_evaluate(analysis, reading, events, plan, trained, work))
@@ -191,8 +201,8 @@ def run_analysis(
     home = stage.folder if stage and base.is_relative_to(stage.folder) else output or Path()
     groups = [settings, analysis.training, task, RunSettings.model_construct(plots=analysis.plots)]
     methods = {name: frozen_keys(given[name], base, home) for name in frozen}
-    planned: list[Recipe | Blend] = [*recipes, *blends]
-    methods |= {one.name: one.as_keys() | one.task_keys for one in planned}
+    learned: list[Recipe | Blend] = [*recipes, *blends]
+    methods |= {one.name: one.as_keys() | one.task_keys for one in learned}
     text = folder.written_analysis(task, groups, reading, methods, base, home)
     record = folder.run_record(task, plan, simulated, findings, folder.run_provenance(files, text))
     last_steps = {name: task.score_map(events.test, method) for name, method in trained.items()}
@@ -224,16 +234,19 @@ def run_analysis(
 
 
 def _plan_methods(
-    analysis: Analysis, reading: ReadingPlan
+    analysis: Analysis, reading: ReadingPlan, optimal: bool = False
 ) -> tuple[list[Recipe], list[Blend], list[str]]:
-    """Also a sentence on each default method that must stay out."""
+    """Also a sentence on each default method that must stay out.
+
+    Whether `optimal` is among the defaults is known only once the events are read.
+    """
     task, training, features = analysis.task, analysis.training, reading.default_features
     methods, left_out = training.trained, list[str]()
     for frozen in reading.frozen:
         with located(f"methods.{frozen.name}"):
             check_name(frozen.name, training.given)
     if methods is None:
-        methods, left_out = default_methods(task, features, reading.inputs)
+        methods, left_out = default_methods(task, features, reading.inputs, optimal)
     parameters = tuple(analysis.events.parameters)
     recipes, blends = plan_methods(
         task, methods, training.negative_weights, features, parameters, reading.inputs

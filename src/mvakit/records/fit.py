@@ -6,6 +6,7 @@ from mvakit.records.common import Numbers
 from mvakit.records.cut import CutRecord
 from mvakit.records.histograms import ScoreHistograms
 from mvakit.records.method import MethodRecord
+from mvakit.records.precision import Gain
 
 MEDIAN = 2  # its place in `expected_limit`
 BAD_FIT = 1e-3  # below this p-value, no observed limit or significance is quoted
@@ -104,6 +105,7 @@ class PointRecord(TypedDict):
     methods: dict[str, MethodRecord]
     cut: NotRequired[CutRecord]  # absent if there are too few events
     fit: NotRequired[FitRecord]
+    gain: NotRequired[Gain]
 
 
 def is_bad(fit: FitResults) -> bool:

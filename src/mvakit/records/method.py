@@ -6,6 +6,7 @@ from mvakit.records.cut import CutSummary
 from mvakit.records.details import Details
 from mvakit.records.direction import DirectionMetrics
 from mvakit.records.generation import GenerationMetrics
+from mvakit.records.precision import ErrorParts
 from mvakit.records.regression import RegressionMetrics
 from mvakit.records.reweighting import ReweightingMetrics
 from mvakit.records.sensitivity import ResponseRecord, SensitivityRecord
@@ -48,7 +49,10 @@ class MethodRecord(
     negative_weights: str
     transform: list[str]
 
+    precision: float | None  # the error of μ that its fit expects; None if there is none
+    error_parts: ErrorParts
     blend: dict[str, Numbers]  # each member's weight in each fold
+    builds_on: dict[str, Numbers]  # of `optimal`, likewise; its own network has the rest
     tuning: list[TuningRecord]  # one for each fold
     selection: SelectionRecord
     unlabelled: list[list[UnlabelledTrial]]  # for each fold: pretraining, then self-training

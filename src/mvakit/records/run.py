@@ -12,6 +12,7 @@ from mvakit.records.inputs import InputsRecord, LeakageRecord, ProvenanceRecord
 from mvakit.records.method import MethodRecord
 from mvakit.records.mismodelling import MismodellingRecord
 from mvakit.records.plots import PlotsRecord
+from mvakit.records.precision import Gain
 from mvakit.records.reweighting import ReweightingRecord
 from mvakit.records.sculpting import SculptingRecord
 from mvakit.records.studies import SimulationAdvice, StudiesRecord
@@ -56,6 +57,7 @@ class RunRecord(InputsRecord, PlotsRecord, total=False):
     reliability: dict[str, ReliabilityCurve]  # by method
     histograms: dict[str, ScoreHistograms]  # by method
     cutflow: Cutflow
+    gain: Gain
     fit: FitRecord
     points: dict[str, PointRecord]  # by names such as mX_450
     generation: GenerationRecord

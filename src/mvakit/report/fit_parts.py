@@ -13,11 +13,16 @@ from mvakit.report.wording import number
 DRAWN_CHANNELS = 12
 
 
+def described_point(results: RunRecord) -> PointRecord | None:
+    """The middle one of those that have a fit."""
+    points = [point for point in results.get("points", {}).values() if "fit" in point]
+    return points[(len(points) - 1) // 2] if points else None
+
+
 def described_fit(results: RunRecord) -> tuple[FitRecord | None, str, str]:
     """The fit, or that of the middle point; a label for its plots; and a sentence that says so."""
-    if not (points := [point for point in results.get("points", {}).values() if "fit" in point]):
+    if not (middle := described_point(results)):
         return results.get("fit"), "", ""
-    middle = points[(len(points) - 1) // 2]
     return middle["fit"], point_label(middle), f"This is for {point_title(middle)}."
 
 

@@ -9,6 +9,7 @@ from mvakit.records.cut import CutRecord
 from mvakit.records.fit import FitRecord, Interval, PointRecord
 from mvakit.records.method import MethodRecord
 from mvakit.records.mismodelling import MismodellingRecord
+from mvakit.records.precision import MOST_LUMINOSITY, Gain
 from mvakit.records.run import RunRecord
 from mvakit.report.wording import measured, number, percent
 
@@ -51,6 +52,8 @@ def method_table(results: RunRecord) -> tuple[list[str], list[list[str]]]:
 
 def _cells(record: MethodRecord) -> dict[str, str]:
     cells = {}
+    if precision := record.get("precision"):
+        cells["Error of μ"] = f"{precision:#.3g}"
     if "auc" in record:
         cells["AUC"] = measured(record["auc"], record["auc_error"])
     if "working_points" in record:
@@ -138,6 +141,28 @@ def fitted(fit: FitRecord) -> str:
     words += f" in {counted(bins, 'bin')}"
     words += f" of {len(channels)} categories" if len(channels) > 1 else ""
     return f"{words}, with {counted(len(controls), 'control region')}" if controls else words
+
+
+def gain_sentence(gain: Gain, methods: dict[str, MethodRecord]) -> str:
+    ours, theirs, factor = methods[gain["method"]], methods[gain["over"]], gain["luminosity"]
+    needed = (
+        f"over {factor:.0f}" if factor >= MOST_LUMINOSITY else f"{factor:#.{2 + (factor < 1.2)}g}"
+    )
+    words = (
+        f"{gain['method']} is tuned to the error of μ, not to the AUC. It expects "
+        f"±{number(ours['precision'], 3)}, against ±{number(theirs['precision'], 3)} with "
+        f"{gain['over']}, which would need {needed.rstrip('.')} times the luminosity and the "
+        "simulation to draw level."
+    )
+    if not gain["rests_on"]:
+        return words
+    widths = ours["error_parts"]["constraints"]
+    names = [f"{n} (to {widths[n]:.2f}σ)" if n in widths else n for n in gain["rests_on"]]
+    named = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+    return (
+        f"{words} That gain comes from avoiding or measuring {named}, and is only as true as the "
+        "variations are."
+    )
 
 
 def summary_html(results: RunRecord) -> str:

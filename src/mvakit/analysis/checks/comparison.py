@@ -1,5 +1,6 @@
 """Whether one method is really better than another, from their errors on the same events."""
 
+from dataclasses import replace
 from math import comb
 
 import numpy as np
@@ -22,10 +23,12 @@ _CHEAPER = 0.7  # of the best method's operations: their count is too rough for 
 
 
 def compare_methods(run: TrainedAnalysis) -> Findings:
-    leading, methods = run.leading, run.methods
+    # The AUC says nothing of a score that is tuned to a fit.
+    methods = {n: m for n, m in run.methods.items() if m.training["method"] != "optimal"}
     if len(methods) < 2 or not (run.task.supervised or run.has_signal):
         return Findings()
-    behind = _gaps(run)
+    run = replace(run, methods=methods, ranking=tuple(n for n in run.ranked if n in methods))
+    leading, behind = run.leading, _gaps(run)
     counts = {name: operations(m.model) for name, m in methods.items() if m.deployable}
     as_good = [
         name

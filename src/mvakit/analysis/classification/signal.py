@@ -1,6 +1,7 @@
 """What the tasks that search for a signal share: the cut, the working points and the fit."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -11,8 +12,7 @@ from mvakit.analysis.cut.regions import region_give_aways
 from mvakit.analysis.cut.settings import CutSettings
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.analysis.findings import Findings
-from mvakit.analysis.fit.check import asks_for_fit
-from mvakit.analysis.fit.choice import fair_ranking
+from mvakit.analysis.fit.check import asks_for_fit, fit_signal
 from mvakit.analysis.fit.preflight import check_fit, named_signal
 from mvakit.analysis.fit.settings import FitSettings
 from mvakit.analysis.task import PlannedAnalysis, Task, TrainedAnalysis
@@ -55,15 +55,13 @@ class SignalSearch(Task):
         check_fit(self.fit, self.cut, planned)
 
     def evaluate(self, run: TrainedAnalysis) -> Findings:
-        is_chosen = asks_for_fit(self.fit, run) and not (self.fit and self.fit.method)
-        if is_chosen and len(run.methods) > 1 and (ranking := fair_ranking(run))[0] != run.leading:
-            findings = super().evaluate(replace(run, ranking=ranking))
-            findings.note(
-                f"{ranking[0]} counts as the best method, as {run.ranked[0]} is not clearly ahead. "
-                "To follow a chance lead would make the fit's result too good."
-            )
-            return findings
-        return super().evaluate(run)
+        """A fit comes before the checks, for it ranks the methods."""
+        if not asks_for_fit(self.fit, run):
+            return super().evaluate(run)
+        fitted = run.result_of(partial(fit_signal, self.fit, self.cut))
+        findings = super().evaluate(replace(run, ranking=fitted.ranking))
+        findings.add(fitted)
+        return findings
 
     @property
     def signal_among_several(self) -> str | None:

@@ -17,12 +17,16 @@ from mvakit.analysis.classification.certainty import choose_cuts_with_certainty
 from mvakit.analysis.classification.separation import separation_headline
 from mvakit.analysis.classification.signal import SignalSearch, check_working_points
 from mvakit.analysis.config.combinations import JUDGED_STEPS, SEARCH_FORMS, UNLABELLED_STEPS
-from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
+from mvakit.analysis.data.points import Points
 from mvakit.analysis.fit.check import write_histograms
+from mvakit.analysis.fit.nuisances import find_nuisances
+from mvakit.analysis.fit.settings import FitSettings
 from mvakit.analysis.studies.curves import run_studies
 from mvakit.analysis.studies.settings import StudySettings
 from mvakit.analysis.studies.what_to_simulate import advise_on_simulation
-from mvakit.analysis.task import Check, WithVariations
+from mvakit.analysis.task import Check, PlannedAnalysis, WithVariations
+from mvakit.analysis.training.optimal import Nuisances
 from mvakit.records.method import MethodRecord
 
 
@@ -32,6 +36,7 @@ class Classification(SignalSearch):
     default_methods = ("bdt", "fisher", "mlp", "blend")
     supervised = True
     needs_classes = True
+    measures_signal = True
     works_with = SignalSearch.works_with.union(
         JUDGED_STEPS, UNLABELLED_STEPS, SEARCH_FORMS, ["calibrate"]
     )
@@ -64,6 +69,11 @@ class Classification(SignalSearch):
 
     def needs_signal(self, n_labels: int) -> bool:
         return n_labels == 2
+
+    def nuisances(
+        self, planned: PlannedAnalysis, events: AnalysisEvents, points: Points | None
+    ) -> Nuisances:
+        return find_nuisances(self.fit or FitSettings(), self.cut, planned, events, points)
 
     def merit(self, performance: MethodRecord) -> float:
         return performance["auc"]

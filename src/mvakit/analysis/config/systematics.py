@@ -85,6 +85,9 @@ class Systematic(Settings):
     samples: Annotated[Texts, Field(min_length=1)] | None = None
     """The samples that it touches: names, processes, labels, or patterns such as `dy_*`. The
     default is all simulated ones."""
+    exploit: bool = True
+    """`false` is for a variation that is no true model, such as the difference of two generators.
+    The result then [gains nothing from it](../methods/optimal.md#what-the-gain-rests-on)."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -141,6 +141,8 @@ class AnalysisEvents:
     unlabelled: Dataset | None  # samples with `unlabelled: true`
     variations: dict[str, Dataset]  # the test events under each variation, such as "jesUp"
     apart: "AnalysisEvents | None" = None  # those that only a fit sees; all count as test events
+    # The variations again. With `split`, they also hold the events that are trained on.
+    training_variations: dict[str, Dataset] = field(default_factory=dict)
 
 
 def numbered_in_files(events: Dataset) -> Int64:

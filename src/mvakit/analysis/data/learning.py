@@ -31,6 +31,7 @@ class Learning(Settings):
     default_methods: ClassVar[tuple[str, ...]]
     supervised: ClassVar[bool] = False  # whether methods learn `Dataset.y`
     needs_classes: ClassVar[bool] = False  # whether it cannot do without two or more
+    measures_signal: ClassVar[bool] = False  # whether the method `optimal` suits it
     learns_from_data: ClassVar[bool] = False  # whether `data: true` stands in for simulation
     targets_may_be_missing: ClassVar[bool] = False  # if so, `has_answer` must tell such events
     # Its keys that no fit depends on. A change to any other makes `--resume` train again.

@@ -199,7 +199,7 @@ def load_events(
         events = replace(in_folds(events, has_answers=False), classes=())
         return replace(events, is_recorded=samples[0].keys.data)
 
-    variations, varied_apart = {}, {}
+    variations, varied_apart, for_training = {}, {}, {}
     for name, variation in reading.variations.items():
         samples = [_varied_sample(sample, variation, read) for sample in nominal]
         if (varied := joined(samples, name)) is None:
@@ -223,6 +223,7 @@ def load_events(
             varied_apart[name] = sharing_features(its_apart, apart)
         other_events = [k for k in reread if of_task[k].name in variation.rescaled]
         variations[name] = select_test_events(varied, simulated, other_events)[0]
+        for_training[name] = varied if plan.split else variations[name]
 
     report_losses(losses, inputs, findings)
     if reading.trains:
@@ -244,6 +245,7 @@ def load_events(
         None
         if apart is None
         else AnalysisEvents(apart, apart, slice(None), recorded_apart, None, varied_apart),
+        for_training,
     )
     if plan.rows_share_events and settings.event_id and not settings.trust_event_id:
         if not settings.group:

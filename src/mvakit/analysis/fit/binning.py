@@ -97,7 +97,7 @@ def tail_weights(scored: Entries) -> Float64:
 
 def equal_yield_edges(entries: Entries, rows: Bool, bins: int, low: float, high: float) -> Float64:
     inner = inner_edges(entries.value[rows], entries.weight[rows], bins)
-    return np.unique(np.r_[low, inner[np.isfinite(inner)], high if high > low else low + 1])
+    return np.unique(np.r_[low, inner[np.isfinite(inner)], high])
 
 
 def merged_bins(

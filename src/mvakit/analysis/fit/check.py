@@ -14,7 +14,7 @@ from mvakit.analysis.cut.settings import CutSettings
 from mvakit.analysis.data.processes import Processes, find_processes
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.fit import root_file, sentences
-from mvakit.analysis.fit.bins import choose_bins
+from mvakit.analysis.fit.choice import compare_precision, precise_templates
 from mvakit.analysis.fit.datacard import ASIMOV_FOLDER, PARTS_FOLDER
 from mvakit.analysis.fit.diagnosis import diagnose
 from mvakit.analysis.fit.fitting import fit_channels
@@ -22,13 +22,14 @@ from mvakit.analysis.fit.names import NO_METHOD, channel_names
 from mvakit.analysis.fit.regions import Search, follows_cut
 from mvakit.analysis.fit.root_file import Histogram, channel_histograms
 from mvakit.analysis.fit.settings import FitSettings
-from mvakit.analysis.fit.templates import Templates, fill_templates
+from mvakit.analysis.fit.templates import Templates
 from mvakit.analysis.fit.workspace import as_json, workspace
 from mvakit.analysis.task import TrainedAnalysis
 from mvakit.analysis.training.result import MethodResult
 from mvakit.arrays import Bool
 from mvakit.records.fit import Channel, FitRecord, PointRecord, is_bad
 from mvakit.records.histograms import ScoreHistograms
+from mvakit.records.method import MethodRecord
 from mvakit.report.summary import point_title
 
 
@@ -40,14 +41,23 @@ class _Outcome(Findings):
 
 
 def write_histograms(fit: FitSettings | None, cut: CutSettings, run: TrainedAnalysis) -> Findings:
-    is_fitted = asks_for_fit(fit, run)
-    if run.signal is None:
+    """Those of a run without a fit."""
+    if run.signal is None or asks_for_fit(fit, run):
         return Findings()
-    if not (run.has_signal or is_fitted):  # several classes, whose cut only a fit would choose
+    if not run.has_signal:  # several classes, whose cut only a fit would choose
         return choose_cuts(cut, replace(run, signal=None))
-    search = Search(run, fit or FitSettings(), cut, is_fitted, run.signal, _processes(run), {})
-    method = search.settings.method or run.leading or NO_METHOD
-    outcome = _at_each_point(search, method) if run.points else _one_search(search, method, None)
+    return _searched(Search(run, FitSettings(), cut, False, run.signal, _processes(run), {}))
+
+
+def fit_signal(fit: FitSettings | None, cut: CutSettings, run: TrainedAnalysis) -> Findings:
+    """Its findings rank the methods, where their fits differ."""
+    assert run.signal is not None
+    return _searched(Search(run, fit or FitSettings(), cut, True, run.signal, _processes(run), {}))
+
+
+def _searched(search: Search) -> Findings:
+    run = search.run
+    outcome = _at_each_point(search) if run.points else _one_search(search, None, None)
     if outcome.histograms:
         outcome.files[root_file.FILE_NAME] = root_file.root_file(outcome.histograms)
     return replace(outcome, histograms=[])
@@ -62,21 +72,40 @@ def _processes(run: TrainedAnalysis) -> Processes:
     return find_processes(list(run.sample_keys.values()), *parts)
 
 
-def _at_each_point(search: Search, method: str) -> _Outcome:
+def _fitted_method(search: Search, compared: Findings) -> str:
+    run = replace(search.run, ranking=compared.ranking) if compared.ranking else search.run
+    return search.settings.method or run.leading or NO_METHOD
+
+
+def _at_each_point(search: Search) -> _Outcome:
+    """The middle point chooses the method for all."""
     run, outcome, points = search.run, _Outcome(), dict[str, PointRecord]()
     grid = run.parameter_points
     assert grid
-    for name, plain, values in zip(grid.names, plain_names(grid.names), grid.values, strict=True):
+    plain = dict(zip(grid.names, plain_names(grid.names), strict=True))
+
+    def at(name: str, method: str | None) -> tuple[_Outcome, dict[str, MethodRecord]]:
+        point = replace(run.points[name], ranking=run.ranked)
+        own = replace(search, run=point, processes=_processes(point))
+        return _one_search(own, method, plain[name]), point.performance
+
+    middle = grid.names[(len(grid.names) - 1) // 2]
+    first = at(middle, None)
+    outcome.ranking, method = first[0].ranking, _fitted_method(search, first[0])
+    for name, of_method in first[0].methods.items():
+        outcome.methods[name] = {"precision": of_method.get("precision")}
+    for name, values in zip(grid.names, grid.values, strict=True):
         run.work.progress.step("Fitting", len(points), len(grid.values))
-        point = run.points[name]
-        found = _one_search(replace(search, run=point, processes=_processes(point)), method, plain)
+        found, performance = first if name == middle else at(name, method)
         parameters = dict(zip(grid.parameters, values, strict=True))
-        methods = {n: record | found.methods.get(n, {}) for n, record in point.performance.items()}
+        methods = {n: record | found.methods.get(n, {}) for n, record in performance.items()}
         record = points[name] = {"parameters": parameters, "methods": methods}
         if "cut" in found.results:
             record["cut"] = found.results["cut"]
         if "fit" in found.results:
             record["fit"] = found.results["fit"]
+        if "gain" in found.results:
+            record["gain"] = found.results["gain"]
         place = f"At {point_title(record)}:"
         outcome.notes += [f"{place} {note}" for note in found.notes]
         for warning in found.warnings:
@@ -90,10 +119,19 @@ def _at_each_point(search: Search, method: str) -> _Outcome:
     return outcome
 
 
-def _one_search(search: Search, method: str, point: str | None) -> _Outcome:
-    outcome = _Outcome()
-    search = replace(search, thresholds=_cut(search, method, point, outcome))
-    templates = fill_templates(search, {name: choose_bins(search, name) for name in search.methods})
+def _one_search(search: Search, method: str | None, point: str | None) -> _Outcome:
+    """Without a method, it chooses one and ranks the others."""
+    outcome, is_new = _Outcome(), point is not None or not search.run.has_signal
+    cuts = _cuts_for_signal(search) if is_new or follows_cut(search.settings) else {}
+    search = replace(search, thresholds=_thresholds(cuts) if follows_cut(search.settings) else {})
+    templates = precise_templates(search)
+    compared = compare_precision(search, templates) if search.is_fitted else Findings()
+    if method is None:
+        method = _fitted_method(search, compared)
+    else:
+        compared.notes = []
+    for name, cut in cuts.items() if is_new else ():  # otherwise another check has chosen it
+        outcome.add(cut if name == method else Findings(methods=cut.methods))
     folders = {name: _folders(search, name, point, found) for name, found in templates.items()}
     for name, found in templates.items():
         for folder, one in zip(folders[name], found, strict=True):
@@ -119,6 +157,8 @@ def _one_search(search: Search, method: str, point: str | None) -> _Outcome:
     else:
         spec = workspace({folders[method][0]: templates[method][0].channel})
         outcome.files["workspace.json"] = as_json(spec)
+    outcome.add(compared)
+    outcome.ranking = compared.ranking
     return outcome
 
 
@@ -126,14 +166,8 @@ def _of_signal(search: Search) -> Bool:
     return search.is_signal[search.processes.process]
 
 
-def _cut(search: Search, method: str, point: str | None, outcome: Findings) -> dict[str, float]:
-    """Add the cut where no other check chooses it, and return those that precede the fit."""
-    is_new = point is not None or not search.run.has_signal
-    precedes = follows_cut(search.settings)
-    cuts = _cuts_for_signal(search, method) if is_new or precedes else Findings()
-    if is_new:
-        outcome.add(cuts)
-    chosen = {name: record.get("cut") for name, record in cuts.methods.items() if precedes}
+def _thresholds(cuts: dict[str, Findings]) -> dict[str, float]:
+    chosen = {name: found.methods[name].get("cut") for name, found in cuts.items()}
     return {name: cut["threshold"] for name, cut in chosen.items() if cut}
 
 
@@ -189,11 +223,11 @@ def _fit(
             outcome.warn("bad_fit", sentences.bad_fit_warning(fit))
 
 
-def _cuts_for_signal(search: Search, described: str) -> Findings:
-    """Each method's cut for this class against all others, and the details of one method's."""
+def _cuts_for_signal(search: Search) -> dict[str, Findings]:
+    """Each method's cut for this class against all others."""
     run, signal = search.run, search.signal
     two_classes = run if run.has_signal else _against_the_rest(run, signal)
-    findings = Findings()
+    cuts = {}
     for name, method in two_classes.methods.items():
         # Under the name of its score's column, which is what the user would cut on.
         columns = run.task.score_columns(name, run.events)
@@ -204,8 +238,8 @@ def _cuts_for_signal(search: Search, described: str) -> Findings:
         found.methods = {name: found.methods.get(column, {})}
         if "cut" in found.results:
             found.results["cut"]["method"] = name
-        findings.add(found if name == described else Findings(methods=found.methods))
-    return findings
+        cuts[name] = found
+    return cuts
 
 
 def _against_the_rest(run: TrainedAnalysis, signal: int) -> TrainedAnalysis:

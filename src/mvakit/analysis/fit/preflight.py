@@ -13,6 +13,7 @@ from mvakit.analysis.fit.settings import FitSettings
 from mvakit.analysis.fit.sidebands import check_background_under_signal
 from mvakit.analysis.task import PlannedAnalysis, Task
 from mvakit.errors import Error, check_choice, listing, suggest
+from mvakit.records.precision import UNMEASURED
 
 
 def named_signal(fit: FitSettings | None, classes: tuple[str, ...]) -> int | None:
@@ -77,6 +78,7 @@ def _check_names(
     reserved = [names.SIGNAL_STRENGTH, "r", names.SIMULATION_SIZE, names.MINUS_ONE]
     if cut.background_uncertainty:
         reserved.append(names.BACKGROUND_UNCERTAINTY)
+    reserved += [name + UNMEASURED for name, one in systematics.items() if not one.exploit]
     for key, given in ("systematics", systematics), ("fit.free", free):
         for name in given:
             if name in reserved or name.startswith(("staterror_", "signal_staterror_")):

@@ -18,6 +18,8 @@ from mvakit.arrays import Bool, Float64, Int64
 from mvakit.expressions import Table, parse, quote
 from mvakit.expressions.table import Unmarked
 
+_MOST_KEPT_SCORES = 30_000_000
+
 
 class ScoredEvents(NamedTuple):
     events: Dataset
@@ -78,8 +80,16 @@ class Search:
         return ScoredEvents(self.run.events, lambda method: self.run.methods[method].scores)
 
     def varied(self, name: str) -> ScoredEvents:
-        events = self.run.variations[name]
-        return ScoredEvents(events, cache(partial(self.run.scores_on, events=events)))
+        """The trial bins and the final ones share the scores, unless they are too many to keep."""
+        run, events = self.run, self.run.variations[name]
+        scored = ScoredEvents(events, cache(partial(run.scores_on, events=events)))
+        if len(events) * len(run.methods) * len(run.variations) > _MOST_KEPT_SCORES:
+            return scored
+        return self._varied.setdefault(name, scored)
+
+    @cached_property
+    def _varied(self) -> dict[str, ScoredEvents]:
+        return {}
 
     def target_class(self, category: int) -> int:
         """The class that a category is meant to hold."""

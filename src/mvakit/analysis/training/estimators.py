@@ -107,7 +107,7 @@ def make_estimator(given: MethodSettings, task: Learning) -> tuple[str, Trainabl
     """The name of the method, and its estimator."""
     other_keys = list(MethodSettings.model_fields)
     if isinstance(given.method, str):
-        check_choice("method", given.method, [*METHODS, "blend"])
+        check_choice("method", given.method, [*METHODS, "blend", "optimal"])
         if given.method not in (suited := methods_for(task.estimator_type)):
             raise Error(
                 f"{given.method} does not do {task.name}. Those that do: {listing(suited, 30)}."

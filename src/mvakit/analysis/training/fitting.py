@@ -28,6 +28,7 @@ from mvakit.arrays import Bool, Float64, Int64
 from mvakit.errors import located
 from mvakit.methods.construction.columns import extended
 from mvakit.methods.data import TrainingSet, check_totals
+from mvakit.model.inputs import Inputs
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
 from mvakit.predictors.transforms import Columns
@@ -55,6 +56,7 @@ class FoldRecord(TypedDict, total=False):
     selected: list[str]  # the features that a selector chose, best first
     constructed: list[ConstructedFeature]
     unlabelled: list[UnlabelledTrial]
+    members: dict[str, float]  # of `optimal`: the weight of each classifier that it builds on
     # Only for the first fold:
     construction_gain: ConstructionGain
     columns: list[str]  # as the estimator saw them
@@ -100,6 +102,13 @@ def training_set(events: Dataset, recipe: Recipe, rows: Int64, task: Learning) -
         collections=inputs.collections,
         series=series_of(inputs),
     )
+
+
+def select_inputs(inputs: Inputs, features: tuple[str, ...], predictor: Predictor) -> Predictor:
+    """Wrap a predictor of some features, so that it takes all the inputs."""
+    if features == inputs.features:
+        return predictor
+    return chain(Columns(inputs.width, inputs.columns_of(features)), predictor)
 
 
 def fit_fold(

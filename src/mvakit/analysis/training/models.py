@@ -13,14 +13,14 @@ from mvakit.analysis.data.folds import TRAINED_ON, FoldPlan
 from mvakit.analysis.findings import Workplace, as_json
 from mvakit.analysis.training.blend import blend_weights
 from mvakit.analysis.training.construction import construction_record
-from mvakit.analysis.training.fitting import FoldFit, fit_fold
+from mvakit.analysis.training.fitting import FoldFit, fit_fold, select_inputs
+from mvakit.analysis.training.optimal import Nuisances, fit_optimal
 from mvakit.analysis.training.pipeline import located_suspects
-from mvakit.analysis.training.recipes import Blend, Recipe
+from mvakit.analysis.training.recipes import Blend, Optimal, Recipe
 from mvakit.analysis.training.result import MethodResult, scores_of
 from mvakit.analysis.training.scheduling import run_fits
 from mvakit.arrays import Float32, Float64
 from mvakit.errors import Error
-from mvakit.model.inputs import Inputs
 from mvakit.model.model import Model, ScoreKind
 from mvakit.model.summary import column_ranges, provenance
 from mvakit.predictors.base import Predictor
@@ -77,6 +77,39 @@ def fit_all(
     return {r.name: [fits[i] for i, job in enumerate(jobs) if job[0] is r] for r in recipes}
 
 
+def optimal_fits(
+    nuisances: Nuisances,
+    optimal: Optimal,
+    recipes: list[Recipe],
+    fits: dict[str, list[FoldFit]],
+    plan: FoldPlan,
+    work: Workplace,
+) -> list[FoldFit]:
+    """One for each fold, from the `fits` of its members."""
+    events, steps, title = nuisances.events, work.steps, f"Training {optimal.name}"
+    members = [recipe for recipe in recipes if recipe.name in optimal.members]
+    folds = [[(one, fits[one.name][fold]) for one in members] for fold in range(plan.n_folds)]
+    inputs = [
+        _training_key(events, None, recipe, plan, steps) for recipe in (*members, optimal.network)
+    ]
+    key = steps.key("optimal", inputs, optimal.members, nuisances) if all(inputs) else None
+    keys = [
+        key and steps.key(key, fold, [fit.predictor for _, fit in pairs])
+        for fold, pairs in enumerate(folds)
+    ]
+    found = {fold: fit for fold, key in enumerate(keys) if (fit := steps.load(key))}
+    waiting = [fold for fold in range(plan.n_folds) if fold not in found]
+    shared = work.executor.share(nuisances) if waiting else None
+    jobs = [(shared, optimal, folds[fold], plan, fold) for fold in waiting]
+    work.progress.step(title, len(found), len(folds))
+    networks = [optimal.network] * len(jobs)
+    for place, fit in run_fits(fit_optimal, jobs, networks, events, work.executor):
+        found[waiting[place]] = fit
+        steps.save(keys[waiting[place]], fit, precious=True)
+        work.progress.step(title, len(found), len(folds))
+    return [found[fold] for fold in range(plan.n_folds)]
+
+
 def _training_key(
     events: Dataset, unlabelled: Dataset | None, recipe: Recipe, plan: FoldPlan, steps: Steps
 ) -> str | None:
@@ -117,15 +150,15 @@ def method_results(
         if recipe.given.construct:
             record |= _constructed(events.simulated, recipe, fits[recipe.name])
         scores = _scores(recipe.name, model, events, steps)
-        timed = events.test.matrix(
-            model.inputs.features, np.arange(_TIMED_EVENTS) % len(events.test)
-        )
-        microseconds = steps.result(_scoring_microseconds, model.predictors[0], timed)
+        microseconds = _timed(model, events.test, steps)
         results[recipe.name] = MethodResult(
             model, recipe.features, recipe, record, *scores, microseconds
         )
     for blend in blends:
         members = [recipe for name in blend.members for recipe in recipes if recipe.name == name]
+        if isinstance(blend, Optimal):
+            results[blend.name] = _optimal_result(events, blend, members, plan, fits, steps)
+            continue
         model, features, weights = _blended_model(events.simulated, members, plan, fits)
         record = {
             "method": "blend",
@@ -140,6 +173,33 @@ def method_results(
         scores = _scores(blend.name, model, events, steps)
         results[blend.name] = MethodResult(model, features, None, record, *scores, microseconds)
     return results
+
+
+def _optimal_result(
+    events: AnalysisEvents,
+    optimal: Optimal,
+    members: list[Recipe],
+    plan: FoldPlan,
+    fits: dict[str, list[FoldFit]],
+    steps: Steps,
+) -> MethodResult:
+    own, features = fits[optimal.name], optimal.features
+    keys = optimal.as_keys() | {"of": {member.name: member.as_keys() for member in members}}
+    model = _model(events.simulated, plan, features, [fit.predictor for fit in own], "rank", keys)
+    record: MethodRecord = {
+        "method": "optimal",
+        "columns": list(features),
+        "details": {},
+        "training_seconds": _seconds(own) + sum(_seconds(fits[name]) for name in optimal.members),
+        "builds_on": {n: [f.record["members"][n] for f in own] for n in own[0].record["members"]},
+    }
+    scores = _scores(optimal.name, model, events, steps)
+    return MethodResult(model, features, None, record, *scores, _timed(model, events.test, steps))
+
+
+def _timed(model: Model, events: Dataset, steps: Steps) -> float:
+    timed = events.matrix(model.inputs.features, np.arange(_TIMED_EVENTS) % len(events))
+    return steps.result(_scoring_microseconds, model.predictors[0], timed)
 
 
 def _scores(
@@ -246,7 +306,7 @@ def _blended_model(
         fold_weights.append(weights := blend_weights(scores, y, event_weights, n_classes))
         kept = np.flatnonzero(weights)
         terms = tuple(
-            _select_inputs(inputs, members[k].input_features, _without_interval(member_fits[k]))
+            select_inputs(inputs, members[k].input_features, _without_interval(member_fits[k]))
             for k in kept
         )
         mean = Sum(terms, weights[kept])
@@ -262,13 +322,6 @@ def _without_interval(fit: FoldFit) -> Predictor:
     if n_estimates == n_outputs:
         return fit.predictor
     return chain(fit.predictor, Columns(n_outputs, np.arange(n_estimates, dtype=np.int32)))
-
-
-def _select_inputs(inputs: Inputs, features: tuple[str, ...], predictor: Predictor) -> Predictor:
-    """Wrap a predictor of some features, so that it takes all the inputs."""
-    if features == inputs.features:
-        return predictor
-    return chain(Columns(inputs.width, inputs.columns_of(features)), predictor)
 
 
 def _model(
@@ -300,7 +353,7 @@ def _model(
     )
     return Model(
         inputs.trained_on(x),
-        tuple(_select_inputs(inputs, features, predictor) for predictor in predictors),
+        tuple(select_inputs(inputs, features, predictor) for predictor in predictors),
         plan.task.score_kind(kind),
         plan.task.learned_classes(events),
         replace(rule, columns=tuple(inputs.hashed_columns(hashed).tolist()) if hashed else ()),

@@ -24,6 +24,7 @@ from mvakit.expressions import quote
 from mvakit.extras import install_command, installed, require
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.foreign import Foreign
+from mvakit.methods.optimal.network import ProcessNetwork
 from mvakit.methods.transformations import check_transformations
 from mvakit.model.inputs import Inputs
 from mvakit.model.model import ScoreKind
@@ -136,8 +137,20 @@ class Blend:
         return {"method": "blend", "of": list(self.members)}
 
 
+@dataclass(frozen=True, kw_only=True)
+class Optimal(Blend):
+    """The method `optimal`, which builds on its members as a blend does."""
+
+    features: tuple[str, ...]  # all that its predictors take
+    network: Recipe
+
+    def as_keys(self) -> Options:
+        own = self.network.given.model_dump(include={"features"}, exclude_none=True)
+        return {"method": "optimal", "of": list(self.members), **own}
+
+
 def default_methods(
-    task: Learning, features: tuple[str, ...], inputs: Inputs
+    task: Learning, features: tuple[str, ...], inputs: Inputs, optimal: bool = False
 ) -> tuple[dict[str, MethodSettings], list[str]]:
     """The methods of an analysis that names none, and a sentence on any that must stay out."""
     network = "deepsets" if inputs.collections else "cnn" if inputs.shapes else "mlp"
@@ -147,6 +160,8 @@ def default_methods(
     if not features:
         require("torch", "An analysis of collections alone")
         names = [network]
+    if optimal and any(name not in inputs.shapes for name in features):
+        names.append("optimal")
     notes = []
     if network in names and not installed("torch"):
         names.remove(network)
@@ -171,13 +186,27 @@ def plan_methods(
         with located(f"methods.{name}"):
             check_name(name, methods)
             given = given.model_copy(update={"method": name}) if given.method is None else given
-            if isinstance(given.method, str) and given.method == "blend":
+            if isinstance(given.method, str) and given.method in ("blend", "optimal"):
                 blends[name] = given
             else:
                 recipe = _recipe(name, given, task, features, parameters, inputs)
                 weights = recipe.given.negative_weights or negative_weights
                 recipes.append(replace(recipe, negative_weights=weights, carried=task.carried))
-    return recipes, [_blend(name, given, recipes) for name, given in blends.items()]
+    planned: list[Blend] = []
+    for name, given in blends.items():
+        with located(f"methods.{name}"):
+            if given.method == "blend":
+                planned.append(_blend(name, given, recipes))
+            elif not task.measures_signal:
+                raise Error(f"optimal does not do {task.name}. It is for a classification.")
+            else:
+                keys = MethodSettings(method="bdt", features=given.features)
+                trees = _recipe(f"{name}_bdt", keys, task, features, parameters, inputs)
+                trees = replace(trees, negative_weights=negative_weights)
+                if not _members(given, recipes) and "of" not in given.options:
+                    recipes.append(trees)
+                planned.append(_optimal(name, given, recipes, trees, inputs))
+    return recipes, planned
 
 
 def check_name(name: str, methods: dict[str, MethodSettings]) -> None:
@@ -255,17 +284,43 @@ def _options(learner: Any) -> Options:
 
 
 def _blend(name: str, given: MethodSettings, recipes: list[Recipe]) -> Blend:
+    if others := given.model_fields_set - {"method", "of"}:
+        raise Error(f"A blend takes only `of: [methods]`, not {listing(sorted(others))}.")
+    members = _members(given, recipes)
+    if len(members) < 2:
+        raise Error("A blend needs two or more other methods that give a probability or value.")
+    return Blend(name, members)
+
+
+def _members(given: MethodSettings, recipes: list[Recipe]) -> tuple[str, ...]:
     usable = [recipe for recipe in recipes if recipe.deployable and not recipe.decorrelate]
     candidates = [recipe.name for recipe in usable if recipe.score_kind in ("probability", "value")]
-    with located(f"methods.{name}"):
-        if others := given.model_fields_set - {"method", "of"}:
-            raise Error(f"A blend takes only `of: [methods]`, not {listing(sorted(others))}.")
-        members = given.options.get("of", candidates)
-        if not isinstance(members, list) or len(set(map(str, members))) < 2:
-            raise Error("A blend needs two or more other methods that give a probability or value.")
-        for member in members:
-            check_choice("A member", member, candidates)
-    return Blend(name, tuple(dict.fromkeys(members)))
+    members = given.options.get("of", candidates)
+    members = members if isinstance(members, list) else [members]
+    for member in members:
+        check_choice("A member", member, candidates)
+    return tuple(dict.fromkeys(map(str, members)))
+
+
+def _optimal(
+    name: str, given: MethodSettings, recipes: list[Recipe], trees: Recipe, inputs: Inputs
+) -> Optimal:
+    """Its network takes the features of `trees`, as far as they are single numbers."""
+    if others := given.model_fields_set - {"method", "of", "features"}:
+        raise Error(
+            f"optimal takes only `of: [methods]` and `features`, not {listing(sorted(others))}. "
+            "Give other keys to the methods that it builds on."
+        )
+    numbers = tuple(name for name in trees.features if name not in inputs.shapes)
+    if not numbers:
+        raise Error("It needs a feature that is one number an event.")
+    network = ProcessNetwork()
+    own = replace(trees, estimator=network, features=numbers, transform=network._transform)
+    if not (members := _members(given, recipes)):
+        raise Error("It needs another method that gives a probability. Name one under `of`.")
+    learners = [own, *(recipe for recipe in recipes if recipe.name in members)]
+    features = tuple(dict.fromkeys(name for one in learners for name in one.input_features))
+    return Optimal(name, members, features=features, network=own)
 
 
 def _check_unlabelled_keys(

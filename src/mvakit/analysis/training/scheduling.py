@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.training.recipes import Recipe
 from mvakit.methods.nets.base import Network
+from mvakit.methods.optimal.network import ProcessNetwork
 from mvakit.methods.table import is_built_in
 from mvakit.runtime.executor import Executor
 from mvakit.runtime.memory import available_bytes
@@ -53,7 +54,7 @@ def _is_small(events: Dataset, recipe: Recipe) -> bool:
     return (
         events.x.size <= _MOST_VALUES
         and events.fold.max() > 0  # with `split`, there is no other fold to train beside it
-        and is_built_in(type(recipe.estimator))
+        and (is_built_in(type(recipe.estimator)) or type(recipe.estimator) is ProcessNetwork)
         and recipe.estimator._suits_one_thread()
         and (recipe.selector is None or recipe.selector._suits_one_thread())
         and not recipe.given.pretrain

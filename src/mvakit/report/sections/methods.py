@@ -30,6 +30,13 @@ def sections(results: RunRecord) -> Iterator[Section]:
                 f"{name} is {', '.join(members)}, averaged over the folds. Each fold fits these "
                 "weights on validation events taken from its own training events."
             )
+        if "builds_on" in method:
+            shares = {member: float(np.mean(w)) for member, w in method["builds_on"].items()}
+            members = [f"{percent(share)} {member}" for member, share in shares.items()]
+            items.append(
+                f"{name} starts from the log-odds of {', '.join(members)}, and for the rest from "
+                "those of its own network. It then takes out what the nuisances could mimic."
+            )
         if "tuning" in method:
             items.append(_tuning_table(name, method["tuning"]))
     yield Section("Methods", items)

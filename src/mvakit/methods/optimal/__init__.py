@@ -1,0 +1,1 @@
+"""The optimal observable: the one score whose fit measures the signal strength best."""
