@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import xlogy
 from workloads import collisions, interfering
 
-from mvakit import Error, HoeffdingTreeClassifier
+from mvakit import Error, HoeffdingTreeClassifier, load
 from mvakit.stats import roc_auc
 
 pytestmark = pytest.mark.filterwarnings("ignore:The Hoeffding tree made no cut")
@@ -167,3 +168,56 @@ def test_a_fit_without_a_cut_says_so():
 def test_many_declared_classes_are_not_taken_for_a_target():
     tree = HoeffdingTreeClassifier().partial_fit([[0.0]], [3], classes=range(25))
     assert tree.predict([[0.0]]).tolist() == [3]
+
+
+def drifted(change, size=30_000):
+    x, y, _ = collisions(size, 16)
+    x[size // 3 :], y[size // 3 :] = change(x[size // 3 :].copy(), y[size // 3 :].copy())
+    return x, y
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "change", [lambda x, y: (x, 1 - y), lambda x, y: (x + 8 * x.std(axis=0), y)]
+)
+def test_an_adaptive_tree_regains_what_a_fresh_one_reaches(change):
+    x, y = drifted(change)
+    learned, tested = slice(16_000), slice(16_000, None)
+
+    def auc(rows, **options):
+        tree = HoeffdingTreeClassifier(**options).partial_fit(x[rows], y[rows])
+        return roc_auc(y[tested], tree.predict_proba(x[tested])[:, 1]).value
+
+    fresh = auc(slice(10_000, 16_000))
+    assert auc(learned) < fresh - 0.05 < fresh - 0.02 < auc(learned, adaptive=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_chunks_and_weight_scale_change_no_bit_of_an_adaptive_tree(n_classes):
+    x, y, w = stream(9000, n_classes=n_classes)
+    x[5000:], y[3000:] = x[5000:] + 20, (y[3000:] + 1) % n_classes
+    whole = HoeffdingTreeClassifier(adaptive=True).partial_fit(x, y, sample_weight=w)
+    tree = HoeffdingTreeClassifier(adaptive=True)
+    for rows in np.split(np.arange(len(x)), [7, 1999, 2600, 5100, 5101]):
+        tree.partial_fit(x[rows], y[rows], range(n_classes), w[rows] * 2.0**-30)
+    assert whole._stream.n_renewals
+    np.testing.assert_array_equal(tree.predict_proba(x), whole.predict_proba(x))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"adaptive": True}, {"leaf_prediction": "purity"}])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_saved_tree_goes_on_from_its_own_predictions(tmp_path, options, n_classes):
+    x, y, w = stream(12_000, n_classes=n_classes)
+    tree = HoeffdingTreeClassifier(**options).partial_fit(x, y, sample_weight=w)
+    tree._stream = tree._stream.settled()
+    tree.to_model().save(tmp_path / "tree.mva")
+    growth = load(tmp_path / "tree.mva").growth
+    continued = HoeffdingTreeClassifier._continued(growth, n_classes)
+    np.testing.assert_allclose(continued.probabilities(x), tree.predict_proba(x), atol=1e-5)
+    for column in range(6):  # each is an index that a kernel would follow
+        nodes = growth.nodes.copy()
+        nodes[:, column] += 1000
+        with pytest.raises(Error, match="growth is damaged"):
+            HoeffdingTreeClassifier._continued(replace(growth, nodes=nodes), n_classes)

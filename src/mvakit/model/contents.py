@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from mvakit import limits
-from mvakit.arrays import Bool, Float32
+from mvakit.arrays import Bool, Float32, Float64, Int64
 from mvakit.errors import Error
 from mvakit.folds import FoldRule
 from mvakit.model.grouping import SHAPES, Combination
@@ -40,6 +40,22 @@ class StoredCuts:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class TreeGrowth:
+    """What a Hoeffding tree needs to go on learning. `methods/hoeffding` defines the arrays."""
+
+    options: dict[str, Any]
+    edges: Float32
+    nodes: Int64
+    totals: Float64
+    tests: Float64
+    histograms: Float64
+    gains: Float64
+    mix: Float64
+    terms: Float64  # empty unless the tree has been adaptive
+    front: tuple[Predictor, ...] = ()  # the steps from the model's inputs to the tree's
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class ModelContents:
     """The fields of a `Model`, checked to fit each other."""
 
@@ -54,6 +70,7 @@ class ModelContents:
     grouping: Grouping | None = None
     cuts: StoredCuts | None = None
     saw_missing: Bool | None = None  # (n_inputs,): whether training had a missing value there
+    growth: TreeGrowth | None = None
 
     def __post_init__(self) -> None:
         if self.ranges is not None:

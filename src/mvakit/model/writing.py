@@ -10,7 +10,7 @@ import numpy as np
 
 from mvakit import limits
 from mvakit.arrays import Array
-from mvakit.model.contents import ModelContents
+from mvakit.model.contents import ModelContents, TreeGrowth
 from mvakit.predictors.base import Predictor, field_types
 from mvakit.runtime.outputs import atomic_write
 
@@ -43,6 +43,8 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
     if isinstance(value, Predictor):
         fields = {name: _encode(item, arrays) for name, item in value.stored().items()}
         return {"kind": value.kind, "fields": fields}
+    if isinstance(value, TreeGrowth):
+        return {name: _encode(item, arrays) for name, item in vars(value).items()}
     if is_dataclass(value) and not isinstance(value, type):
         return asdict(value)
     if isinstance(value, np.ndarray):

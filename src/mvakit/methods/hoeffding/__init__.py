@@ -1,6 +1,7 @@
 """A decision tree that sees each event once (Domingos and Hulten, KDD 2000)."""
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -22,11 +23,15 @@ from mvakit.methods.constraints import (
     StrOptions,
 )
 from mvakit.methods.data import TrainingSet
+from mvakit.methods.hoeffding.adaptive import AdaptiveTree
 from mvakit.methods.hoeffding.leaves import CELL_DEPTH
+from mvakit.methods.hoeffding.saving import growth_of, restore
 from mvakit.methods.hoeffding.splitting import HoeffdingParams
 from mvakit.methods.hoeffding.stream import StreamingTree
+from mvakit.model.contents import TreeGrowth
 from mvakit.model.inputs import Inputs
-from mvakit.model.summary import column_ranges
+from mvakit.model.model import Model
+from mvakit.model.summary import column_ranges, provenance
 from mvakit.predictors.base import Predictor
 from mvakit.records.details import Details
 from mvakit.stats import effective_size
@@ -69,6 +74,10 @@ class HoeffdingTreeClassifier(Classifier):
     max_megabytes : float, default=100.0
         The memory for the leaves' histograms. Once it is full the tree stops growing, and only the
         purities of its leaves still improve.
+    adaptive : bool, default=False
+        Follow a stream that changes. Events are then learned in steps of at least 250, and each
+        step is first tested: a branch that has gone stale forgets its old events, or is replaced.
+        The classes are weighted to keep the shares that they had in the first 2,000 events.
     random_state : int, RandomState or None, default=0
         The seed with which `fit` shuffles the events.
     n_jobs : int or None, default=None
@@ -109,6 +118,7 @@ class HoeffdingTreeClassifier(Classifier):
         "max_depth": [Interval(Integral, 1, limits.TREE_DEPTH.most, closed="both"), None],
         "max_bins": [Interval(Integral, 2, 255, closed="both")],
         "max_megabytes": [Interval(Real, 0, np.inf, closed="neither")],
+        "adaptive": ["boolean"],
         "random_state": ["random_state"],
         "n_jobs": [Integral, None],
     }
@@ -130,6 +140,7 @@ class HoeffdingTreeClassifier(Classifier):
         max_depth: int | None = None,
         max_bins: int = 32,
         max_megabytes: float = 100.0,
+        adaptive: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -143,6 +154,7 @@ class HoeffdingTreeClassifier(Classifier):
         self.max_depth = max_depth
         self.max_bins = max_bins
         self.max_megabytes = max_megabytes
+        self.adaptive = adaptive
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -176,7 +188,7 @@ class HoeffdingTreeClassifier(Classifier):
         if first:
             self._inputs, self._labels = Inputs(chunk.features), tuple(map(str, self.classes_))
             self._ranges = None  # type: ignore[assignment]
-            self._stream = self._new_stream(chunk.x.shape[1])
+            self._stream = self._new_stream(chunk.x.shape[1], len(self._labels))
         if len(chunk):
             with self._threads():
                 self._widen_ranges(chunk)
@@ -190,8 +202,7 @@ class HoeffdingTreeClassifier(Classifier):
         return self._present_predictor()
 
     def _present_predictor(self) -> Predictor:
-        naive_bayes = self.leaf_prediction == "naive_bayes"
-        return self._stream.to_predictor(self._labels, self.smoothing, naive_bayes)
+        return self._stream.to_predictor(self._labels)
 
     def _declare_classes(self, labels: Any, first: bool) -> None:
         if not labels.size:
@@ -215,7 +226,7 @@ class HoeffdingTreeClassifier(Classifier):
         return self
 
     def _train(self, data: TrainingSet) -> Predictor:
-        self._stream = self._new_stream(data.x.shape[1])
+        self._stream = self._new_stream(data.x.shape[1], len(self._labels))
         order = self._rng().permutation(len(data))
         for rows in np.array_split(order, min(data.x.size // _SHUFFLED_VALUES + 1, len(data))):
             self._stream.update(data.x.take(rows, axis=0), data.y[rows], data.w[rows])
@@ -227,8 +238,8 @@ class HoeffdingTreeClassifier(Classifier):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self._present_predictor()
 
-    def _new_stream(self, n_features: int) -> StreamingTree:
-        n_classes, entropy = len(self._labels), self.criterion == "entropy"
+    def _new_stream(self, n_features: int, n_classes: int) -> StreamingTree:
+        entropy = self.criterion == "entropy"
         criterion_range = np.log2(n_classes) if entropy else 1 - 1 / n_classes
         tie, deepest = self.tie_threshold, limits.TREE_DEPTH.most - CELL_DEPTH
         params = HoeffdingParams(
@@ -241,7 +252,30 @@ class HoeffdingTreeClassifier(Classifier):
             float(self.min_samples_leaf),
             min(int(self.max_depth or deepest), deepest),
         )
-        return StreamingTree(n_features, n_classes, int(self.max_bins), self.max_megabytes, params)
+        sizes = n_features, n_classes, int(self.max_bins), self.max_megabytes
+        kind = AdaptiveTree if self.adaptive else StreamingTree
+        return kind(*sizes, params, self.smoothing, self.leaf_prediction == "naive_bayes")
+
+    def _growth(self) -> TreeGrowth:
+        options = provenance(**self.get_params(deep=False))
+        del options["mvakit"], options["random_state"], options["n_jobs"]
+        return growth_of(self._stream, options)
+
+    def to_model(self) -> Model:
+        """The tree as a model that can be saved, applied and exported, and can go on learning."""
+        return replace(super().to_model(), growth=self._growth())
+
+    @classmethod
+    def _continued(cls, saved: TreeGrowth, n_classes: int) -> AdaptiveTree:
+        """An adaptive tree that goes on from a saved one."""
+        if saved.options.keys() - cls._parameter_constraints.keys():
+            raise Error("The model's tree has options that need a newer mvakit.")
+        tree = cls(**saved.options).set_params(adaptive=True)
+        tree._check_options()
+        stream = tree._new_stream(len(saved.edges), n_classes)
+        assert isinstance(stream, AdaptiveTree)
+        restore(stream, saved)
+        return stream
 
     @property
     def feature_importances_(self) -> Float64:

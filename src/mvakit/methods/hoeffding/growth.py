@@ -33,12 +33,20 @@ class GrowingTree(NamedTuple):
 
     n_nodes: Int64  # (1,), an array so that kernels can change it
     gains: Float64  # (n_features,)
+    shared: Float64  # in an adaptive tree, the terms that all leaves share; see `tracking`
     nodes: Int64  # (2 * n_slots, 8)
     totals: Float64  # (2 * n_slots, n_sums)
+    tests: Float64  # (2 * n_slots, n_test_sums): how each node has fared lately; see `adapting`
     histograms: Float64  # (n_slots, n_sums, n_bins + 1, n_features)
     queued_bins: UInt8  # (n_slots, QUEUE_LENGTH, n_features)
     queued_labels: UInt8  # (n_slots, QUEUE_LENGTH)
     queued_weights: Float64  # (n_slots, QUEUE_LENGTH)
+    terms: Float64  # (n_slots, *shared.shape)
+
+    @property
+    def by_leaf(self) -> tuple[Array, ...]:
+        queues = self.queued_bins, self.queued_labels, self.queued_weights
+        return self.histograms, *queues, self.terms
 
 
 @kernel
@@ -99,7 +107,9 @@ def add_events(
     `bins` has the shape (n_events, n_features), and `start_nodes` comes from `route`. Returns the
     number of events added. That is fewer than all if the tree's arrays must first be enlarged.
     """
-    n_nodes, _, nodes, totals, histograms, queued_bins, queued_labels, queued_weights = tree
+    n_nodes, nodes, totals, histograms = tree.n_nodes, tree.nodes, tree.totals, tree.histograms
+    queued_bins, queued_labels = tree.queued_bins, tree.queued_labels
+    queued_weights = tree.queued_weights
     missing_bin, squares_row = histograms.shape[2] - 1, np.uint64(histograms.shape[1] - 1)
     for event in range(len(bins)):
         n_leaves = (n_nodes[0] + 1) // 2
@@ -128,14 +138,14 @@ def add_events(
         for j in range(bins.shape[1]):
             queued_bins[slot, position, j] = bins[event, j]
         if not position:
-            _flush_queue(tree, np.int64(slot))
+            flush_queue(tree, np.int64(slot))
             if n_seen == nodes[node, NEXT_ATTEMPT]:
                 _attempt_split(tree, np.int64(node), params)
     return len(bins)
 
 
 @kernel
-def _flush_queue(tree: GrowingTree, slot: int) -> None:
+def flush_queue(tree: GrowingTree, slot: int) -> None:
     """Move a leaf's queued events into its histograms. A weight of zero marks an empty place."""
     bins, labels = tree.queued_bins[slot], tree.queued_labels[slot]
     weights, histograms = tree.queued_weights[slot], tree.histograms[slot]

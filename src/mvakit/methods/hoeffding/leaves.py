@@ -10,12 +10,12 @@ import numpy as np
 from mvakit.arrays import Array, Float32, Float64, Int64
 from mvakit.methods.hoeffding import growth
 from mvakit.methods.hoeffding.growth import GrowingTree
+from mvakit.methods.hoeffding.tracking import MEAN, N_CELLS, by_cell
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.links import with_probabilities
 from mvakit.predictors.trees.assemble import TreeArrays, assemble
 from mvakit.runtime.jit import kernel
 
-_N_CELLS = 8  # and one more for missing values
 _N_TERMS = 8  # each leaf uses this many features, those that separate best in it
 _DAMPING = 0.6  # correlated features say the same thing several times
 _SMALLEST_PURITY = 1e-7
@@ -31,6 +31,41 @@ def to_predictor(
     tree: GrowingTree, edges: Float32, class_totals: Float64, smoothing: float, naive_bayes: bool
 ) -> Predictor:
     """A predictor of each class's probability, or the second's of two."""
+    main, purity = _main_tree(tree, edges, class_totals, smoothing)
+    if not naive_bayes:
+        return assemble([main], len(edges), np.zeros(np.shape(main.value)[1]))
+    features, terms = _naive_bayes(tree, edges, purity, smoothing)
+    return _with_terms(main._replace(value=_log_odds(purity)), tree, edges, features, terms)
+
+
+def adaptive_predictor(tree: GrowingTree, edges: Float32, class_totals: Float64) -> Predictor:
+    """The same for the logistic leaves of `tracking`, which have a term for every feature."""
+    main, _ = _main_tree(tree, edges, class_totals, 0.0)
+    slots = tree.nodes[: tree.n_nodes[0], growth.SLOT]
+    constants, terms = by_cell(tree, slots[is_leaf := np.less(main.feature, 0)])
+    values = np.zeros((len(slots), constants.shape[1]))
+    values[is_leaf] = constants
+    features = np.tile(np.arange(len(edges)), (len(terms), 1))
+    return _with_terms(main._replace(value=values), tree, edges, features, terms)
+
+
+def start_tracking(
+    tree: GrowingTree, edges: Float32, class_totals: Float64, smoothing: float, naive_bayes: bool
+) -> None:
+    """Set the terms of `tracking`, so that they predict what `to_predictor` does."""
+    main, purity = _main_tree(tree, edges, class_totals, smoothing)
+    leaves = np.flatnonzero(np.less(main.feature, 0))
+    slots, means = tree.nodes[leaves, growth.SLOT], np.moveaxis(tree.terms[:, MEAN], 1, -1)
+    means[slots, -1, 0] = _log_odds(purity[leaves])
+    if naive_bayes:
+        features, terms = _naive_bayes(tree, edges, purity, smoothing)
+        means[slots[:, None], features, : N_CELLS + 1] = terms
+
+
+def _main_tree(
+    tree: GrowingTree, edges: Float32, class_totals: Float64, smoothing: float
+) -> tuple[TreeArrays, Float64]:
+    """The tree that predicts the purities, and those of all classes in each node."""
     nodes, totals = tree.nodes[: tree.n_nodes[0]], tree.totals[: tree.n_nodes[0]].copy()
     feature, left = nodes[:, growth.FEATURE], nodes[:, growth.LEFT]
     totals[0, :-1] = class_totals
@@ -44,14 +79,23 @@ def to_predictor(
         missing_left=nodes[:, growth.MISSING_LEFT],
         cover=totals[:, :-1].sum(axis=1),
     )
-    base = np.zeros(np.shape(main.value)[1])
-    if not naive_bayes:
-        return assemble([main], len(edges), base)
-    leaves = np.flatnonzero(left == 0)
-    cell_of_bin, cell_edges = _cells(edges, tree.histograms.shape[2] - 1)
-    sums = _cell_sums(tree, nodes[leaves, growth.SLOT], cell_of_bin)
-    features, terms = _best_terms(sums, purity[leaves], smoothing)
-    trees = [main._replace(value=_log_odds(purity))]
+    return main, purity
+
+
+def _naive_bayes(
+    tree: GrowingTree, edges: Float32, purity: Float64, smoothing: float
+) -> tuple[Int64, Float64]:
+    leaves = np.flatnonzero(tree.nodes[: tree.n_nodes[0], growth.LEFT] == 0)
+    cell_of_bin, _ = cells_of_bins(edges, tree.histograms.shape[2] - 1)
+    sums = _cell_sums(tree, tree.nodes[leaves, growth.SLOT], cell_of_bin)
+    return _best_terms(sums, purity[leaves], smoothing)
+
+
+def _with_terms(
+    main: TreeArrays, tree: GrowingTree, edges: Float32, features: Int64, terms: Float64
+) -> Predictor:
+    _, cell_edges = cells_of_bins(edges, tree.histograms.shape[2] - 1)
+    trees, base = [main], np.zeros(terms.shape[-1])
     for k in range(features.shape[1]):
         trees.append(_with_cells(main, features[:, k], cell_edges[features[:, k]], terms[:, k]))
     return with_probabilities(assemble(trees, len(edges), base))
@@ -94,10 +138,10 @@ def _log_odds(purity: Float64) -> Float64:
     return logs[..., 1:] - logs[..., :1] if purity.shape[-1] == 2 else logs
 
 
-def _cells(edges: Float32, n_bins: int) -> tuple[Int64, Float32]:
+def cells_of_bins(edges: Float32, n_bins: int) -> tuple[Int64, Float32]:
     """Each feature's bins joined into cells: the cell of each bin, and each cell's upper edge."""
     n_used = (edges < np.inf).sum(axis=1, keepdims=True) + 1
-    last_bins = -(-n_used * np.arange(1, _N_CELLS + 1) // _N_CELLS) - 1
+    last_bins = -(-n_used * np.arange(1, N_CELLS + 1) // N_CELLS) - 1
     cell_of_bin = (last_bins[:, None] < np.arange(n_bins + 1)[:, None]).sum(axis=2)
     return cell_of_bin, np.take_along_axis(edges, last_bins, axis=1)
 
@@ -106,7 +150,7 @@ def _cells(edges: Float32, n_bins: int) -> tuple[Int64, Float32]:
 def _cell_sums(tree: GrowingTree, slots: Int64, cell_of_bin: Int64) -> Float64:
     """The sums (n_leaves, n_features, n_cells + 1, n_sums) of the leaves' histograms and queues."""
     _, n_sums, n_bins, n_features = tree.histograms.shape
-    sums = np.zeros((len(slots), n_features, _N_CELLS + 1, n_sums))
+    sums = np.zeros((len(slots), n_features, N_CELLS + 1, n_sums))
     for leaf, slot in enumerate(slots):
         for k in range(n_sums):
             for bin_index in range(n_bins):
@@ -140,7 +184,7 @@ def _with_cells(main: TreeArrays, features: Int64, edges: Float32, terms: Float6
     roots = len(is_leaf) + len(_LEFT) * np.arange(len(features))
     moved = np.arange(len(is_leaf) + 1)
     moved[np.flatnonzero(is_leaf)] = roots
-    values = np.concatenate([np.zeros_like(terms[:, :_N_CELLS]), terms], axis=1)
+    values = np.concatenate([np.zeros_like(terms[:, :N_CELLS]), terms], axis=1)
     return TreeArrays(
         feature=np.append(main.feature, np.where(_LEFT > 0, features[:, None], -1)),
         threshold=np.append(main.threshold, edges[:, _LAST_CELL_ON_THE_LEFT]),
