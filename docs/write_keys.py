@@ -9,6 +9,7 @@ from pathlib import Path
 from mvakit.analysis.config.analysis_file import group_in
 from mvakit.analysis.config.combinations import BASIC_KEYS, WORKS_WITH
 from mvakit.analysis.tasks import all_keys, find_tasks
+from mvakit.watching.settings import WatchSettings
 
 PAGE = Path(__file__).parent / "reference/keys.md"
 INTRODUCTION = """# Keys
@@ -79,7 +80,8 @@ def page():
     tasks = find_tasks()
     top = all_keys(*tasks.values())
     tables = sections(top, "", descriptions(top, *tasks.values()), set())
-    return INTRODUCTION + "\n".join([*tables, *combinations(tasks)]) + "\n"
+    watch = sections(WatchSettings, "watch", descriptions(WatchSettings), set())
+    return INTRODUCTION + "\n".join([*tables, *combinations(tasks), *watch]) + "\n"
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from mvakit.methods.table import ESTIMATORS
 
 ROOT = Path(__file__).parents[1]
 PUBLIC = """
-    Error Model __version__ compare export load open_run stats train
+    Error Model __version__ compare export load open_run stats train watch
     AdaBoostClassifier DecisionTreeClassifier DecisionTreeRegressor HoeffdingTreeClassifier
     GradientBoostingClassifier GradientBoostingRegressor RandomForestClassifier
     RandomForestRegressor XGBoostClassifier XGBoostRegressor

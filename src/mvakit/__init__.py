@@ -71,6 +71,7 @@ if TYPE_CHECKING:
     from mvakit.methods.xgboost import XGBoostClassifier as XGBoostClassifier
     from mvakit.methods.xgboost import XGBoostRegressor as XGBoostRegressor
     from mvakit.model.model import Model as Model
+    from mvakit.watching.run import watch as watch
 else:
     _MODULE_OF = {
         "train": "mvakit.analysis.run",
@@ -78,6 +79,7 @@ else:
         "compare": "mvakit.analysis.output.comparing",
         "load": "mvakit.apply.loading",
         "export": "mvakit.interop.exporting",
+        "watch": "mvakit.watching.run",
         "Model": "mvakit.model.model",
         **_ESTIMATORS,
     }

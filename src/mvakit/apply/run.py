@@ -106,10 +106,7 @@ class _ScoringRun:
         self.request, self.executor, self.progress = request, executor, progress
         self.shared_work = executor.share(work)
         self.notes: list[str] = []
-        models = {
-            name: [_file_digest(file) for file in files_of_model(path)]
-            for name, path in request.models.items()
-        }
+        models = {name: model_digests(path) for name, path in request.models.items()}
         load_options = request.efficiency, request.best_iteration, request.sample_definitions
         self.settings_digest = jobs.digest(
             VERSION, models, load_options, request.features, request.columns
@@ -234,6 +231,10 @@ def _common_columns(inputs: list[_InputAndCheck]) -> jobs.CheckedInput:
                 "they cannot share an output. Narrow --keep, or write a folder with --format."
             )
     return first
+
+
+def model_digests(path: str | Path) -> list[str]:
+    return [_file_digest(file) for file in files_of_model(path)]
 
 
 def _file_digest(path: str) -> str:

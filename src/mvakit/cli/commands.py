@@ -331,6 +331,28 @@ def apply(
 
 
 @app.command()
+def watch(
+    settings: Annotated[str, Argument(metavar="FILE", help="A watch file (.yaml).")],
+    output: Annotated[Path, value_option("OUT", "The folder to write.", "-o", "--output")],
+    until_idle: Annotated[
+        float | None, value_option("SECONDS", "Stop once nothing has arrived for this long.")
+    ] = None,
+    threads: options.ThreadsOption = None,
+) -> None:
+    """Score events as they arrive; report drifts and raise alerts.
+
+    Started again with the same folder, it goes on where it stopped.
+    """
+    from mvakit.watching.run import watch
+
+    totals = watch(settings, output, until_idle=until_idle, threads=threads, progress=True)
+    say(
+        f"{output} has {totals['events']:,} scored events. Its log has {totals['alert']:,} "
+        f"alert(s), {totals['drift']:,} drift(s) and {totals['damaged']:,} damaged input(s)."
+    )
+
+
+@app.command()
 def export(
     model: ModelArgument,
     output: Annotated[

@@ -51,6 +51,11 @@ class TextSource(Source):
         if not self._format.has_events and not next(self._tables([], 0, 1), None):
             self.n_entries = 0
 
+    @property
+    def n_heading_lines(self) -> int:
+        """The lines above the events: a title, comments and the header."""
+        return self._format.first_line - 1
+
     def _blocks(self, skip: int) -> Iterator[Block]:
         with open_text(self._path, self.name, self._given.encoding) as file:
             yield from row_blocks(file, self.name, skip, self._given.comment_mark)
