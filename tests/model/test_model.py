@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
+import mvakit
 from mvakit import Error
 from mvakit.folds import FoldRule
 from mvakit.model.inputs import Inputs
@@ -121,3 +122,20 @@ def test_saving_replaces_a_file_only_with_force(tmp_path):
     assert path.read_text() == "earlier"
     MODEL.save(path, force=True)
     assert path.read_bytes().startswith(b"PK")
+
+
+@pytest.mark.parametrize("ids", [np.arange(300), 2**60 + np.arange(300)], ids=["small", "large"])
+def test_a_small_frame_is_scored_as_its_columns_are(ids):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"event": ids, "b c": rng.normal(size=300), "a": rng.integers(9, size=300)}
+    )
+    samples = [{"files": frame.assign(y=frame.a > 4 + frame["b c"]), "label_from": "y"}]
+    keys = {"features": ["a", "`b c`"], "event_id": "event", "methods": ["fisher"]}
+    model = mvakit.train({"samples": samples, **keys}).models["fisher"]
+    assert model.inputs.of_small_frame(frame) is not None
+    expected = model.score({name: frame[name].to_numpy() for name in frame})
+    for same in (frame, frame.assign(text="x"), frame.astype({"a": "Int64"})):
+        np.testing.assert_array_equal(model.score(same), expected)
+    with pytest.raises(mvakit.Error, match="'event'"):
+        model.score(frame.drop(columns="event"))

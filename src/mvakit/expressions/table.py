@@ -141,11 +141,11 @@ def _packed(column: Any) -> Any:
 
 
 def is_table(events: Any) -> bool:
-    return (
-        isinstance(events, Table | Mapping)
-        or _isinstance_if_imported(events, "pandas", "DataFrame")
-        or bool(_fields(events))
-    )
+    return is_frame(events) or isinstance(events, Table | Mapping) or bool(_fields(events))
+
+
+def is_frame(events: Any) -> bool:
+    return _isinstance_if_imported(events, "pandas", "DataFrame")
 
 
 def is_awkward(values: Any) -> bool:

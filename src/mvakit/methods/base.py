@@ -240,7 +240,12 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> Float64:
         """Events by `classes_`."""
         scores = self._scores(X)
-        return np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
+        if scores.shape[1] > 1:
+            return scores
+        both = np.empty((2, len(scores)))
+        np.subtract(1, scores[:, 0], out=both[0])
+        both[1] = scores[:, 0]
+        return both.T
 
     def predict(self, X: Any) -> Array:
         likeliest = self.predict_proba(X).argmax(axis=1)

@@ -5,8 +5,6 @@ from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csc_array
-from scipy.special import logsumexp
 from sklearn.base import ClusterMixin
 from sklearn.cluster import kmeans_plusplus
 
@@ -16,6 +14,7 @@ from mvakit.methods import moments
 from mvakit.methods.base import Estimator
 from mvakit.methods.constraints import NOT_NEGATIVE, POSITIVE_INTEGER, Constraints, Interval
 from mvakit.methods.data import TrainingSet
+from mvakit.methods.lloyd import MIN_NET_WEIGHT, lloyd, nearest_centres
 from mvakit.model.model import ScoreKind
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain, steps_of
@@ -25,7 +24,6 @@ from mvakit.predictors.radial import Distances
 from mvakit.records.details import Details
 
 _N_CLUSTERS = [Interval(Integral, 1, 10_000, closed="both")]
-_MIN_NET_WEIGHT = 0.05  # a cluster counts as empty if Σw is below this fraction of Σ|w|
 _MIN_VARIANCE = 1e-6  # of a component in any direction, relative to that of all events
 
 
@@ -126,11 +124,11 @@ class KMeans(_Clusterer):
         origin = moments.mean(data.x, data.w)
         x = data.x - origin
         starts = _initial_centres(x, data.w, self.n_clusters, self.n_init, self._rng())
-        runs = (_lloyd(x, data.w, start, self.max_iter, self.tol) for start in starts)
+        runs = (lloyd(x, data.w, start, self.max_iter, self.tol) for start in starts)
         centres, history = min(runs, key=lambda run: run[1][-1])
         centres = centres[_order_along_main_axis(centres)]
         self.cluster_centers_ = centres + origin
-        self.inertia_ = float(data.w @ _nearest_centres(x, centres)[1])
+        self.inertia_ = float(data.w @ nearest_centres(x, centres)[1])
         self._record_history(history)
         nearness = Linear(centres.T, -np.square(centres).sum(axis=1) / 2 - centres @ origin)
         return chain(nearness, Link("argmax", len(centres)))
@@ -223,11 +221,11 @@ class GaussianMixture(_Clusterer):
         origin, basis = moments.mean(data.x, data.w), moments.varying_directions(data.x, data.w)
         x, n_clusters, abs_weights = data.x - origin, self.n_components, np.abs(data.w)
         starts = _initial_centres(x, data.w, n_clusters, self.n_init, self._rng())
-        labels = (_nearest_centres(x, _lloyd(x, data.w, start, 30, 1e-4)[0])[0] for start in starts)
+        labels = (nearest_centres(x, lloyd(x, data.w, start, 30, 1e-4)[0])[0] for start in starts)
         z, rounding_covariance = x @ basis, basis.T * _rounding_variances(data.x) @ basis
         runs = (
             self._expectation_maximisation(
-                z, data.w, rounding_covariance, np.eye(n_clusters)[label]
+                z, data.w, rounding_covariance, np.eye(n_clusters)[:, label]
             )
             for label in labels
         )
@@ -248,21 +246,26 @@ class GaussianMixture(_Clusterer):
     def _expectation_maximisation(
         self, z: Float64, w: Float64, rounding_covariance: Float64, responsibilities: Float64
     ) -> tuple[_MixtureParameters, list[float]]:
-        """Fit the mixture to whitened `z`. `responsibilities` is (n_events, n_components)."""
+        """Fit the mixture to whitened `z`. `responsibilities` is (n_components, n_events)."""
         history: list[float] = []
+        by_feature = np.ascontiguousarray(z.T)
         for _ in range(self.max_iter):
             parts = [
                 _fit_component(z, w * responsibility, w, rounding_covariance)
-                for responsibility in responsibilities.T
+                for responsibility in responsibilities
             ]
             totals, means, whitenings = map(np.array, zip(*parts, strict=True))
             mixture = _MixtureParameters(totals / totals.sum(), means, whitenings)
-            squared_distances = [
-                np.square((z - mean) @ whitening).sum(axis=1) for _, mean, whitening in parts
-            ]
-            log_densities = mixture.log_peak_heights - np.transpose(squared_distances) / 2
-            log_likelihoods = logsumexp(log_densities, axis=1)
-            responsibilities = np.exp(log_densities - log_likelihoods[:, None])
+            responsibilities = np.empty((len(parts), len(z)))
+            for squared, (_, mean, whitening) in zip(responsibilities, parts, strict=True):
+                offsets = whitening.T @ by_feature
+                offsets -= (mean @ whitening)[:, None]
+                np.einsum("ij,ij->j", offsets, offsets, out=squared)
+            log_densities = mixture.log_peak_heights[:, None] - responsibilities / 2
+            largest = log_densities.max(axis=0)
+            responsibilities = np.exp(log_densities - largest)
+            responsibilities /= (total := responsibilities.sum(axis=0))
+            log_likelihoods = largest + np.log(total)
             history.append(-float(np.average(log_likelihoods, weights=w)))
             if len(history) > 1 and history[-2] - history[-1] <= self.tol:
                 break
@@ -283,7 +286,7 @@ def _fit_component(
     z: Float64, w: Float64, all_weights: Float64, rounding_covariance: Float64
 ) -> tuple[float, Float64, Float64]:
     """The total weight, mean and whitening matrix of one component."""
-    if not w.sum() > _MIN_NET_WEIGHT * np.abs(w).sum():  # empty, or cancelled: let it fade
+    if not w.sum() > MIN_NET_WEIGHT * np.abs(w).sum():  # empty, or cancelled: let it fade
         w = 1e-12 * all_weights
     mean = w @ z / w.sum()
     values, vectors = np.linalg.eigh(moments.covariance(z, w, mean) + rounding_covariance)
@@ -294,7 +297,8 @@ def _initial_centres(
     x: Float64, w: Float64, n_clusters: int, n_starts: int, rng: np.random.Generator
 ) -> Iterator[Float64]:
     """Yield `n_starts` sets of k-means++ centres, from the events of positive weight."""
-    x, w = x[w > 0], w[w > 0]
+    if not (w > 0).all():
+        x, w = x[w > 0], w[w > 0]
     for seed in rng.integers(2**31, size=n_starts):
         centres = kmeans_plusplus(x, min(n_clusters, len(x)), sample_weight=w, random_state=seed)[0]
         if (found := len(np.unique(centres, axis=0))) < n_clusters:
@@ -303,37 +307,6 @@ def _initial_centres(
                 "Ask for fewer clusters, or use features that vary."
             )
         yield centres
-
-
-def _nearest_centres(x: Float64, centres: Float64) -> tuple[Int64, Float64]:
-    """Each event's nearest centre, and its squared distance from it."""
-    labels, squared_distances = np.empty(len(x), np.int64), np.einsum("ij,ij->i", x, x)
-    for rows in moments.blocks(len(x), len(centres)):
-        excess = np.square(centres).sum(axis=1) - x[rows] @ (2 * centres.T)
-        labels[rows] = excess.argmin(axis=1)
-        squared_distances[rows] += np.take_along_axis(excess, labels[rows, None], 1)[:, 0]
-    return labels, squared_distances
-
-
-def _lloyd(
-    x: Float64, w: Float64, centres: Float64, max_iter: int, tol: float
-) -> tuple[Float64, list[float]]:
-    """Lloyd's algorithm: the centres, and the mean squared distance at each iteration."""
-    history: list[float] = []
-    for _ in range(max_iter):
-        labels, squared_distances = _nearest_centres(x, centres)
-        history.append(float(np.average(squared_distances, weights=w)))
-        members = csc_array((w, labels, np.arange(len(x) + 1)), (len(centres), len(x)))
-        totals = members.sum(axis=1)[:, None]
-        populated = totals > _MIN_NET_WEIGHT * abs(members).sum(axis=1)[:, None]
-        centres = np.divide(members @ x, totals, out=centres.copy(), where=populated)
-        if not populated.all():  # a centre without weight takes over half of the widest cluster
-            widest = np.argmax(np.where(populated[:, 0], members @ squared_distances, -np.inf))
-            farthest = x[np.argmax(np.where(labels == widest, squared_distances, -1))]
-            centres[populated.argmin()] = 0.999 * centres[widest] + 0.001 * farthest
-        elif len(history) > 1 and abs(history[-2] - history[-1]) <= tol * abs(history[-1]):
-            break
-    return centres, history
 
 
 def _order_along_main_axis(centres: Float64) -> Array:

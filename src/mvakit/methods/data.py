@@ -8,8 +8,10 @@ import numpy as np
 
 from mvakit.arrays import Array, Bool, Float32, Float64
 from mvakit.errors import Error
+from mvakit.methods import moments
 from mvakit.model.inputs import Inputs
 from mvakit.model.objects import Collection
+from mvakit.predictors.transforms import is_finite
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,8 @@ def checked_weights(sample_weight: Any, n_events: int) -> Float64:
 def finite_means(x: Float32, w: Float64) -> Float64:
     """The mean finite value of each column by |weight|, or 0 where there is none."""
     size = np.abs(w)
+    if len(x) and x.dtype == np.float32 and is_finite(x):
+        return moments.mean(x, size)
     means = np.zeros(x.shape[1])
     for j, column in enumerate(x.T):
         if (finite := np.isfinite(column)).any():

@@ -1,6 +1,6 @@
 """Means, covariances and cumulative distributions under signed weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -8,9 +8,12 @@ from scipy.special import ndtr
 
 from mvakit.arrays import Array, Float64
 from mvakit.limits import Limit
+from mvakit.predictors.base import for_kernel
+from mvakit.runtime import threads
+from mvakit.runtime.jit import kernel
 
 MATRIX_SIDE = Limit(10_000, "rows in a covariance or Hessian matrix")
-_BLOCK_VALUES = 1 << 19
+_BLOCK_VALUES, _CACHED_VALUES = 1 << 19, 1 << 16
 _FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 _KNOT_RANKS = ndtr(np.linspace(-4.5, 4.5, 255))  # evenly spaced in σ, which resolves the tails
 # Negative weights can cancel a variance. Below this fraction of the variance with absolute
@@ -27,11 +30,37 @@ def blocks(n_events: int, width: int) -> Iterator[slice]:
 def mean(x: Array, w: Float64) -> Float64:
     """The weighted mean of each column, whose values must be finite. Exact for a constant."""
     origin = x[0].astype(float)
-    return origin + sum(w[rows] @ (x[rows] - origin) for rows in blocks(*x.shape)) / w.sum()
+    return origin + _power_sums(x, w, origin)[0] / w.sum()
 
 
 def variance(x: Array, w: Float64, centre: Float64) -> Float64:
-    return sum(w[rows] @ np.square(x[rows] - centre) for rows in blocks(*x.shape)) / w.sum()
+    return _power_sums(x, w, centre)[1] / w.sum()
+
+
+def summed_over_blocks(term: Callable[[slice], Float64], n_events: int, width: int) -> Float64:
+    """The blocks share the threads, and are added in order. So the threads change no bit."""
+    return np.sum(threads.parallel(term, blocks(n_events, width)), axis=0)
+
+
+def _power_sums(x: Array, w: Float64, origin: Float64) -> Float64:
+    """Σw·(x − origin) and Σw·(x − origin)²."""
+    x, w, origin = map(for_kernel, (x, w.astype(float, copy=False), origin.astype(float)))
+    return summed_over_blocks(lambda rows: _add_powers(x[rows], w[rows], origin), *x.shape)
+
+
+@kernel
+def _add_powers(x: Array, w: Float64, origin: Float64) -> Float64:
+    first, second = np.zeros(len(origin)), np.zeros(len(origin))
+    for row in range(len(x)):
+        weight = w[row]
+        for j in range(len(origin)):
+            offset = x[row, j] - origin[j]
+            first[j] += weight * offset
+            second[j] += weight * offset * offset
+    sums = np.empty((2, len(origin)))
+    for j in range(len(origin)):
+        sums[0, j], sums[1, j] = first[j], second[j]
+    return sums
 
 
 def spread(x: Array, w: Float64) -> Float64:
@@ -51,10 +80,37 @@ def spread(x: Array, w: Float64) -> Float64:
 def covariance(x: Array, w: Float64, centre: Float64) -> Float64:
     """Σw(x − centre)(x − centre)ᵀ/Σw, which negative weights can make indefinite."""
     MATRIX_SIDE.check(x.shape[1], f"A method that relates all {x.shape[1]:,} features")
-    total = np.zeros((x.shape[1], x.shape[1]))
-    for rows in blocks(*x.shape):
-        total += gram(x[rows] - centre, w[rows])
-    return total / w.sum()
+    return scatter(x, w, centre)[:-1, :-1] / w.sum()
+
+
+def scatter(x: Array, w: Float64, centre: Float64) -> Float64:
+    """Σw·zzᵀ, where z is x − centre, and then a 1."""
+    x, w, centre = map(for_kernel, (x, w.astype(float, copy=False), centre.astype(float)))
+    total = np.zeros((len(centre) + 1, len(centre) + 1))
+    scaled = np.empty((min(max(_CACHED_VALUES // len(total), 1024), len(x)), len(total)))
+    for sign in (1.0, -1.0) if w.min(initial=0) < 0 else (1.0,):
+        start = np.int64(0)
+        while start < len(x):
+            start, filled = _fill_scaled(x, w, sign, centre, start, scaled)
+            total += sign * (scaled[:filled].T @ scaled[:filled])
+    return total
+
+
+@kernel
+def _fill_scaled(
+    x: Array, w: Float64, sign: float, centre: Float64, start: int, scaled: Float64
+) -> tuple[np.int64, np.int64]:
+    """Write z·√|w| of the next events of this sign. Returns where to go on, and their number."""
+    filled = np.uint64(0)
+    for row in range(np.uint64(start), np.uint64(len(x))):
+        if sign * w[row] > 0:
+            if filled == len(scaled):
+                return np.int64(row), np.int64(filled)
+            root = scaled[filled, len(centre)] = np.sqrt(sign * w[row])
+            for j in range(len(centre)):
+                scaled[filled, j] = (x[row, j] - centre[j]) * root
+            filled += np.uint64(1)
+    return np.int64(len(x)), np.int64(filled)
 
 
 def gram(x: Array, w: Float64) -> Float64:

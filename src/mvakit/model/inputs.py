@@ -17,12 +17,14 @@ from mvakit.expressions import Expression, Table, parse, quote
 from mvakit.expressions.dialects import CURRENT, Dialect
 from mvakit.expressions.marks import Marks, is_mark
 from mvakit.expressions.masks import Role, with_booleans
+from mvakit.expressions.table import is_frame
 from mvakit.folds import combined_id
 from mvakit.model.definitions import Definitions, roles_of, trace, with_definitions
 from mvakit.model.objects import Collection, common_lengths, object_table, padded
 from mvakit.model.shifts import Shift
 from mvakit.runtime.threads import over_rows
 
+_SMALL_FRAME = 50_000  # values
 _BLOCK_ROWS = 4096  # so that the rows stay in the cache while each column is written
 
 
@@ -193,6 +195,35 @@ class Inputs:
         """The matrix of shape (n_rows, width) for a file's table, with NaN for missing values."""
         defined = self.define(table)
         return self.matrix(self.objects(defined, self.features)[0] if self.rows else defined)
+
+    @cached_property
+    def _plain_columns(self) -> list[str] | None:
+        """If each feature is a column that is taken as it is."""
+        names = [next(iter(parse(text).columns), "") for text in self.features]
+        is_plain = all(text in (n, quote(n)) for n, text in zip(names, self.features, strict=True))
+        changes = (
+            self.definitions,
+            self.shapes,
+            self.categories,
+            self.shifts,
+            self.rows,
+            self.missing,
+        )
+        return names if is_plain and not any(changes) else None
+
+    def of_small_frame(self, events: Any) -> Float32 | None:
+        """`evaluate`, where it can take a DataFrame whole, which is much faster."""
+        if self._plain_columns is None or not is_frame(events):
+            return None
+        names = events.columns.tolist()
+        places = {name: place for place, name in enumerate(names)}
+        if len(events) * len(names) > _SMALL_FRAME or len(places) < len(names):
+            return None
+        chosen, values = list(map(places.get, self._plain_columns)), events.to_numpy()
+        if None in chosen or values.dtype.kind not in "fiu":
+            return None
+        with np.errstate(over="ignore"):
+            return values.take(chosen, axis=1).astype(np.float32, "C", copy=False)
 
     def matrix(self, table: Table) -> Float32:
         """The same for the table that `define` gives or, under `rows`, for that of `objects`."""

@@ -110,8 +110,12 @@ class Model(ModelContents):
         if self.score_kind == "draw":
             raise Error("This model generates events, and gives no scores. Call its `sample`.")
         with threads.limit(n_jobs):
-            table = Table.of(events) if is_table(events) else None
-            x, model = self._matrix(events, table)
+            if (x := self.inputs.of_small_frame(events)) is None:
+                table = Table.of(events) if is_table(events) else None
+                x, model = self._matrix(events, table)
+            else:
+                named = [name for name in self.id_columns if name in events]
+                table, model = Table.of({n: events[n] for n in named}) if named else None, self
             ids = None if average_folds else model.event_ids(x, table, event_id)
             scores = model.mean_of_folds(x) if average_folds else model.score_matrix(x, ids)
             if table is not None:

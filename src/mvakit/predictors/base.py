@@ -110,3 +110,10 @@ def field_types(cls: Any) -> dict[str, type]:
     """The annotation of each field of a dataclass, such as a predictor."""
     hints = get_type_hints(cls)
     return {field.name: hints[field.name] for field in fields(cls)}
+
+
+def for_kernel(x: Array) -> Array:
+    """In C order, as float32 or float64, and read-only, so that a kernel compiles twice at most."""
+    x = np.ascontiguousarray(x, np.float32 if x.dtype == np.float32 else np.float64).view()
+    x.flags.writeable = False
+    return x

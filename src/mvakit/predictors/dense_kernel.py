@@ -1,8 +1,8 @@
 """The kernel that scores dense networks.
 
-It takes 16 events at a time, one in each lane of a vector, through all layers while they are in the
-cache. Every lane does the same operations in the same order. So an event's result depends neither
-on its position in the batch nor on the number of threads, which BLAS does not promise.
+It takes 8 or 32 events at a time, one in each lane of a vector, through all layers while they are
+in the cache. Every lane does the same operations in the same order. So an event's result depends
+neither on its position in the batch nor on the number of threads, which BLAS does not promise.
 """
 
 from collections.abc import Sequence
@@ -14,13 +14,15 @@ from llvmlite import ir
 from numba import types
 
 from mvakit.arrays import Array, Float64, Int64
+from mvakit.predictors.base import for_kernel
 from mvakit.runtime.intrinsics import broadcast
-from mvakit.runtime.jit import cgutils, inline, intrinsic, kernel
+from mvakit.runtime.jit import cgutils, has_avx512, inline, intrinsic, kernel
 from mvakit.runtime.threads import over_rows
 
 LEAK = 0.01
-_LANES = 16
-_GROUP_UNITS = 3  # computed together, since their sums for all lanes fit in AVX2's registers
+_PRODUCTS_A_THREAD = 1 << 22
+# The units of a group are computed together. Their sums for all lanes fill most of the registers.
+LANES, GROUP_UNITS = 32 if has_avx512() else 8, 6
 _ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu", "elu", "maxout", "radial")
 _SIGMOID, _TANH, _RELU, _LEAKY_RELU, _ELU, _MAXOUT, _RADIAL = range(1, 8)
 _EXP_SERIES = tuple(1 / factorial(n) for n in range(13, 0, -1))
@@ -42,8 +44,8 @@ def dense_layout(
 ) -> DenseLayout:
     groups = []
     for matrix, bias in zip(weights, biases, strict=True):
-        padded = np.pad(np.vstack([bias, matrix]), [(0, 0), (0, -len(bias) % _GROUP_UNITS)])
-        groups.append(padded.reshape(len(padded), -1, _GROUP_UNITS).transpose(1, 0, 2).ravel())
+        padded = np.pad(np.vstack([bias, matrix]), [(0, 0), (0, -len(bias) % GROUP_UNITS)])
+        groups.append(padded.reshape(len(padded), -1, GROUP_UNITS).transpose(1, 0, 2).ravel())
     layers = [
         (*w.shape, _ACTIVATIONS.index(name)) for w, name in zip(weights, activations, strict=True)
     ]
@@ -55,50 +57,52 @@ def dense_layout(
 
 def forward(x: Array, layout: DenseLayout, n_outputs: int) -> Float64:
     """The network's results, of shape (n_events, n_outputs)."""
-    out = np.empty((len(x), n_outputs))
-
-    def run(rows: slice) -> None:
-        step = max(_LANES, (1 << 16) // x.shape[1] // _LANES * _LANES)
-        for start in range(rows.start, rows.stop, step):
-            piece = slice(start, min(start + step, rows.stop))
-            _forward(x[piece].astype(float, "C"), *layout, out[piece])
-
-    over_rows(run, len(x), 1024)
+    x, out = for_kernel(x), np.empty((len(x), n_outputs))
+    least = max(_PRODUCTS_A_THREAD // len(layout.parameters), 2 * LANES)
+    over_rows(lambda rows: _forward(x[rows], *layout, out[rows]), len(x), least)
     return out
 
 
 @kernel
 def _forward(
-    x: Float64, parameters: Float64, layers: Int64, grids: Float64, scales: Float64, out: Float64
+    x: Array, parameters: Float64, layers: Int64, grids: Float64, scales: Float64, out: Float64
 ) -> None:
     """`x` has the shape (n_events, n_inputs), and `out` (n_events, n_outputs).
 
-    `layer_in` and `layer_out` are flattened arrays of shape (n_units, 16).
+    `layer_in` and `layer_out` are flattened arrays of shape (n_units, n_lanes).
     """
-    size = (layers[:, :2].max() + _GROUP_UNITS) * _LANES
-    layer_in, layer_out = np.zeros(size), np.zeros(size)
-    for start in range(0, len(x), _LANES):
-        lanes = min(_LANES, len(x) - start)
-        for lane in range(_LANES):
+    size = (layers[:, :2].max() + GROUP_UNITS) * LANES
+    layer_in, layer_out = aligned_zeros(size), aligned_zeros(size)
+    for start in range(0, len(x), LANES):
+        lanes = min(LANES, len(x) - start)
+        for lane in range(LANES):
             row = start + min(lane, lanes - 1)
             for j in range(x.shape[1]):
-                layer_in[j * _LANES + lane] = x[row, j]
+                layer_in[j * LANES + lane] = x[row, j]
         offset = first_unit = 0
         for k in range(len(layers)):
             n_inputs, n_units, activation = layers[k, 0], layers[k, 1], layers[k, 2]
             if len(grids):
-                _quantise(layer_in, n_inputs * _LANES, grids[k, 0], grids[k, 1])
-            for unit in range(0, n_units, _GROUP_UNITS):
-                _sum_group(layer_in, n_inputs, parameters, offset, layer_out, unit * _LANES)
-                offset += (n_inputs + 1) * _GROUP_UNITS
+                _quantise(layer_in, n_inputs * LANES, grids[k, 0], grids[k, 1])
+            for unit in range(0, n_units, GROUP_UNITS):
+                sum_group(layer_in, n_inputs, parameters, offset, layer_out, unit * LANES)
+                offset += (n_inputs + 1) * GROUP_UNITS
             if len(grids):
                 _rescale(layer_out, scales[first_unit : first_unit + n_units])
                 first_unit += n_units
-            _activate(layer_out, n_units * _LANES, activation)
+            _activate(layer_out, n_units * LANES, activation)
             layer_in, layer_out = layer_out, layer_in
         for lane in range(lanes):
             for j in range(out.shape[1]):
-                out[start + lane, j] = layer_in[j * _LANES + lane]
+                out[start + lane, j] = layer_in[j * LANES + lane]
+
+
+@inline
+def aligned_zeros(size: int) -> Float64:
+    """They start on a cache line, or each vector would straddle two."""
+    room = np.zeros(size + 8)
+    start = (64 - np.int64(room.ctypes.data) % 64) // 8
+    return room[start : start + size]
 
 
 @inline
@@ -111,7 +115,7 @@ def _quantise(a: Float64, size: int, centre: float, factor: float) -> None:
 @inline
 def _rescale(a: Float64, scales: Float64) -> None:
     for unit in range(len(scales)):
-        for i in range(unit * _LANES, (unit + 1) * _LANES):
+        for i in range(unit * LANES, (unit + 1) * LANES):
             a[i] = a[i] * scales[unit, 0] + scales[unit, 1]
 
 
@@ -142,9 +146,9 @@ def _activate(a: Float64, size: int, activation: int) -> None:
             power, rest = _exp(-0.5 * a[i] * a[i])
             a[i] = power * (1 + rest)
     elif activation == _MAXOUT:
-        for start in range(0, size // 2, _LANES):
-            for lane in range(_LANES):
-                first, second = a[2 * start + lane], a[2 * start + _LANES + lane]
+        for start in range(0, size // 2, LANES):
+            for lane in range(LANES):
+                first, second = a[2 * start + lane], a[2 * start + LANES + lane]
                 a[start + lane] = np.maximum(first, second)
 
 
@@ -173,7 +177,7 @@ def _as_exponent(typing_context: Any, value: Any) -> Any:
 
 
 @intrinsic
-def _sum_group(
+def sum_group(
     typing_context: Any,
     layer_in: Any,
     n_inputs: Any,
@@ -185,9 +189,9 @@ def _sum_group(
     """layer_out[start:] = biases + layer_in @ weights, for one group of units, in registers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.DoubleType(), _LANES)
+        vector = ir.VectorType(ir.DoubleType(), LANES)
         fma_type = ir.FunctionType(vector, [vector] * 3)
-        fma = cgutils.get_or_insert_function(builder.module, fma_type, f"llvm.fmuladd.v{_LANES}f64")
+        fma = cgutils.get_or_insert_function(builder.module, fma_type, f"llvm.fmuladd.v{LANES}f64")
         int64 = ir.IntType(64)
 
         def address(argument: int, *offsets: Any) -> Any:
@@ -201,19 +205,18 @@ def _sum_group(
             return broadcast(builder, builder.load(address(2, args[3], *offsets)), vector)
 
         sums = [
-            cgutils.alloca_once_value(builder, load_parameter(int64(u)))
-            for u in range(_GROUP_UNITS)
+            cgutils.alloca_once_value(builder, load_parameter(int64(u))) for u in range(GROUP_UNITS)
         ]
         with cgutils.for_range(builder, args[1]) as loop:
-            source = address(0, builder.mul(loop.index, int64(_LANES)))
+            source = address(0, builder.mul(loop.index, int64(LANES)))
             values = builder.load(builder.bitcast(source, vector.as_pointer()), align=8)
             for u, total in enumerate(sums):
                 weight = load_parameter(
-                    builder.mul(loop.index, int64(_GROUP_UNITS)), int64(_GROUP_UNITS + u)
+                    builder.mul(loop.index, int64(GROUP_UNITS)), int64(GROUP_UNITS + u)
                 )
                 builder.store(builder.call(fma, [values, weight, builder.load(total)]), total)
         for u, total in enumerate(sums):
-            target = address(4, args[5], int64(u * _LANES))
+            target = address(4, args[5], int64(u * LANES))
             builder.store(builder.load(total), builder.bitcast(target, vector.as_pointer()), 8)
 
     return types.void(layer_in, types.int64, parameters, types.int64, layer_out, types.int64), emit

@@ -10,7 +10,7 @@ from mvakit.predictors.base import Predictor
 from mvakit.runtime.jit import inline, kernel
 from mvakit.runtime.threads import over_rows
 
-_LEAF_POINTS = 128
+_LEAF_POINTS, _EVENTS_TOGETHER = 128, 128
 _MIN_NET_WEIGHT = 0.05  # as a fraction of the sum of absolute weights
 
 
@@ -79,34 +79,48 @@ class _KDTree(NamedTuple):
     members: Int64  # (n_leaves, leaf_size): the index of each point, or -1 for padding
 
 
+class _Found(NamedTuple):
+    """The nearest points so far, with a row for each event of a group."""
+
+    distances: Float64  # a max-heap
+    nearest: Int64
+    tied: Float64  # the terms of the points left out, though they are as near as the farthest
+    n_tied: Int64
+
+
 def _build_tree(points: Float32) -> _KDTree:
     n_points, width = points.shape
     n_leaves = 1 << ((n_points - 1) // _LEAF_POINTS).bit_length()
-    leaf_size = 16 * -(-n_points // (16 * n_leaves))  # padded to a multiple of the vector width
-    low, high = np.zeros((2, 2 * n_leaves, width), np.float32)
+    leaf_size = 32 * -(-n_points // (32 * n_leaves))  # padded to a multiple of the vector width
     leaves = np.full((n_leaves, width, leaf_size), np.nan, np.float32)
     members = np.full((n_leaves, leaf_size), -1)
-    pending = [(1, np.arange(n_points))]
+    by_feature, pending = np.ascontiguousarray(points.T), [(1, np.arange(n_points))]
     while pending:
         node, rows = pending.pop()
-        inside = points[rows]
-        low[node], high[node] = inside.min(axis=0), inside.max(axis=0)
         if node >= n_leaves:
-            leaves[node - n_leaves, :, : len(rows)] = inside.T
+            leaves[node - n_leaves, :, : len(rows)] = points.take(rows, axis=0).T
             members[node - n_leaves, : len(rows)] = rows
         else:
-            widest = inside[:: max(len(rows) // 256, 1)].var(axis=0, dtype=float).argmax()
-            rows = rows[np.argsort(inside[:, widest], kind="stable")]
-            pending += [(2 * node, rows[: len(rows) // 2]), (2 * node + 1, rows[len(rows) // 2 :])]
-    return _KDTree(low, high, leaves, members)
+            some = by_feature.take(rows[:: max(len(rows) // 128, 1)], axis=1)
+            widest, half = some.var(axis=1, dtype=float).argmax(), len(rows) // 2
+            rows = rows[np.argpartition(by_feature[widest].take(rows), half)]
+            pending += [(2 * node, rows[:half]), (2 * node + 1, rows[half:])]
+    return _KDTree(_node_bounds(np.fmin, leaves), _node_bounds(np.fmax, leaves), leaves, members)
+
+
+def _node_bounds(ufunc: np.ufunc, leaves: Float32) -> Float32:
+    levels = [ufunc.reduce(leaves, axis=2)]
+    while len(levels[0]) > 1:
+        levels.insert(0, ufunc(levels[0][::2], levels[0][1::2]))
+    return np.concatenate([levels[0], *levels])
 
 
 @inline
-def _box_distance(event: Float64, low: Float32, high: Float32) -> float:
-    """The squared distance from an event to the nearest point of a box."""
-    total = 0.0
-    for j in range(len(event)):
-        outside = max(low[j] - event[j], event[j] - high[j], 0.0)
+def _box_distance(events: Float64, e: int, low: Float32, high: Float32, node: int) -> float:
+    """The squared distance from an event to the nearest point of a node's box, or NaN."""
+    total, row, own = 0.0, np.uint64(e), np.uint64(node)
+    for j in range(events.shape[1]):
+        outside = events[row, j] - min(max(low[own, j], events[row, j]), high[own, j])
         total += outside * outside
     return total
 
@@ -146,66 +160,114 @@ def _sum_neighbours(
     """Add up the `terms` of each event's `k` nearest points.
 
     `x` has the shape (n_events, n_features), `terms` (n_points, n_terms) and `sums`
-    (n_events, n_terms). The four arrays after `x` are the fields of `_KDTree`. `tied` sums the
-    terms of the points that are as far as the k-th nearest but found no place in the heap.
+    (n_events, n_terms). The four arrays after `x` are the fields of `_KDTree`.
+
+    A group of events goes through the tree together, so that each leaf is loaded once for all. Each
+    event meets its leaves in an order that does not depend on the others.
     """
-    distances, nearest = np.empty(k), np.empty(k, np.int64)
-    leaf_distances, tied = np.empty(leaves.shape[2]), np.empty(terms.shape[1])
-    stack, stack_distances = np.empty(64, np.int64), np.empty(64)
-    for row in range(len(x)):
-        event = x[row]
-        if not _box_distance(event, low[1], high[1]) < np.inf or np.isnan(event).any():
-            continue
-        distances[:], nearest[:], tied[:], n_tied = np.inf, 0, 0.0, 0
-        stack[0], stack_distances[0], depth = 1, 0.0, 1
-        while depth:
-            depth -= 1
-            node = stack[depth]
-            if stack_distances[depth] > distances[0]:
+    size, n_levels = min(len(x), _EVENTS_TOGETHER), int(np.log2(len(leaves))) + 1
+    distances, nearest = np.empty((size, k)), np.empty((size, k), np.int64)
+    tied, n_tied = np.empty((size, terms.shape[1])), np.empty(size, np.int64)
+    found, leaf_distances = _Found(distances, nearest, tied, n_tied), np.empty(leaves.shape[2])
+    # An event's home is a node with enough points to give a first bound on the distance.
+    home_leaves = min(1 << int(np.ceil(np.log2(max(3 * k / leaves.shape[2], 1)))), len(leaves))
+    n_homes, home = len(leaves) // home_leaves, np.empty(size, np.int64)
+    # Row l + 1 lists the events that may have a neighbour in the current node of the level l.
+    active, n_active = np.empty((n_levels + 1, size), np.int64), np.zeros(n_levels + 1, np.int64)
+    # Most leaves are ruled out in float32, with room for its rounding.
+    rounded, room = np.empty((size, x.shape[1]), np.float32), np.empty(size)
+    rough = np.empty(leaves.shape[2], np.float32)
+    for first in range(0, len(x), _EVENTS_TOGETHER):
+        events, n_active[0] = x[first : first + size], 0
+        distances[:], nearest[:], tied[:], n_tied[:] = np.inf, 0, 0.0, 0
+        for e in range(len(events)):
+            if not _box_distance(events, e, low, high, 1) < np.inf:
                 continue
-            if node < len(leaves):
-                left = _box_distance(event, low[2 * node], high[2 * node])
-                right = _box_distance(event, low[2 * node + 1], high[2 * node + 1])
-                nearer = 2 * node + (right < left)
-                stack[depth], stack_distances[depth] = nearer ^ 1, max(left, right)
-                stack[depth + 1], stack_distances[depth + 1] = nearer, min(left, right)
-                depth += 2
-                continue
-            leaf = node - len(leaves)
-            if not _any_within(event, leaves[leaf], distances[0], leaf_distances):
-                continue
-            for i in range(len(leaf_distances)):
-                farthest, left_out = distances[0], members[leaf, i]
-                if not leaf_distances[i] <= farthest:
+            active[0, n_active[0]], node = e, 1
+            n_active[0] += 1
+            room[e] = 1 + 2.0**-22 * (x.shape[1] + 2)
+            for j in range(x.shape[1]):
+                rounded[e, j] = events[e, j]
+                room[e] = room[e] if rounded[e, j] == events[e, j] else np.inf
+            while node < n_homes:
+                left = _box_distance(events, e, low, high, 2 * node)
+                node = 2 * node + (_box_distance(events, e, low, high, 2 * node + 1) < left)
+            home[e] = node - n_homes
+            for leaf in range(home[e] * home_leaves, (home[e] + 1) * home_leaves):
+                if _any_within(events, e, leaves, leaf, distances[e, 0], leaf_distances):
+                    _take_nearer(found, e, leaf_distances, members[leaf], terms)
+        node, level = 1, 0
+        while node:
+            n_active[level + 1], leaf = 0, node - len(leaves)
+            for place in range(n_active[level]):
+                e = active[level, place]
+                if _box_distance(events, e, low, high, node) > distances[e, 0]:
                     continue
-                if leaf_distances[i] < farthest:
-                    left_out = nearest[0]
-                    _replace_farthest(distances, nearest, leaf_distances[i], members[leaf, i])
-                if distances[0] == farthest:
-                    _add_scaled(tied, terms[left_out], 1.0)
-                    n_tied += 1
-                elif n_tied:
-                    tied[:], n_tied = 0.0, 0
-        n_last_places = 0
-        for i in range(k):
-            is_last = distances[i] == distances[0]
-            n_last_places += is_last
-            _add_scaled(tied if is_last else sums[row], terms[nearest[i]], 1.0)
-        _add_scaled(sums[row], tied, n_last_places / (n_last_places + n_tied))
+                if leaf < 0:
+                    active[level + 1, n_active[level + 1]] = e
+                    n_active[level + 1] += 1
+                elif (
+                    leaf // home_leaves != home[e]
+                    and _any_within(
+                        rounded, e, leaves, leaf, (distances[e, 0] + 1e-30) * room[e], rough
+                    )
+                    and _any_within(events, e, leaves, leaf, distances[e, 0], leaf_distances)
+                ):
+                    _take_nearer(found, e, leaf_distances, members[leaf], terms)
+            if n_active[level + 1]:
+                node, level = 2 * node, level + 1
+            else:  # go on with the next node to the right
+                while node & 1:
+                    node, level = node >> 1, level - 1
+                node += node > 0
+        for e in active[0, : n_active[0]]:
+            n_last_places = 0
+            for i in range(k):
+                is_last = distances[e, i] == distances[e, 0]
+                n_last_places += is_last
+                _add_scaled(tied[e] if is_last else sums[first + e], terms[nearest[e, i]], 1.0)
+            _add_scaled(sums[first + e], tied[e], n_last_places / (n_last_places + n_tied[e]))
+
+
+@kernel
+def _take_nearer(
+    found: _Found, e: int, leaf_distances: Float64, members: Int64, terms: Float64
+) -> None:
+    distances, nearest, tied = found.distances[e], found.nearest[e], found.tied[e]
+    for i in range(len(leaf_distances)):
+        farthest, left_out = distances[0], members[i]
+        if not leaf_distances[i] <= farthest:
+            continue
+        if leaf_distances[i] < farthest:
+            left_out = nearest[0]
+            _replace_farthest(distances, nearest, leaf_distances[i], members[i])
+        if distances[0] == farthest:
+            _add_scaled(tied, terms[left_out], 1.0)
+            found.n_tied[e] += 1
+        elif found.n_tied[e]:
+            tied[:], found.n_tied[e] = 0.0, 0
 
 
 @inline
 def _any_within(
-    event: Float64, leaf: Float32, max_distance: float, leaf_distances: Float64
+    events: Array, e: int, leaves: Float32, leaf: int, max_distance: float, out: Array
 ) -> bool:
     """Fill in the squared distances to a leaf's points, and say whether any is near enough."""
-    for i in range(len(leaf_distances)):
-        leaf_distances[i] = 0.0
-    for j in range(len(event)):
-        value = event[j]
-        for i in range(len(leaf_distances)):
-            leaf_distances[i] += (value - leaf[j, i]) * (value - leaf[j, i])
-    count = 0
-    for i in range(len(leaf_distances)):
-        count += leaf_distances[i] <= max_distance
-    return count > 0
+    own, width = np.uint64(leaf), events.shape[1]
+    for i in range(len(out)):
+        out[i] = 0.0
+    for j in range(0, width - 3, 4):
+        j0, j1, j2, j3 = np.uint64(j), np.uint64(j + 1), np.uint64(j + 2), np.uint64(j + 3)
+        v0, v1, v2, v3 = events[e, j0], events[e, j1], events[e, j2], events[e, j3]
+        for i in range(len(out)):
+            a, b = v0 - leaves[own, j0, i], v1 - leaves[own, j1, i]
+            c, d = v2 - leaves[own, j2, i], v3 - leaves[own, j3, i]
+            out[i] = out[i] + a * a + b * b + c * c + d * d
+    for j in range(width - width % 4, width):
+        value = events[e, j]
+        for i in range(len(out)):
+            out[i] += (value - leaves[own, np.uint64(j), i]) ** 2
+    count, limit = np.int32(0), out.dtype.type(max_distance if max_distance < 1e38 else np.inf)
+    for i in range(len(out)):
+        count = np.int32(count + (out[i] <= limit))
+    return bool(count > 0)

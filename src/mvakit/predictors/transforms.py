@@ -3,10 +3,13 @@
 import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64, Int32
-from mvakit.predictors.base import Predictor
+from mvakit.predictors.base import Predictor, for_kernel
 from mvakit.predictors.linear import affine_map
 from mvakit.runtime.jit import kernel
 from mvakit.runtime.threads import over_rows
+
+_SEARCHED_TOGETHER = 128
+_INFINITY = 0x7F800000  # as the bits of a float32
 
 
 class Columns(Predictor, kind="columns"):
@@ -54,6 +57,8 @@ class Fill(Predictor, kind="fill"):
         self.need(_valid_columns(self.flagged, self.n_inputs), "existing columns")
 
     def score(self, x: Array) -> Array:
+        if x.dtype == np.float32 and is_finite(x):
+            return np.pad(x, [(0, 0), (0, len(self.flagged))]) if len(self.flagged) else x
         missing = ~np.isfinite(x)
         filled = np.where(missing, self.values, x).astype(np.float32, copy=False)
         return np.hstack([filled, missing[:, self.flagged]]) if len(self.flagged) else filled
@@ -172,32 +177,57 @@ class Interpolate(Predictor, kind="interpolate"):
         self.need(np.isfinite(knots).all() and rising.all(), "finite, rising knots")
 
     def score(self, x: Array) -> Array:
-        out = np.empty(x.shape)
+        x, out = for_kernel(x), np.empty(x.shape, np.float32 if self.rounded else np.float64)
         tables = self.starts, self.knots, self.values
-        over_rows(lambda rows: _interpolate(x[rows].astype(float, "C"), *tables, out[rows]), len(x))
-        return out.astype(np.float32) if self.rounded else out
+        over_rows(lambda rows: _interpolate(x[rows], *tables, out[rows]), len(x))
+        return out
 
 
 @kernel
-def _interpolate(x: Float64, starts: Int32, knots: Float64, values: Float64, out: Float64) -> None:
-    """`x` and `out` have the shape (n_events, n_columns). The binary search has no branch."""
-    for row in range(x.shape[0]):
+def _interpolate(x: Array, starts: Int32, knots: Float64, values: Float64, out: Array) -> None:
+    """`x` and `out` have the shape (n_events, n_columns).
+
+    The events of a block take each step of the binary search together. So no step has a branch, or
+    waits for the one before.
+    """
+    given, lows = np.empty(_SEARCHED_TOGETHER), np.empty(_SEARCHED_TOGETHER, np.uint64)
+    for first in range(0, len(x), _SEARCHED_TOGETHER):
+        n = min(_SEARCHED_TOGETHER, len(x) - first)
         for column in range(x.shape[1]):
-            value, low, last = x[row, column], np.int64(starts[column]), starts[column + 1] - 1
-            if np.isnan(value):
-                out[row, column] = value
-            elif value <= knots[low]:
-                out[row, column] = values[low]
-            elif value >= knots[last]:
-                out[row, column] = values[last]
-            else:
-                size = last - low
-                while size > 1:
-                    half = size >> 1
-                    low += half * (knots[low + half] <= value)
-                    size -= half
-                fraction = (value - knots[low]) / (knots[low + 1] - knots[low])
-                out[row, column] = values[low] + fraction * (values[low + 1] - values[low])
+            start, last = starts[column], starts[column + 1] - 1
+            for i in range(n):
+                given[i], lows[i] = x[np.uint64(first + i), column], start
+            size = np.uint64(last - start)
+            while size > 1:
+                half = size >> np.uint64(1)
+                for i in range(n):
+                    lows[i] += half * np.uint64(knots[lows[i] + half] <= given[i])
+                size -= half
+            step = np.uint64(last > start)
+            for i in range(n):
+                value, low, high = given[i], lows[i], lows[i] + step
+                fraction = (value - knots[low]) / (knots[high] - knots[low])
+                found = values[low] + fraction * (values[high] - values[low])
+                found = values[last] if value >= knots[last] else found
+                out[np.uint64(first + i), column] = (
+                    values[start] if value <= knots[start] else found
+                )
+
+
+def is_finite(x: Float32) -> bool:
+    bits = for_kernel(x).view(np.int32)
+    return (
+        max(over_rows(lambda rows: _largest_size(bits[rows].ravel()), len(x), 16_384)) < _INFINITY
+    )
+
+
+@kernel
+def _largest_size(bits: Int32) -> int:
+    """The bits of floats without their sign are in the order of their sizes, with NaN last."""
+    largest = np.int32(0)
+    for i in range(len(bits)):
+        largest = max(largest, np.int32(bits[i] & 0x7FFFFFFF))
+    return int(largest)
 
 
 def _valid_columns(columns: Int32, n_columns: int) -> bool:

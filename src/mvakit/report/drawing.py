@@ -16,6 +16,7 @@ from mvakit.records.common import Numbers
 from mvakit.report import style
 from mvakit.report.style import COLOURS as COLOURS
 from mvakit.report.style import StyledFigure
+from mvakit.report.ticks import merge_minor_ticks
 
 SIGNAL, BACKGROUND, GREY = COLOURS[0], COLOURS[2], COLOURS[8]
 WIDTH, HEIGHT = 5.2, 3.8  # inches of a plot that fills half the page's width
@@ -134,8 +135,11 @@ def draw_matrix(
     return image
 
 
-def finish(figure: Figure) -> None:
-    """Label the figure and its logarithmic axes, and lay it out once for all formats."""
+def finish(figure: Figure, is_final: bool = False) -> None:
+    """Label the figure and its logarithmic axes, and lay it out once for all formats.
+
+    One that `is_final` is only saved, and so may be simplified to draw faster.
+    """
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
             if axis.get_scale() == "log" and isinstance(axis.get_major_locator(), LogLocator):
@@ -150,6 +154,8 @@ def finish(figure: Figure) -> None:
             formatter.set_locs(np.linspace(*axes.get_xlim(), 3).tolist())
             if formatter.get_offset():  # such as +1.7e9, which stands where the title would
                 axes.xaxis.labelpad = 15
+    if is_final:
+        merge_minor_ticks(figure)
     style.typeset_formulas(figure)
     engine = figure.get_layout_engine()
     if isinstance(engine, ConstrainedLayoutEngine):
@@ -174,7 +180,8 @@ def _add_label(figure: Figure) -> None:
         legend.set_bbox_to_anchor((0, 0, 1, shrink))
     left, right = min(box.x0 for box in boxes), max(box.x1 for box in boxes)
     style.draw_label(figure, min(left, 1 - 4.2 / figure.get_figwidth()), right, top * shrink)
-    style.typeset_formulas(figure)
+    for text in figure.texts:
+        style.typeset_formulas(text)
 
 
 def tick_number(value: float, _position: float | None = None) -> str:

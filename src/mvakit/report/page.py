@@ -23,6 +23,7 @@ from mvakit.report import drawing, sections, style
 from mvakit.report.parts import Item, KeyPath, Plot, Watched, values_at
 from mvakit.report.tables import write_tables
 from mvakit.runtime import threads
+from mvakit.runtime.garbage import collector_paused
 from mvakit.runtime.processes import side_by_side
 from mvakit.runtime.steps import Steps
 
@@ -137,7 +138,7 @@ def _unused_name(wanted: str, taken: set[str]) -> str:
 def _draw(results: RunRecord, module: ModuleType) -> tuple[list[KeyPath], _DrawnSections]:
     """What the module has read of the results, and its sections."""
     watched: Any = Watched(results)
-    with style.using(watched.get("plot_style", {})):
+    with style.using(watched.get("plot_style", {})), collector_paused():
         found = [
             (section.title, [_drawn(i) if isinstance(i, Plot) else i for i in section.items])
             for section in module.sections(watched)
@@ -146,7 +147,7 @@ def _draw(results: RunRecord, module: ModuleType) -> tuple[list[KeyPath], _Drawn
 
 
 def _drawn(plot: Plot) -> _Picture:
-    drawing.finish(plot.figure)
+    drawing.finish(plot.figure, is_final=True)
     svg = _rendered(plot.figure, "svg")
     files = {
         kind: svg if kind == "svg" else _rendered(plot.figure, kind)

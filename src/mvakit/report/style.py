@@ -5,11 +5,14 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
+from matplotlib.artist import Artist
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.mathtext import MathTextParser
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
@@ -154,21 +157,22 @@ def draw_label(figure: Figure, left: float, right: float, bottom: float) -> None
     figure.text(right, bottom, conditions, size=10, ha="right", transform=raised)
 
 
-def typeset_formulas(figure: Figure) -> None:
+def typeset_formulas(artist: Artist) -> None:
     """Read `$...$` as mathtext in the titles that the user gave. A broken formula stays text."""
     style = current()
     titles = [*_label_parts(), *style.get("legend", {}).values()]
     for column in style.get("columns", {}).values():
         titles += [column["title"], column["unit"] or ""]
     if formulas := [title for title in titles if "$" in title]:
-        for text in figure.findobj(Text):
+        for text in artist.findobj(Text):
             if any(formula in text.get_text() for formula in formulas):
-                text.set_parse_math(_can_typeset(text))
+                text.set_parse_math(_can_typeset(text.get_text(), text.get_fontproperties().copy()))
 
 
-def _can_typeset(text: Text) -> bool:
+@lru_cache
+def _can_typeset(text: str, font: FontProperties) -> bool:
     try:
-        layout = MathTextParser("path").parse(text.get_text(), 72, text.get_fontproperties())
+        layout = MathTextParser("path").parse(text, 72, font)
     except (ValueError, RecursionError):
         return False
     return bool(max(layout.width, layout.height) < _WIDEST_FORMULA)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For imports and compiling, a quarter of whose time would go to looking for garbage."""
+    """For imports, compiling and drawing, much of whose time would go to looking for garbage."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

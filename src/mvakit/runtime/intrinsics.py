@@ -51,3 +51,13 @@ def _make_prefetch(locality: int) -> Any:
 prefetch = _make_prefetch(locality=3)
 # The same, but it leaves the first-level cache to the data in use. For data needed much later.
 prefetch_to_l2 = _make_prefetch(locality=2)
+
+
+@intrinsic
+def trailing_zeros(typing_context: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.uint64(types.uint64), emit

@@ -51,9 +51,9 @@ os.register_at_fork(
 )
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function on its first call. Floating-point operations are never reordered."""
-    compiled = _Kernel.of(function)
+    compiled = _Kernel.of(function, **options)
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or home)
     folder = str(root / "mvakit" / _source_hash(function.__module__))
@@ -70,6 +70,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     finally:
         config.CACHE_DIR = previous_folder
     return compiled
+
+
+def without_allocation(function: Callable[..., Any]) -> Any:
+    """A kernel that makes no array, and so need not count references to those that it slices."""
+    return kernel(function, _nrt=False)
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -192,3 +197,8 @@ def _source(module: str) -> tuple[bytes, list[str]]:
     for parent, children in _IMPORT.findall(text):
         imported += [parent, *(parent + b"." + child for child in re.findall(rb"\w+", children))]
     return text, [name.decode() for name in imported]
+
+
+def has_avx512() -> bool:
+    """Whether kernels have 32 registers of 512 bits."""
+    return "+avx512f" in (os.environ.get("NUMBA_CPU_FEATURES") or get_host_cpu_features())

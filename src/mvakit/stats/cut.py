@@ -7,6 +7,7 @@ yield b and its variance. Any further rows are the yields of the background samp
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from mvakit.arrays import Array, Bool, Float64, Int64
 from mvakit.errors import Error, check_choice
+from mvakit.runtime.threads import over_rows
 from mvakit.stats.depletion import tail_weight, unseen_variance, unseen_yield
 from mvakit.stats.events import select, variance_steps
 from mvakit.stats.inputs import Scored, check_between, scored, scored_groups
@@ -25,7 +27,7 @@ from mvakit.stats.merit import (
     simple_significance,
 )
 from mvakit.stats.on_off import Peak, RegionRows, find_peak
-from mvakit.stats.weighted import Estimate, distinct, quantiles
+from mvakit.stats.weighted import Estimate, quantiles
 
 MeritName = Literal[
     "asimov",
@@ -115,6 +117,7 @@ class CutEvents:
     def region_rows(self) -> RegionRows:
         return RegionRows(self.scored, self.cluster, self.theta2, self.learned, self.position)
 
+    @cached_property
     def backgrounds(self) -> dict[int, "CutEvents"]:
         """The background of each sample that has some."""
         background = ~self.scored.signal
@@ -392,7 +395,8 @@ def _candidate_thresholds(events: Scored) -> Float64:
 
     The grid is finest in the background's upper tail.
     """
-    points, _ = distinct(events.score)
+    points = np.sort(events.score)
+    points = points[np.append(True, points[1:] != points[:-1])]
     if len(points) > 2 * _N_CANDIDATES:
         background = np.sort(events.score[~events.signal])
         tail = background[-np.geomspace(1, len(background), _N_CANDIDATES).astype(int)]
@@ -407,7 +411,9 @@ def yields_past(events: CutEvents, thresholds: Float64) -> Float64:
     """The yields that pass each falling threshold, of shape (PARTS, n_rows, n_thresholds)."""
     (signal, score, weight), part = events.scored, events.part
     width = len(thresholds) + 1
-    first_passed = np.searchsorted(-thresholds, -score)
+    first_passed = np.concatenate(
+        over_rows(lambda rows: np.searchsorted(-thresholds, -score[rows]), len(score), 1 << 16)
+    )
 
     def passing(values: Float64, group: Int64, n_groups: int) -> Float64:
         cell = (part * n_groups + group) * width + first_passed
@@ -427,7 +433,7 @@ def heaviest_weight(events: CutEvents, merit: Merit) -> float:
     """The weight of an event in the heaviest background sample. Data hide no events: it is 0."""
     if merit.observed:
         return 0.0
-    return max(sample.tail_weight() for sample in events.backgrounds().values())
+    return max(sample.tail_weight() for sample in events.backgrounds.values())
 
 
 def with_unseen(yields: Float64, heaviest: float) -> Float64:
@@ -473,7 +479,7 @@ def significance_error(quoted: Array, merit: Merit) -> Any:
 
 def _error(events: CutEvents, threshold: float, quoted: Float64, merit: Merit) -> float:
     """`significance_error`, allowing for large weights that the passing events happen to lack."""
-    samples = events.backgrounds().values()
+    samples = events.backgrounds.values()
     lacking = sum(
         unseen_variance(k.scored.score, k.scored.weight, threshold, k.cluster) for k in samples
     )

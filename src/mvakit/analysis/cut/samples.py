@@ -39,7 +39,7 @@ def more_events_needed(
     events: CutEvents, names: tuple[str, ...], threshold: float, min_background: float
 ) -> dict[str, float]:
     """How many times its events each background sample needs, for this cut to be allowed."""
-    samples = events.backgrounds()
+    samples = events.backgrounds
     passing = [_passing_events(sample, threshold) for sample in samples.values()]
     yields = np.array([max(weight.sum(), 0.0) for weight in passing])
     variances = np.array([np.square(weight).sum() for weight in passing])

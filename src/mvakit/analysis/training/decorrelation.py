@@ -61,8 +61,8 @@ def decorrelated(
             maps.add(label, maps.combination(label, columns, power))
         for column in columns[: -1 if turn == len(turns) else None]:
             maps.add(label, _columns(maps.width, column))
-    of_class = maps.y == label
-    last = fit_quantiles(*maps.values[of_class][:, [0, columns[-1]]].T, maps.w[of_class])
+    values = maps.values[maps.y == label]
+    last = fit_quantiles(values[:, 0], values[:, columns[-1]], maps.w[maps.y == label])
     if maps.width == 2 and not maps.steps:
         return Decorrelate(inner, *last)
     score = chain(_columns(x.shape[1], *range(width)), inner)

@@ -110,7 +110,7 @@ def _class_moments(data: TrainingSet) -> tuple[Float64, Float64]:
     """The mean of each class, and the unweighted mean of the classes' covariances."""
     means, within = [], np.zeros(())
     for label in range(data.n_classes):
-        part = data.take(data.y == label)
-        means.append(moments.mean(part.x, part.w))
-        within = within + moments.covariance(part.x, part.w, means[-1]) / data.n_classes
+        w = data.w * (data.y == label)
+        means.append(moments.mean(data.x, w))
+        within = within + moments.covariance(data.x, w, means[-1]) / data.n_classes
     return np.array(means), within

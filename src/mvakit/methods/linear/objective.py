@@ -85,10 +85,16 @@ class Objective:
 
     def evaluate(self, beta: Float64) -> ObjectiveValue:
         n = len(self.x)
-        gradient, curvatures = np.empty_like(beta), np.empty((n, self.n_outputs))
-        loss = loss_and_gradient(
-            *self.kernel_arguments, np.arange(n), self.loss, self.width, beta, gradient, curvatures
-        )
+        curvatures = np.empty((n, self.n_outputs))
+
+        def of_block(block: slice) -> Float64:
+            rows, gradient = np.arange(*block.indices(n)), np.empty_like(beta)
+            arguments = rows, self.loss, self.width, beta, gradient, curvatures[block]
+            loss = loss_and_gradient(*self.kernel_arguments, *arguments)
+            return np.append(loss, gradient) * (len(rows) / n)
+
+        total = moments.summed_over_blocks(of_block, *self.x.shape)
+        loss, gradient = total[0], total[1:].reshape(beta.shape)
         ridge, lasso = self.penalties
         penalty = np.sum(ridge * beta**2 + lasso * np.abs(beta))
         return ObjectiveValue(float(loss + penalty), gradient + 2 * ridge * beta, curvatures)
@@ -118,11 +124,8 @@ class Objective:
         return z
 
     def _weighted_gram(self, w: Float64) -> Float64:
-        rows, n_columns = np.flatnonzero(w), self.x.shape[1] + 1
-        total = np.zeros((n_columns, n_columns))
-        for block in moments.blocks(len(rows), n_columns):
-            total += moments.gram(self.standardised(rows[block]), w[rows[block]])
-        return total / len(w)
+        scale = np.append(self.inverse_std, 1)
+        return moments.scatter(self.x, w, self.centre) * np.outer(scale, scale) / len(w)
 
 
 @inline

@@ -168,7 +168,7 @@ class Booster:
         parts = threads.over_rows(
             lambda rows: self._prepare_shard(rows, output, totals_unit, seed),
             len(self.y),
-            min_shard_size(len(self.y)),
+            min_shard_size(*self.events.by_row.shape),
         )
         self._shards = [indices for indices, _ in parts]
         totals = np.sum([shard_totals for _, shard_totals in parts], axis=0) * totals_unit

@@ -79,7 +79,9 @@ class CartGrower:
         )
         if sample_indices is None:
             sample_indices = nonzero_indices(multiplicity)
-        max_shards = len(sample_indices) // min_shard_size(len(sample_indices))
+        max_shards = len(sample_indices) // min_shard_size(
+            len(sample_indices), self.events.by_row.shape[1]
+        )
         shards = np.array_split(sample_indices, max(1, min(threads.count(), max_shards)))
         return grow(self.events._replace(stats=stats), shards, units, self.params, seed)
 

@@ -14,7 +14,7 @@ import numpy as np
 from mvakit.arrays import Float64, Int64
 from mvakit.methods.trees.nodes import ENTROPY, GINI, SQUARED_ERROR, GrowthParams, NodeRecord
 from mvakit.methods.trees.sums import StatUnits
-from mvakit.runtime.jit import inline, kernel
+from mvakit.runtime.jit import inline, kernel, without_allocation
 
 _INVALID = -1e300  # the gain of a split that is not allowed
 
@@ -23,6 +23,12 @@ _INVALID = -1e300  # the gain of a split that is not allowed
 def weight_of(packed: int, units: StatUnits) -> float:
     """The sum of weights in column 0 of the statistics."""
     return (packed >> units.count_bits) * units.weight
+
+
+@inline
+def padded(stop: int) -> np.uint64:
+    """A loop of this length fills its vectors. The rest of a loop would be several times slower."""
+    return (np.uint64(stop) + np.uint64(31)) & ~np.uint64(31)
 
 
 @inline
@@ -72,7 +78,7 @@ def weighted_impurity(
     return sum_terms if criterion in (GINI, ENTROPY) else weight - max_term
 
 
-@kernel
+@without_allocation
 def fill_gains(
     gains: Float64,
     left_sums: Int64,
@@ -96,7 +102,7 @@ def fill_gains(
     elif direction or node.lower_bound > -np.inf or node.upper_bound < np.inf:
         _monotonic_gains(gains, left_sums, first, stop, node_sums, node, direction, units, l2)
     else:
-        _squared_error_gains(gains, left_sums, first, stop, node_sums, units, l2)
+        _squared_error_gains(gains, left_sums, stop, node_sums, units, l2)
     if units.squared_weight:
         # Each side needs (Σw)² / Σw² >= min_samples_leaf.
         stat = 1 + units.n_targets
@@ -118,7 +124,6 @@ def _side_weights(left_packed: int, node_packed: int, units: StatUnits) -> tuple
 def _squared_error_gains(
     gains: Float64,
     left_sums: Int64,
-    first: int,
     stop: int,
     node_sums: Int64,
     units: StatUnits,
@@ -127,7 +132,7 @@ def _squared_error_gains(
     """Each side scores (Σtarget)² / (Σweight + l2), and the gain is their excess over the node."""
     packed, node_target = node_sums[0], node_sums[1]
     node_score = (node_target * units.target) ** 2 / (weight_of(packed, units) + l2)
-    for i in range(first, stop):
+    for i in range(padded(stop)):
         w_left, w_right = _side_weights(left_sums[0, i], packed, units)
         target_left = left_sums[1, i] * units.target
         target_right = (node_target - left_sums[1, i]) * units.target

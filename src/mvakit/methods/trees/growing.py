@@ -27,6 +27,7 @@ from mvakit.runtime import threads
 from mvakit.runtime.jit import awaits_caching, kernel
 
 MIN_EVENTS_PER_THREAD = 16_384
+_MIN_CODES_PER_THREAD = 1 << 18  # events times features
 _MAX_HISTOGRAM_SIZE = 1 << 21  # a node's histograms are stored only up to this many integers
 _MIN_EVENTS_TO_SUBTRACT = 200  # with fewer, filling a histogram is as fast as subtracting
 
@@ -39,14 +40,18 @@ class _PendingNode(NamedTuple):
     histograms: Int64  # (n_features, STRIDE, n_stats), or empty if they are not stored
 
 
-def min_shard_size(n_events: int) -> int:
+def min_shard_size(n_events: int, n_features: int) -> int:
     """The fewest events that a thread should get.
 
     The cost of adding up the threads' histograms grows about as the square of their number, so
     the number of shards grows only as the cube root of the number of events.
     """
-    max_shards = max(int(math.cbrt(n_events / 2000)), 1)
-    return max(MIN_EVENTS_PER_THREAD, n_events // max_shards)
+    max_shards = max(int(math.cbrt(n_events / 2000)), 2)
+    return max(_fewest_events(n_features), n_events // max_shards)
+
+
+def _fewest_events(n_features: int) -> int:
+    return min(max(_MIN_CODES_PER_THREAD // n_features, 2000), MIN_EVENTS_PER_THREAD)
 
 
 def grow(
@@ -97,7 +102,7 @@ class _TreeGrower:
         count = sum(map(len, shards))
         self.min_large_node = np.inf  # all threads work together on nodes of this many events
         if stores_histograms and len(shards) > 1:
-            self.min_large_node = max(count // (2 * len(shards)), 2 * MIN_EVENTS_PER_THREAD)
+            self.min_large_node = max(count // (2 * len(shards)), 2 * _fewest_events(n_features))
         max_nodes = 1 + max_descendants.py_func(count, 0, params)
         self.nodes = np.zeros(max_nodes, NODE_DTYPE)
         self.sums = np.empty((max_nodes, n_stats), np.int64)

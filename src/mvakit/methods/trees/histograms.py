@@ -21,7 +21,7 @@ _PREFETCH_DISTANCE = 20  # in events
 
 
 @inline
-def _clear(histograms: Int64) -> None:
+def clear(histograms: Int64) -> None:
     flat = histograms.flat
     for i in range(histograms.size):
         flat[i] = 0
@@ -32,7 +32,14 @@ def fill_histogram(
     histogram: Int64, codes: UInt8, event_stats: Int64, sample_indices: Array
 ) -> None:
     """Fill `histogram` (STRIDE, n_stats) for one feature, whose bin `codes` are (n_events,)."""
-    _clear(histogram)
+    clear(histogram)
+    add_to_histogram(histogram, codes, event_stats, sample_indices)
+
+
+@inline
+def add_to_histogram(
+    histogram: Int64, codes: UInt8, event_stats: Int64, sample_indices: Array
+) -> None:
     n_stats = event_stats.shape[1]
     if n_stats == 2:
         for event in sample_indices:
@@ -60,7 +67,7 @@ def fill_histograms(
         for feature in range(n_features):
             fill_histogram(histograms[feature], by_column[feature], event_stats, sample_indices)
         return
-    _clear(histograms)
+    clear(histograms)
     # Events far apart in memory are slow to load, so each load then serves more features.
     dense = n_samples and 2 * n_samples > np.int64(sample_indices[-1]) - np.int64(sample_indices[0])
     step = FEATURES_PER_TILE if dense else 4 * FEATURES_PER_TILE

@@ -13,15 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvakit.arrays import Array, Float64, Int64, UInt8
+from mvakit.arrays import Array, Float64, Int64, UInt8, UInt64
 from mvakit.methods.trees.gains import (
     best_value,
     count_of,
     fill_gains,
+    padded,
     weight_of,
     weighted_impurity,
 )
-from mvakit.methods.trees.histograms import fill_histogram
+from mvakit.methods.trees.histograms import add_to_histogram, clear
 from mvakit.methods.trees.intrinsics import STRIDE
 from mvakit.methods.trees.nodes import (
     ENTROPY,
@@ -35,18 +36,21 @@ from mvakit.methods.trees.nodes import (
     random_index,
 )
 from mvakit.methods.trees.sums import StatUnits
-from mvakit.runtime.jit import inline, kernel
+from mvakit.runtime.intrinsics import trailing_zeros
+from mvakit.runtime.jit import inline, kernel, without_allocation
 
 # Each feature of a node reads the noise for its gains from this table, at a random offset.
 _N_OFFSETS = 4096
 _NOISE = np.random.default_rng(0).normal(size=_N_OFFSETS + 256)
+_FEW_EVENTS = 128  # in a smaller node, most bins are empty
 
 
 class SplitBuffers(NamedTuple):
     """The working arrays of `split_node`, allocated once for many nodes."""
 
     features: Int64
-    histogram: Int64
+    histogram: Int64  # all zero between two features
+    occupied: UInt64  # a bit for each bin that may hold events
     bin_order: UInt8
     left_sums: Int64
     gains: Float64
@@ -56,14 +60,15 @@ class SplitBuffers(NamedTuple):
 def new_buffers(n_features: int, n_stats: int) -> SplitBuffers:
     return SplitBuffers(
         np.empty(n_features, np.int64),
-        np.empty((STRIDE, n_stats), np.int64),
+        np.zeros((STRIDE, n_stats), np.int64),
+        np.empty(4, np.uint64),
         np.empty(STRIDE, np.uint8),
-        np.empty((n_stats, STRIDE), np.int64),
-        np.empty(STRIDE),
+        np.zeros((n_stats, STRIDE), np.int64),
+        np.zeros(STRIDE),
     )
 
 
-@kernel
+@without_allocation
 def split_node(
     nodes: Array,
     sums: Int64,
@@ -88,7 +93,7 @@ def split_node(
         return False
     for feature in range(len(features)):
         features[feature] = feature
-    best_rank = 0
+    best_rank, is_sparse = 0, not len(histograms) and len(sample_indices) < _FEW_EVENTS
     for n_tried in range(len(features)):
         # Features beyond `max_features` are tried only while there is no valid split.
         if n_tried >= params.max_features and best_rank > 0:
@@ -98,14 +103,21 @@ def split_node(
         feature, features[drawn] = features[drawn], features[n_tried]
         histogram = histograms[feature] if len(histograms) else buffers.histogram
         if not len(histograms):
-            fill_histogram(histogram, events.by_column[feature], events.stats, sample_indices)
+            add_to_histogram(histogram, events.by_column[feature], events.stats, sample_indices)
+        if is_sparse:
+            _mark_bins(buffers.occupied, events.by_column[feature], sample_indices)
         categorical, direction = events.categorical[feature], events.monotonic_cst[feature]
         has_missing = histogram[0, 0] != 0
         # A numerical feature is scanned with its missing values on the right (scan 0) and on the
         # left (scan 1). A categorical one is scanned once for each target, sorted by its mean.
         for scan in range(units.n_targets if categorical else 1 + has_missing):
             first_code = np.uint64(not (categorical or scan))
-            n_bins = _list_bins(left_sums, bin_order, histogram, first_code)
+            if is_sparse:
+                n_bins = _list_marked_bins(
+                    left_sums, bin_order, histogram, first_code, buffers.occupied
+                )
+            else:
+                n_bins = _list_bins(left_sums, bin_order, histogram, first_code)
             if categorical:
                 l2 = params.l2_regularization
                 _sort_categories(
@@ -132,6 +144,12 @@ def split_node(
                     node.bin_threshold = (np.int64(last_left) + np.int64(first_right) - 1) // 2
                 else:  # only missing values go right
                     node.bin_threshold = 255
+        if is_sparse:  # the last scan has listed every bin that has events
+            for stat in range(histogram.shape[1]):
+                for i in range(n_bins):
+                    histogram[bin_order[i], stat] = 0
+        elif not len(histograms):
+            clear(histogram)
     if best_rank > 0:
         _make_children(nodes, sums, node_index, events.monotonic_cst[node.feature], units, params)
     return best_rank > 0
@@ -168,6 +186,36 @@ def _list_bins(left_sums: Int64, bin_order: UInt8, histogram: Int64, first_code:
         bin_order[n_bins] = code
         left_sums[0, n_bins], left_sums[1, n_bins] = sum_packed, sum_targets
         n_bins += np.uint64(packed != 0)  # the next bin overwrites an empty one
+    return np.int64(n_bins)
+
+
+@inline
+def _mark_bins(occupied: UInt64, codes: UInt8, sample_indices: Array) -> None:
+    for word in range(4):
+        occupied[word] = 0
+    for event in sample_indices:
+        code = np.uint64(codes[event])
+        occupied[code >> np.uint64(6)] |= np.uint64(1) << (code & np.uint64(63))
+
+
+@inline
+def _list_marked_bins(
+    left_sums: Int64, bin_order: UInt8, histogram: Int64, first_code: int, occupied: UInt64
+) -> np.int64:
+    """`_list_bins`, in a time that does not depend on the number of empty bins."""
+    n_bins, sum_packed, sum_targets = np.uint64(0), 0, 0
+    for word in range(4):
+        bits = occupied[word] & ~np.uint64(first_code if word == 0 else 0)
+        while bits:
+            code = np.uint64(64 * word) + trailing_zeros(bits)
+            bits &= bits - np.uint64(1)
+            sum_packed, sum_targets = (
+                sum_packed + histogram[code, 0],
+                sum_targets + histogram[code, 1],
+            )
+            bin_order[n_bins] = code
+            left_sums[0, n_bins], left_sums[1, n_bins] = sum_packed, sum_targets
+            n_bins += np.uint64(1)
     return np.int64(n_bins)
 
 
@@ -235,11 +283,13 @@ def _best_candidate(
     their bits do. Its last byte is 255 - candidate, so the first of equal candidates wins.
     """
     best_key = 0
-    for i in range(first, stop):
+    for i in range(padded(stop)):
         excess = gains[i] - min_gain
+        excess = excess if (i >= first) & (i < stop) else 0.0
         if noise:
             root = np.sqrt(np.float32(excess))
-            excess = max(root + noise * _NOISE[noise_offset + i], 1e-300) if excess > 0 else 0.0
+            noisy = max(root + noise * _NOISE[noise_offset + i], 1e-300)
+            excess = noisy if excess > 0 else 0.0
         key = (np.float64(excess).view(np.int64) & ~255) | (255 - np.int64(i))
         best_key = max(best_key, int(key))
     return best_key
