@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import mvakit
+from mvakit.stats import roc_auc
 
 pytestmark = pytest.mark.slow
 
@@ -25,6 +26,23 @@ def learn(tables, model, folder, label="kind"):
 def tree():
     events = showers(0)
     return mvakit.HoeffdingTreeClassifier().fit(events[["width", "length"]], events.kind).to_model()
+
+
+def test_the_model_of_an_analysis_goes_on_and_adapts_across_a_restart(tmp_path):
+    sample = {"files": showers(0, 6000), "label_from": "kind"}
+    methods = {"tree": {"method": "hoeffding", "transform": "pca"}}
+    mvakit.train(
+        {"samples": [sample], "signal": "gamma", "methods": methods, "folds": 2}, tmp_path / "run"
+    )
+    path, out = tmp_path / "run/models/tree.mva", tmp_path / "out"
+    same, changed, later = showers(1, 200), showers(2, sign=-1), showers(3, 200, sign=-1)
+    model = mvakit.load(path)
+    first_fold = model.predictors[0].score(np.float32(same[model.features]))[:, 0]
+    np.testing.assert_allclose(learn([same, changed], path, out)[:200], first_fold, atol=1e-5)
+    learned = mvakit.load(out / "learned.mva").score(later)
+    np.testing.assert_allclose(learn([later], path, out)[-200:], learned, atol=1e-5)
+    assert roc_auc(later.kind == "gamma", learned).value > 0.9
+    assert roc_auc(later.kind == "gamma", model.score(later)).value < 0.1
 
 
 def test_no_event_is_scored_by_a_tree_that_knows_its_label(tmp_path, tree):

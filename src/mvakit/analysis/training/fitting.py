@@ -29,6 +29,7 @@ from mvakit.errors import located
 from mvakit.methods.construction.columns import extended
 from mvakit.methods.data import TrainingSet, check_totals
 from mvakit.model.inputs import Inputs
+from mvakit.model.contents import TreeGrowth
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
 from mvakit.predictors.transforms import Columns
@@ -71,6 +72,14 @@ class FoldFit:
     predictor: Predictor  # takes `recipe.input_features`
     validation_scores: Float64  # of the shared validation events; empty unless a blend needs them
     record: FoldRecord
+    growth: TreeGrowth | None = None  # of the first fold's Hoeffding tree
+
+
+@runtime_checkable
+class LearnsOn(Protocol):
+    """An estimator whose saved model can go on learning."""
+
+    def _growth(self) -> TreeGrowth: ...
 
 
 @runtime_checkable
@@ -175,7 +184,10 @@ def fit_fold(
             )
             if suspects := find_suspects(pipeline, data, rows):
                 record["suspects"] = suspects
-        return FoldFit(predictor, scores, as_json(record))
+        growth, is_plain = None, not (recipe.decorrelate or recipe.calibrate)
+        if fold == 0 and is_plain and isinstance(pipeline.estimator, LearnsOn):
+            growth = replace(pipeline.estimator._growth(), front=pipeline.preprocessing)
+        return FoldFit(predictor, scores, as_json(record), growth)
 
 
 def _construct(

@@ -267,7 +267,11 @@ def _single_model(events: Dataset, recipe: Recipe, plan: FoldPlan, fits: list[Fo
         rows = np.flatnonzero(events.weight)
         some = rows[:: len(rows) // _MATCHING_EVENTS + 1]
         predictors = _same_numbering(predictors, events.matrix(features, some))
-    return _model(events, plan, features, predictors, recipe.score_kind, recipe.as_keys())
+    model = _model(events, plan, features, predictors, recipe.score_kind, recipe.as_keys())
+    if growth := fits[0].growth:
+        own = Columns(model.inputs.width, model.inputs.columns_of(features))
+        model = replace(model, growth=replace(growth, front=(own, *growth.front)))
+    return model
 
 
 def _seconds(fits: list[FoldFit]) -> float:
