@@ -1,6 +1,7 @@
 """A Hoeffding tree that goes on learning, as a step of `apply`'s chain."""
 
 import time
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -68,6 +69,14 @@ class Learner:
         self._tree = HoeffdingTreeClassifier._continued(growth, len(model.labels))
         self.n_learned: int = model.provenance.get("events_learned_on", 0)
         self._n_saved = self._n_committed = self.n_learned
+
+    def warm_up(self) -> None:
+        """Compile or load the kernels, by teaching a copy of the tree."""
+        tree, n_classes = deepcopy(self._tree), len(self.model.labels)
+        y = np.arange(n_classes, dtype=np.int32).repeat(STEP_EVENTS)
+        x = np.zeros((len(y), len(self._growth.edges)), np.float32)
+        tree.probabilities(x)
+        tree.update(x, y, np.ones(len(y)))
 
     def roll_back(self) -> None:
         if self.n_learned != self._n_committed:

@@ -83,6 +83,8 @@ class Watcher:
             self.monitor = self._monitor_from(None)
             self._read_reference()
         self.scoring.warm_up()
+        if self.learner:
+            self.learner.warm_up()
         if self.monitor:
             histograms(np.empty((0, 0)), np.empty((0, 0)))
         self._commit([])

@@ -28,8 +28,8 @@ from mvakit.arrays import Bool, Float64, Int64
 from mvakit.errors import located
 from mvakit.methods.construction.columns import extended
 from mvakit.methods.data import TrainingSet, check_totals
-from mvakit.model.inputs import Inputs
 from mvakit.model.contents import TreeGrowth
+from mvakit.model.inputs import Inputs
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
 from mvakit.predictors.transforms import Columns
