@@ -4,6 +4,7 @@ python benchmarks/search.py [masses|variations] [EVENTS]
 """
 
 import runpy
+import subprocess
 import sys
 import tempfile
 import time
@@ -22,13 +23,13 @@ BETWEEN = (375, 525, 675)
 JET_COLUMNS = ("Jet_pt", "Jet_mass")
 
 
-def write_samples(folder, size, seed):
+def write_samples(folder, size, seed, masses=(*TOY["MASSES"], *BETWEEN)):
     folder.mkdir()
     rng = np.random.default_rng(seed)
     for name, process in TOY["BACKGROUNDS"].items():
         events = TOY["simulate"](process, size if process.cross_section > 0.5 else size // 4, rng)
         TOY["write"](folder / f"{name}.root", events, rng)
-    for mass in (*TOY["MASSES"], *BETWEEN):
+    for mass in masses:
         events = TOY["simulate"](TOY["resonance"](mass), size // 4, rng)
         TOY["write"](folder / f"x{mass}.root", events, rng)
 
@@ -65,6 +66,7 @@ def auc(model, folder, selection, mass):
 
 
 def masses(folder, size):
+    write_samples(folder / "train", size, seed=1)
     write_samples(folder / "test", size, seed=2)
 
     def network(trained_on):
@@ -83,23 +85,33 @@ def masses(folder, size):
 
 
 def variations(folder, size):
+    """What one more shifted copy of the events costs a run, beside `mvakit apply` of the files."""
+
     def scaled(factor):
         return {name: f"{name} * {factor}" for name in JET_COLUMNS}
 
+    def seconds(work, *arguments):
+        start = time.perf_counter()
+        work(*arguments)
+        return time.perf_counter() - start
+
     shifts = {
-        f"jes{k}": {"up": scaled(1 + 0.002 * k), "down": scaled(1 - 0.002 * k)}
-        for k in range(1, 11)
+        f"jes{k}": {"up": scaled(1 + k / 100), "down": scaled(1 - k / 100)} for k in (1, 2, 3)
     }
-    keys = analysis(folder / "train", [450])
-    small = {"methods": {"bdt": {"n_estimators": 2}}, "systematics": {"jes": shifts["jes1"]}}
-    mvakit.train(keys | small)  # imports and compiled kernels are not to be timed
-    times = []
-    for name, systematics in (("none", {}), ("ten", shifts)):
-        start = np.array([time.perf_counter(), time.process_time()])
-        mvakit.train(keys | {"systematics": systematics}, folder / name)
-        times.append(np.array([time.perf_counter(), time.process_time()]) - start)
-        print(f"Systematics: {name:4}  {times[-1][0]:.1f} s, {times[-1][1]:.1f} s of CPU")
-    print("Ratio: {:.2f}, and {:.2f} in CPU time".format(*times[1] / times[0]))
+    write_samples(folder / "large", size, seed=1, masses=[450])
+    keys = analysis(folder / "large", [450]) | {"fit": True}
+    keys["methods"] = {"bdt": {"n_estimators": 100, "early_stopping": False}}
+    first = mvakit.train(keys | {"systematics": {"jes": shifts["jes1"]}})  # which loads the code
+    first.models["bdt"].save(folder / "bdt.mva")
+    without, with_six = (seconds(mvakit.train, keys | {"systematics": s}) for s in ({}, shifts))
+    files = [sample["files"] for sample in keys["samples"]]
+    command = [sys.executable, "-m", "mvakit", "apply", folder / "bdt.mva", *files, "-o"]
+    applying = min(
+        seconds(subprocess.check_call, [*command, folder / name, "--format", "parquet"])
+        for name in ("first", "second")
+    )
+    one = (with_six - without) / 6
+    print(f"One variation {one:.2f} s, apply {applying:.2f} s: a ratio of {one / applying:.2f}")
 
 
 if __name__ == "__main__":
@@ -107,6 +119,5 @@ if __name__ == "__main__":
     chosen = [parts[word] for word in sys.argv[1:] if word in parts] or parts.values()
     events = next((int(word) for word in sys.argv[1:] if word.isdigit()), 60_000)
     with tempfile.TemporaryDirectory() as temporary:
-        write_samples(Path(temporary, "train"), events, seed=1)
         for part in chosen:
             part(Path(temporary), events)

@@ -310,10 +310,14 @@ def _as_column(value: Value) -> Any:
         return data
     import awkward as ak
 
-    nested = ak.from_iter(data) if value.text else ak.from_numpy(data)
+    nested = (
+        ak.from_iter(data, highlevel=False) if value.text else ak.from_numpy(data, highlevel=False)
+    )
     for lengths in reversed(value.list_lengths):
-        nested = ak.unflatten(nested, lengths)
-    return nested
+        nested = ak.contents.ListOffsetArray(
+            ak.index.Index64(np.append(0, lengths.cumsum())), nested
+        )
+    return ak.Array(nested)
 
 
 def _writeable(data: Array) -> Array:

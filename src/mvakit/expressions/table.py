@@ -31,7 +31,7 @@ class Unmarked(NamedTuple):
     values: Any  # None where that changes nothing
 
     def take(self, rows: Array | slice) -> "Unmarked":
-        return self if self.values is None else Unmarked(self.marks, _packed(self.values[rows]))
+        return self if self.values is None else Unmarked(self.marks, _rows_of(self.values, rows))
 
 
 class Table:
@@ -106,7 +106,7 @@ class Table:
         """The events that a mask, an array of row numbers or a slice picks."""
         taken = copy(self)
         taken.entries, taken._cache, taken._added = self.entries[rows], {}, {}
-        taken._fetch = lambda name: _packed(self.column(name)[rows])
+        taken._fetch = lambda name: _rows_of(self.column(name), rows)
         taken._unmarked = {name: found.take(rows) for name, found in self._unmarked.items()}
         return taken
 
@@ -135,9 +135,19 @@ class Table:
         return self._locate(entry) if self._locate else f"entry {entry}"
 
 
-def _packed(column: Any) -> Any:
-    """Gather the lists of the taken events once, and not in every expression that reads them."""
-    return sys.modules["awkward"].to_packed(column) if is_awkward(column) else column
+def _rows_of(column: Any, rows: Array | slice) -> Any:
+    """Lists are gathered once, and not in every expression that reads them."""
+    if not is_awkward(column):
+        return column[rows]
+    ak, layout = sys.modules["awkward"], column.layout
+    is_plain = isinstance(layout, ak.contents.ListOffsetArray) and layout.content.is_numpy
+    if isinstance(rows, slice) or rows.dtype != bool or not is_plain or layout.parameters:
+        return ak.to_packed(column[rows])
+    offsets = layout.offsets.data
+    lengths, content = np.diff(offsets), layout.content.data[offsets[0] : offsets[-1]]
+    kept = ak.contents.NumpyArray(content[rows.repeat(lengths)])
+    starts = ak.index.Index64(np.append(0, lengths[rows].cumsum()))
+    return ak.Array(ak.contents.ListOffsetArray(starts, kept))
 
 
 def is_table(events: Any) -> bool:

@@ -21,6 +21,7 @@ from mvakit.expressions import Table, parse, vary
 from mvakit.expressions.marks import unambiguous
 from mvakit.folds import feature_hash
 from mvakit.model.inputs import Inputs
+from mvakit.runtime import threads
 
 Replacements = dict[str, str]  # from a column of the files to the expression that replaces it
 
@@ -142,11 +143,15 @@ def _read_chunk(table: Table, job: ReadJob, part: FilePart) -> list[Chunk | Rewe
             nominal.event_id = feature_hash(nominal.x, hashed_columns(inputs, job.points), job.seed)
     part.losses.undefined += table.invalid
     added: list[Chunk | Reweighted] = [nominal] if nominal else []
-    for name, replacements in job.variations.items():
+
+    def varied(name: str) -> Chunk | Reweighted | None:
         with located(f"In the variation {name}"):
-            if chunk := _varied(table, replacements, job, rows, part):
-                part.varied[name].append(chunk)
-                added.append(chunk)
+            return _varied(table, job.variations[name], job, rows, part)
+
+    for name, chunk in zip(job.variations, threads.parallel(varied, job.variations), strict=True):
+        if chunk:
+            part.varied[name].append(chunk)
+            added.append(chunk)
     return added
 
 

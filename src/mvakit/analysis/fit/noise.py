@@ -10,6 +10,7 @@ import numpy as np
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.arrays import Array, Float64, Int64
 from mvakit.folds import combined_id
+from mvakit.runtime import threads
 from mvakit.stats.events import binned_variance, select
 
 
@@ -30,18 +31,23 @@ def partners(nominal: Dataset, varied: Dataset) -> Int64:
     pairs = (nominal.sample, varied.sample), (nominal.event_id, varied.event_id)
     if all(np.array_equal(*pair) for pair in pairs):
         return np.arange(len(varied))
-    known, wanted = _unique_keys(nominal), _unique_keys(varied)
-    order = np.argsort(known)
-    found = order[np.searchsorted(known[order], wanted).clip(max=len(known) - 1)]
-    return np.where(known[found] == wanted, found, -1)
+    (known, order), (wanted, own_order) = threads.parallel(_sorted_keys, [nominal, varied])
+    places, found = (
+        np.searchsorted(known, wanted).clip(max=len(known) - 1),
+        np.empty_like(own_order),
+    )
+    found[own_order] = np.where(known[places] == wanted, order[places], -1)
+    return found
 
 
-def _unique_keys(events: Dataset) -> Array:
-    """Rows of one id are told apart by their order."""
+def _sorted_keys(events: Dataset) -> tuple[Array, Int64]:
+    """A key for each row, rising, and those rows. Rows of one id are told apart by their order."""
     keys = combined_id([events.sample, events.event_id])
-    order, repeat = np.argsort(keys, kind="stable"), np.empty(len(keys), np.int64)
-    repeat[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return combined_id([keys, repeat])
+    order = np.argsort(keys)
+    if not np.diff(keys[order]).all():
+        order = np.argsort(keys, kind="stable")
+        keys[order] += np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return keys[order], order
 
 
 class Nominal:
