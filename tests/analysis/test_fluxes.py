@@ -248,6 +248,7 @@ def test_a_response_that_does_not_serve_is_refused(shared, here):
     fits = pytest.importorskip("astropy.io.fits")
     with fits.open(shared / "data/fact/fact_irf.fits") as file:
         file[1].header["HDUCLAS3"] = "FULL-ENCLOSURE"
+        file[2].columns["MATRIX"].name = "matrix"  # which is the same in FITS
         file.writeto("enclosing.fits")
         file[1].columns["EFFAREA"].unit = ""
         file.writeto("bare.fits")

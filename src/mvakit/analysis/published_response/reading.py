@@ -93,10 +93,13 @@ def read_response(path: str, offset: float) -> Response:
         )
 
 
+def _names(extension: Any) -> set[str]:
+    """Of its columns, whose letter case does not count in FITS."""
+    return {column.name.upper() for column in getattr(extension, "columns", ())}
+
+
 def _extension(extensions: Any, kind: str, column: str) -> Any:
-    found = [
-        one for one in extensions if column in getattr(getattr(one, "columns", None), "names", ())
-    ]
+    found = [one for one in extensions if column in _names(one)]
     if len(found) != 1:
         raise Error(
             f"It needs one {kind} extension, with the column {column}, but has {len(found)}."
@@ -105,7 +108,7 @@ def _extension(extensions: Any, kind: str, column: str) -> Any:
 
 
 def _values(extension: Any, name: str, unit: str) -> Float64:
-    if name not in extension.columns.names or not len(extension.data):
+    if name not in _names(extension) or not len(extension.data):
         raise Error(f"Its extension {extension.name} lacks {name}.")
     values = np.atleast_1d(np.array(extension.data[name][0], float))
     if not unit:
@@ -121,7 +124,7 @@ def _values(extension: Any, name: str, unit: str) -> Float64:
 
 
 def _edges(extension: Any, name: str, unit: str) -> Float64:
-    if name == "ENERG" and "ETRUE_LO" in extension.columns.names:  # in files before GADF 0.2
+    if name == "ENERG" and "ETRUE_LO" in _names(extension):  # in files before GADF 0.2
         name = "ETRUE"
     low, high = (_values(extension, name + end, unit) for end in ("_LO", "_HI"))
     if not (np.diff(edges := np.append(low, high[-1])) > 0).all():
