@@ -15,6 +15,7 @@ from mvakit import Error
 from mvakit.expressions import Dialect, Table, parse
 from mvakit.expressions.evaluator import ARITIES
 from mvakit.folds import FoldRule, combined_id
+from mvakit.interop.column_probes import of_unknown_shape
 from mvakit.interop.column_probes import probe_columns
 from mvakit.interop.cpp import expressions
 from mvakit.interop.cpp.feature_check import compare_features
@@ -240,3 +241,10 @@ def test_made_up_columns_give_a_feature_several_values(text):
     table = probe_columns(model_of(Inputs((text,))))
     values = parse(text).numbers(table)
     assert len(np.unique(values[np.isfinite(values)])) > 1
+
+
+def test_the_file_is_asked_only_for_shapes_that_matter():
+    features = ("pt[0]", "Sum$(eta[pt > 2] - pt[1])", "Sum$(twice[1])", "cube[1][2]", "@a.size()")
+    old = Inputs(features, definitions=(("twice", "2 * grid"),), dialect=Dialect.V2)
+    assert of_unknown_shape(model_of(old)) == {"grid", "cube", "a"}
+    assert not of_unknown_shape(model_of(Inputs(features)))

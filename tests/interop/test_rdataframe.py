@@ -175,3 +175,65 @@ def test_define_restores_what_root_flattens_and_follows_each_dialect(tmp_path):
     for name, model in (models | {"integers": trained}).items():
         assert max_difference(defined[f"p_{name}"], model.score(events)) < 1e-6
     assert len({tuple(defined[f"p_{dialect.name}"]) for dialect in Dialect}) == len(Dialect)
+
+
+def test_a_model_that_knows_no_shapes_gets_them_from_the_file_or_refuses(tmp_path):
+    features = ("Sum$(grid[1] * w)", "cube[1][0][1]", "@cube.size()", "Sum$(pt - w[0])", "pt[0]")
+    models = {d.name: model_of(Inputs(features, dialect=d)) for d in (Dialect.TMVA, Dialect.V2)}
+    for name, model in models.items():
+        mvakit.export(model, tmp_path / f"{name}.hpp", namespace=f"as_{name}")
+    run_root(
+        tmp_path,
+        """
+        {
+          TFile file("arrays.root", "recreate");
+          file.mkdir("in")->cd();
+          TTree tree("Events", ""), bare("Bare", "");
+          float grid[2][3], cube[2][2][2], pt[2];
+          std::vector<float> w;
+          tree.Branch("grid", grid, "grid[2][3]/F"), tree.Branch("cube", cube, "cube[2][2][2]/F");
+          tree.Branch("pt", pt, "pt[2]/F"), tree.Branch("w", &w), bare.Branch("pt", pt, "pt[2]/F");
+          for (int entry = 0; entry < 20; ++entry) {
+            for (int k = 0; k < 6; ++k) grid[k / 3][k % 3] = gRandom->Gaus();
+            for (int k = 0; k < 8; ++k) cube[k / 4][k / 2 % 2][k % 2] = gRandom->Gaus();
+            pt[0] = entry, pt[1] = 1, w = {1, -2, pt[0]};
+            tree.Fill(), bare.Fill();
+          }
+          tree.Write(), bare.Write();
+        }
+        ROOT::RDataFrame df("in/Events", {"arrays.root", "arrays.root"});
+        auto both = as_V2::define(as_TMVA::define(df, "p_TMVA"), "p_V2");
+        both.Snapshot("Events", "defined.root", "p_.*");
+
+        TChain bare("in/Bare"), other("in/Events");
+        bare.Add("arrays.root"), other.Add("arrays.root"), bare.AddFriend(&other);
+        std::ofstream out("found.txt");
+        out.precision(17);
+        try {
+          *as_V2::define(ROOT::RDataFrame(bare)).Sum<double>("score");
+        } catch (const std::exception& error) {
+          out << error.what() << "\\n";
+        }
+        using Rows = std::vector<ROOT::RVecF>;
+        const auto rows = [](const ROOT::RVecF& x, int at, int n) {
+          return Rows{ROOT::RVecF(&x[at], &x[at] + n), ROOT::RVecF(&x[at + n], &x[at + n] + n)};
+        };
+        auto told = ROOT::RDataFrame(bare).Redefine("w", "w")
+            .Redefine("grid", [=](const ROOT::RVecF& x) { return rows(x, 0, 3); }, {"grid"})
+            .Redefine("cube", [=](const ROOT::RVecF& x) {
+              return std::vector<Rows>{rows(x, 0, 2), rows(x, 4, 2)}; }, {"cube"});
+        out << *as_V2::define(told).Sum<double>("score");
+
+        ROOT::EnableImplicitMT(2);
+        ROOT::RDataFrame threaded("in/Events", "arrays.root");
+        out << "\\n" << *as_V2::define(threaded).Sum<double>("score");
+        """,
+        "".join(f'#include "{name}.hpp"\n' for name in models),
+    )
+    events = uproot.open(tmp_path / "arrays.root")["in/Events"].arrays()
+    defined = columns_of(tmp_path / "defined.root")
+    for name, model in models.items():
+        assert max_difference(defined[f"p_{name}"], np.tile(model.score(events), 2)) < 1e-6
+    message, *totals = (tmp_path / "found.txt").read_text().splitlines()
+    assert "is not in the tree's own file" in message
+    assert list(map(float, totals)) == pytest.approx([models["V2"].score(events).sum()] * 2)

@@ -24,6 +24,7 @@ _LENGTHS = (0, 1, 2, 3, 4, 6, 9, 20)  # all the lists of one event have the same
 _GIVE_LISTS = {"Argsort", "Sort", "Reverse", "Take", "Concatenate", "[:]"}
 _GIVE_LISTS |= {"CumSum", "Diff", "Smooth", "Spectrum"}
 _ELEMENTWISE = {"Alt$", "Where", "DeltaPhi", "DeltaR", "InvariantMasses"}
+_GIVE_MASKS = ("<", "<=", ">", ">=", "==", "!=", "&&", "||")
 
 Shape = tuple[int | None, ...]  # None stands for the length of a list, which varies
 _LIST: Shape = (None,)
@@ -97,11 +98,15 @@ class ColumnGuess:
             self.need(indexed[0].operands[0], (None, *shape))
 
 
-def guess_columns(model: Model) -> ColumnGuess:
+def _id_texts(model: Model) -> tuple[str, ...]:
+    return model.fold_rule.id_expressions if model.fold_rule.source == "expression" else ()
+
+
+def _terms_of(model: Model) -> tuple[dict[str, _Term], list[_Term]]:
+    """The term of each of the model's expressions, and all terms in them and their definitions."""
     inputs = model.inputs
-    id_texts = model.fold_rule.id_expressions if model.fold_rule.source == "expression" else ()
-    texts = [*inputs.texts_of(inputs.features), *id_texts]
-    definitions, names = trace(inputs.definitions, texts)
+    texts = [*inputs.texts_of(inputs.features), *_id_texts(model)]
+    definitions, _ = trace(inputs.definitions, texts)
     scope: dict[str, _Term] = {}
     roots = []
     for name, text in definitions:
@@ -109,8 +114,37 @@ def guess_columns(model: Model) -> ColumnGuess:
         scope = scope | {name: roots[-1]}
     terms = {text: _Term(inputs.parse(text).tree, scope) for text in texts}
     every = [_Term(node, r.scope) for r in (*roots, *terms.values()) for node, _ in walk(r.node)]
+    return terms, every
+
+
+def of_unknown_shape(model: Model) -> set[str]:
+    """The columns that may be arrays of arrays, and would then give other values if flattened.
+
+    A model of the current dialect notes such columns in training. Others only have expressions.
+    """
+    inputs = model.inputs
+    if not inputs.dialect.follows_draw:
+        return set()
+    terms, every = _terms_of(model)
+    by_row = [t for t in every if t.function in ("[:]", "@") or _takes_an_element(t)]
+    one_value = [] if inputs.rows else [n for n in inputs.features if n not in inputs.shapes]
+    elements = [t for name in one_value for t in terms[name].sources() if _takes_an_element(t)]
+    flat = {name for term in elements for name in term.operands[0].columns()}
+    return {name for term in by_row for name in term.operands[0].columns()} - flat
+
+
+def _takes_an_element(term: _Term) -> bool:
+    if term.function != "[]":
+        return False
+    index = term.operands[1].resolved().node
+    return not (isinstance(index, OperatorChain) and index.operators[0] in _GIVE_MASKS)
+
+
+def guess_columns(model: Model) -> ColumnGuess:
+    inputs, (terms, every) = model.inputs, _terms_of(model)
+    names = inputs.columns_for(terms)
     guess = _guess_types(model, terms, every)
-    guess.integers |= set(inputs.columns_for(id_texts))
+    guess.integers |= set(inputs.columns_for(_id_texts(model)))
     numbers = [float(term.node.value) for term in every if isinstance(term.node, Number)]
     words = [term.node.value for term in every if isinstance(term.node, Text)]
     words += [label for labels in inputs.categories.values() for label in labels]

@@ -865,11 +865,28 @@ inline Whole exact_id(const Value& value) {
   return truncated(id).whole;
 }
 
+//// as_nested
+// RDataFrame gives a fixed array of arrays (`grid[2][3]`) as one list. `inner` is its shape after
+// the first axis.
+inline void as_nested(Value& column, const char* name, const std::vector<Index>& inner) {
+  if (column.depth != 1) return;
+  Index count = column.items.size();
+  const Index row = std::accumulate(inner.begin(), inner.end(), Index{1}, [](Index a, Index b) { return a * b; });
+  if (!row || count % row) fail(std::string(name) + " has another shape than in training");
+  count /= row;
+  for (Index length : inner) {
+    column.inner.emplace_back(count, length);
+    count *= length;
+    ++column.depth;
+  }
+}
+
 //// unpack
 // RDataFrame knows the types of its columns only at run time. So a few lines that it compiles then,
 // and that need nothing from this header, pack an event into numbers. A column is a tag followed by:
 //   0: a real number        1 and 2: the upper and lower 32 bits of an integer or a boolean
 //   3: letters up to a -1   4: an element that only shows the type, and the elements up to a -1
+//   5: the lengths for `as_nested` up to a -1, and then the column
 inline constexpr const char* packing_code =
     "std::vector<double> mvakit_all; mvakit_all.reserve(256);"
     "auto mvakit_put = [&](double mvakit_x) { mvakit_all.push_back(mvakit_x); };"
@@ -920,8 +937,14 @@ inline void unpack_into(Value& column, const double*& at, Index level, bool keep
 }
 
 inline Value unpack(const double*& at) {
+  std::vector<Index> inner;
+  if (*at == 5) {
+    while (*++at >= 0) inner.push_back(static_cast<Index>(*at));
+    ++at;
+  }
   Value column(Kind::number, Item{});
   unpack_into(column, at, 0, true);
+  as_nested(column, "an array", inner);
   return column;
 }
 
@@ -934,20 +957,30 @@ inline void as_text(Value& column) {
   column = Value(text.c_str());
 }
 
-//// as_nested
-// RDataFrame gives a fixed array of arrays (`grid[2][3]`) as one list. `inner` is its shape after
-// the first axis.
-inline void as_nested(Value& column, const char* name, std::initializer_list<Index> inner) {
-  if (column.depth != 1) return;
-  Index count = column.items.size();
-  const Index row = std::accumulate(inner.begin(), inner.end(), Index{1}, [](Index a, Index b) { return a * b; });
-  if (count % row) fail(std::string(name) + " has another shape than in training");
-  count /= row;
-  for (Index length : inner) {
-    column.inner.emplace_back(count, length);
-    count *= length;
-    ++column.depth;
-  }
+//// shape_lookup
+// Code for DefinePerSample, which gives the lengths after the first in a leaf's title, such as
+// `grid[2][3]`. RDataFrame does not tell them, so it opens the file that is being read.
+inline std::string shape_lookup(const std::string& column) {
+  std::string code = "const std::string name{";
+  for (char letter : column) code += "char(" + std::to_string(letter) + "),";
+  return code + R"code(};
+    const std::string id = rdfsampleinfo_.AsString();
+    std::size_t end = id.rfind('/');
+    while (end && end != id.npos && gSystem->AccessPathName(id.substr(0, end).c_str())) end = id.rfind('/', end - 1);
+    TDirectory::TContext directory;
+    std::unique_ptr<TFile> file(end && end != id.npos ? TFile::Open(id.substr(0, end).c_str()) : nullptr);
+    TTree* tree = file ? file->Get<TTree>(id.substr(end + 1).c_str()) : nullptr;
+    TLeaf* leaf = tree ? tree->FindLeaf(name.c_str()) : nullptr;
+    TBranch* branch = tree ? tree->FindBranch(name.c_str()) : nullptr;
+    if (!leaf && branch) leaf = static_cast<TLeaf*>(branch->GetListOfLeaves()->First());
+    if (!file || (tree && !leaf))
+      throw std::invalid_argument("mvakit: " + name + " is not in the tree's own file, so it may be an array of arrays "
+        "that RDataFrame has flattened. Redefine it as a list of lists or, if it is a plain list, as itself");
+    std::vector<double> inner;
+    const std::string title = leaf ? leaf->GetTitle() : "";
+    for (std::size_t at = title.find("]["); at != title.npos; at = title.find("][", at + 1))
+      inner.push_back(std::atoi(title.c_str() + at + 2));
+    return inner;)code";
 }
 
 //// is_plain_name

@@ -10,7 +10,7 @@ import numpy as np
 
 from mvakit.errors import Error
 from mvakit.expressions.nodes import Call, Name, walk
-from mvakit.interop.column_probes import guess_columns
+from mvakit.interop.column_probes import guess_columns, of_unknown_shape
 from mvakit.interop.cpp.expressions import ENTRY, ExpressionWriter
 from mvakit.interop.cpp.source import RESERVED_WORDS, CppSource, text_literal
 from mvakit.interop.draft import needs_event_id
@@ -44,6 +44,7 @@ class FeatureCode:
     features: list[str]  # the statements of a function of `columns` that returns the features
     event_id: list[str]  # and of one that returns the id, if an id picks the fold
     repairs: list[str]  # statements that give RDataFrame's `columns` the types of the file's
+    unknown_shapes: list[int]  # the places in `columns` of those whose shape the file must tell
 
     @property
     def takes_entry(self) -> bool:
@@ -74,12 +75,14 @@ def write_features(model: Model, source: CppSource) -> FeatureCode:
     ids = [f"exact_id({id_writer.value(inputs.parse(text))})" for text in id_texts]
     if len(ids) > 1:
         ids = [f"combined_id({', '.join(f'static_cast<std::uint64_t>({id_})' for id_ in ids)})"]
+    unknown = of_unknown_shape(model)
     return FeatureCode(
         [RawColumn(name, member) for name, member in members.items()],
         len(for_features),
         [*writer.statements, *storing],
         [*id_writer.statements, *(f"return {id_};" for id_ in ids)],
         list(_repairs(model, members)),
+        [k for k, name in enumerate(members) if name in unknown],
     )
 
 
