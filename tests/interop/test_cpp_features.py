@@ -15,8 +15,7 @@ from mvakit import Error
 from mvakit.expressions import Dialect, Table, parse
 from mvakit.expressions.evaluator import ARITIES
 from mvakit.folds import FoldRule, combined_id
-from mvakit.interop.column_probes import of_unknown_shape
-from mvakit.interop.column_probes import probe_columns
+from mvakit.interop.column_probes import of_unknown_shape, probe_columns
 from mvakit.interop.cpp import expressions
 from mvakit.interop.cpp.feature_check import compare_features
 from mvakit.interop.cpp.features import write_features

@@ -211,6 +211,36 @@ def test_resume_sees_new_weights_beside_an_unchanged_graph(path):
 
 
 @pytest.mark.slow
+def test_frozen_it_goes_through_systematics_to_the_limit_of_onnx_runtimes_own_scores(path):
+    rng = np.random.default_rng(1)
+    dense(path, rng, batch=1)
+    nominal, varied = (
+        runtime_results(path, X * np.float32([k, 1, 1, 1]), batch=1)[0] for k in (1, 2)
+    )
+    split(path, "net.onnx.data")
+    is_signal = rng.normal(nominal[:, 0], 0.1) > np.quantile(nominal, 0.7)
+    FRAME.assign(y=is_signal * 1, s=nominal, s_up=varied).to_parquet("in.parquet")
+    write(Path("same.onnx"), "net (float[N, 1] x) => (float[N, 1] y) { y = Identity(x) }")
+
+    def analysis(model, features, up):
+        return {
+            "samples": [{"files": "in.parquet", "label_from": "y", "total": {0: 500, 1: 20}}],
+            "signal": 1,
+            "methods": {"net": {"model": model, "features": features}},
+            "systematics": {"scale": {"up": up}},
+        }
+
+    ours = analysis("net.onnx", list("abcd"), {"a": "2 * a"})
+    fit = mvakit.train(ours, "run")["fit"]
+    expected = mvakit.train(analysis("same.onnx", ["s"], {"s": "s_up"}))["fit"]
+    assert_allclose(fit["expected_limit"], expected["expected_limit"], rtol=1e-4)
+    assert fit["expected_limit"][2] > 1.01 * fit["expected_limit_without_systematics"]
+    Path("net.onnx.data").write_bytes(b"cut")
+    with pytest.raises(Error, match="does not hold all its weights"):
+        mvakit.train(ours, "run", resume=True)
+
+
+@pytest.mark.slow
 def test_a_cut_or_altered_file_is_scored_or_clearly_refused(path):
     whole = write(path, TAGGER, axis=[1]).read_bytes()
     for length in range(0, len(whole) - 50, 9):

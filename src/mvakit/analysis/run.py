@@ -10,6 +10,7 @@ from typing import Any
 
 from mvakit.analysis.checks.spectra import describe_spectra
 from mvakit.analysis.config.plots import PlotSettings, plot_style
+from mvakit.analysis.data.cameras import cameras_of, pixel_files
 from mvakit.analysis.data.dataset import AnalysisEvents
 from mvakit.analysis.data.folds import FoldPlan
 from mvakit.analysis.data.frozen import model_path
@@ -24,6 +25,7 @@ from mvakit.analysis.output.scores import check_column_names, score_suffixes, sc
 from mvakit.analysis.task import PlannedAnalysis, TrainedAnalysis
 from mvakit.analysis.tasks import Analysis, RunSettings, read_analysis
 from mvakit.analysis.training import preflight
+from mvakit.analysis.training.cameras import with_cameras
 from mvakit.analysis.training.frozen import frozen_keys, frozen_results
 from mvakit.analysis.training.mismodelled import with_distrust
 from mvakit.analysis.training.models import fit_all, method_results, optimal_fits
@@ -39,6 +41,7 @@ from mvakit.analysis.training.recipes import (
 from mvakit.analysis.training.result import MethodResult
 from mvakit.errors import Error, counted, listing, located, suggest
 from mvakit.events.storage import is_local
+from mvakit.interop.files import files_of_model
 from mvakit.runtime.executor import open_executor
 from mvakit.runtime.progress import Progress, showing
 from mvakit.runtime.staging import StagingFolders, staged_run
@@ -136,12 +139,16 @@ def run_analysis(
         reading = plan_reading(settings, task, analysis.training, base, findings)
         patterns = [*input_patterns(reading.all_samples), *task.input_files()]
         given = analysis.training.given
-        patterns += filter(None, (model_path(keys, base) for keys in given.values()))
+        for path in filter(None, (model_path(keys, base) for keys in given.values())):
+            patterns += files_of_model(path)
+        patterns += pixel_files(settings)
         inputs = finished.local_files(patterns, base)
         versions = finished.file_versions(inputs)
         if stage:
             stage.protect(inputs)
         recipes, blends, left_out = _plan_methods(analysis, reading)
+        cameras = cameras_of(settings, reading.inputs, base)
+        recipes = [with_cameras(recipe, cameras) for recipe in recipes]
         features = reading.inputs.features
         work.progress.say(f"{counted(len(features), 'feature')}: {listing(features, 300)}")
 

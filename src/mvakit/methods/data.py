@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mvakit.arrays import Array, Bool, Float32, Float64
+from mvakit.arrays import Array, Bool, Float32, Float64, Int64
 from mvakit.errors import Error
 from mvakit.methods import moments
 from mvakit.model.inputs import Inputs
@@ -27,6 +27,9 @@ class TrainingSet:
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # as in model.Inputs
     categorical: tuple[int, ...] = ()  # columns that an analysis declares so
     collections: dict[str, Collection] = field(default_factory=dict)  # among `features`
+    # Ways to rearrange the columns that may leave the answer as it is. Each has the column from
+    # which each one gets its value, or -1 for none.
+    symmetries: Int64 | None = None
     # The columns of each array of one dimension, even if they are listed singly in `features`.
     series: dict[str, range] = field(default_factory=dict)
 

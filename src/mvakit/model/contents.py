@@ -91,7 +91,7 @@ class ModelContents:
             or (self.saw_missing is not None and self.saw_missing.shape != (width,))
             or any(self.inputs.shapes.get(n) != c.shape for n, c in self.inputs.collections.items())
             or not all(0 < shift.factor < np.inf for shift in self.inputs.shifts.values())
-            or any(len(c.pairs) not in (0, 3) for c in self.inputs.collections.values())
+            or any(len(c.pairs) not in (0, 3, 4) for c in self.inputs.collections.values())
             or (self.grouping and not _fits(self.grouping, self.n_outputs))
             or (self.cuts and not _is_sound(self.cuts))
             or (self.n_outputs > 1 and len(self.labels) not in (0, self.n_outputs))

@@ -14,6 +14,7 @@ from mvakit.expressions.table import as_column, is_awkward
 
 _FEWEST_SLOTS, _USUAL_ROOM = 8, 64
 _GROWTH = 1.25
+KINEMATICS, SPACE_AND_TIME = ("pt", "eta", "phi"), ("x", "y", "z", "t")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Collection:
     features: tuple[str, ...]
     sort: str  # objects are taken in falling order of this; if it is empty, as they come
     max: int | None  # later objects are cut off
-    pairs: tuple[str, ...] = ()  # the expressions for pt, eta and phi, if there are pair features
+    pairs: tuple[str, ...] = ()  # any expressions for KINEMATICS, or for SPACE_AND_TIME
     slots: int | None = None  # None stands for `max`
     longest: int | None = None  # the most objects that a training event kept, if that is known
 
@@ -76,6 +77,19 @@ class Collection:
     @property
     def expressions(self) -> tuple[str, ...]:
         return (*self.features, *self.pairs, *filter(None, [self.sort]))
+
+
+def pair_expressions(keys: Mapping[str, str]) -> tuple[str, ...]:
+    """From the keys of `pairs`. Times start at each event's first, so that float32 holds them."""
+    if set(keys) == set(KINEMATICS):
+        return tuple(keys[name] for name in KINEMATICS)
+    if set(keys) != set(SPACE_AND_TIME):
+        raise Error(
+            "pairs needs an expression for each of pt, eta and phi, or for each of x, y, z and t. "
+            "Give 0 for one that your detector lacks."
+        )
+    x, y, z, t = (keys[name] for name in SPACE_AND_TIME)
+    return x, y, z, f"({t}) - MinIf$({t}, isfinite({t}))"
 
 
 def common_lengths(columns: Mapping[str, Any], table: Table, subject: str) -> Int64:

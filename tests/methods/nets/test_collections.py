@@ -12,7 +12,7 @@ import torch
 from sklearn.model_selection import cross_val_score
 
 import mvakit
-from mvakit.methods.nets.attention import pair_features
+from mvakit.methods.nets.pair_features import Kinematics
 from mvakit.methods.nets.training import outputs
 from mvakit.stats import roc_auc
 
@@ -177,7 +177,7 @@ def test_the_details_rank_each_feature_of_each_collection(kind):
 def test_pair_features_are_those_of_massless_four_vectors():
     rng = np.random.default_rng(0)
     pt, eta, phi = rng.uniform(1, 50, 6), rng.normal(size=6), rng.uniform(-np.pi, np.pi, 6)
-    found = pair_features(*(torch.tensor(a)[None] for a in (pt, eta, phi)))[0].exp().numpy()
+    found = Kinematics()(torch.tensor(np.c_[pt, eta, phi])[None])[0].exp().numpy()
     momentum = pt * np.array([np.cosh(eta), np.cos(phi), np.sin(phi), np.sinh(eta)])
     for i, j in zip(*np.triu_indices(6, 1), strict=True):
         distance = np.hypot(eta[i] - eta[j], np.angle(np.exp(1j * (phi[i] - phi[j]))))

@@ -1,5 +1,6 @@
 """The keys that name columns and collections: `define` and `collections`."""
 
+import os
 import re
 from typing import Annotated, Any, Self
 
@@ -11,10 +12,14 @@ from mvakit.analysis.config.values import MOST_EDGES, Edges, Finite, Settings, T
 from mvakit.errors import Error
 from mvakit.expressions import quote
 from mvakit.model.definitions import Definitions
-from mvakit.model.objects import Collection
+from mvakit.model.objects import Collection, pair_expressions
 
 _NAMED = re.compile(r"\s*([^\W\d][\w.]*)\s*:=(.*)", re.DOTALL)
 _MOST_BINS = MOST_EDGES - 1
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 class NamedColumn(Settings):
@@ -28,6 +33,9 @@ class NamedColumn(Settings):
     """`[number, low, high]`, for its plots."""
     edges: Edges | None = None
     """Unequal bins, in place of `bins`."""
+    pixels: Annotated[str | None, BeforeValidator(_path_as_text)] = None
+    """`FILE[:TREE]`, with the `x` and `y` of each of its values. It makes them an image of a
+    [hexagonal or square camera](../methods/detectors.md#cameras) for `cnn`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -47,7 +55,7 @@ class NamedColumn(Settings):
                 f"bins is [number, low, high], with at most {_MOST_BINS} bins. For unequal bins, "
                 "give edges: [...]"
             )
-        if not (self.expr or self.title or self.unit or self.bins or self.edges):
+        if not (self.expr or self.title or self.unit or self.bins or self.edges or self.pixels):
             raise ValueError("Give an expression")
         return self
 
@@ -88,12 +96,30 @@ def split_named(texts: list[str], columns: dict[str, NamedColumn]) -> list[str]:
 
 
 class PairSettings(Settings):
-    pt: Text
+    """Either `pt`, `eta` and `phi`, or `x`, `y`, `z` and `t`."""
+
+    pt: Text | None = None
     """The `EXPR` of the transverse momenta."""
-    eta: Text
+    eta: Text | None = None
     """That of the pseudorapidities."""
-    phi: Text
+    phi: Text | None = None
     """That of the azimuths."""
+    x: Text | None = None
+    """That of a coordinate of the hits, in any unit."""
+    y: Text | None = None
+    """That of the second, in the same unit."""
+    z: Text | None = None
+    """That of the third, in the same unit."""
+    t: Text | None = None
+    """That of their times, in any unit and from any start."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        self.expressions()
+        return self
+
+    def expressions(self) -> tuple[str, ...]:
+        return pair_expressions(self.model_dump(exclude_none=True))
 
 
 class CollectionSettings(Settings):
@@ -104,7 +130,7 @@ class CollectionSettings(Settings):
     max: Annotated[int, Field(ge=1, le=limits.FEATURES.most)] | None = None
     """The most objects that an event keeps. By default it keeps all."""
     pairs: PairSettings | None = None
-    """The kinematics from which `transformer` computes features of each pair."""
+    """The kinematics, or the places and times, from which `transformer` computes pair features."""
 
     @model_validator(mode="before")
     @classmethod
@@ -112,5 +138,5 @@ class CollectionSettings(Settings):
         return {"features": keys} if isinstance(keys, list) else keys
 
     def collection(self) -> Collection:
-        pairs = (self.pairs.pt, self.pairs.eta, self.pairs.phi) if self.pairs else ()
+        pairs = self.pairs.expressions() if self.pairs else ()
         return Collection.planned(tuple(self.features), self.sort or "", self.max, pairs)

@@ -137,6 +137,8 @@ class SampleSettings(Settings):
             )
         if (self.generated or self.exposure) and not self.is_simulated:
             raise ValueError("generated and exposure describe a simulation, and not these events")
+        if any(column.pixels for column in self.define.values()):
+            raise ValueError("All samples share one camera. Move pixels to the top-level define")
         if self.unlabelled and (self.data or self.has_label):
             raise ValueError("An unlabelled sample takes no label, and not data: true")
         return self

@@ -35,7 +35,8 @@ def default_features(
         return ()
     else:
         unused = _unused_columns(settings, samples, conditions, findings)
-        candidates = {name: quote(name) for name in unused}
+        images = [name for name, column in settings.define.items() if column.pixels]
+        candidates = {name: quote(name) for name in [*unused, *images]}
     known = {*candidates, *(name for s in samples for name in s.sources[0].schema)}
     for pattern in settings.exclude:
         if not any(_matches(name, pattern) for name in known):

@@ -51,6 +51,10 @@ def written_analysis(
         for side in (systematic.get(name, {}) for name in ("up", "down")):
             if samples := side.get("samples"):
                 side["samples"] = {n: with_paths_from(output, k, base) for n, k in samples.items()}
+    for column in keys["define"].values():
+        if "pixels" in column:
+            moved: Any = with_paths_from(output, {"files": column["pixels"]}, base)
+            column["pixels"] = moved["files"][0]
     if reading.default_features:
         keys["features"] = reading.default_features
     keys["methods"] = methods or []

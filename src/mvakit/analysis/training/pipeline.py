@@ -9,6 +9,7 @@ from sklearn.base import clone
 from mvakit import limits
 from mvakit.analysis.data.columns import OBJECT_INDEX
 from mvakit.analysis.data.dataset import Dataset
+from mvakit.analysis.training.cameras import as_images
 from mvakit.analysis.training.construction import construct_for
 from mvakit.analysis.training.estimators import Trainable
 from mvakit.analysis.training.recipes import Recipe
@@ -79,6 +80,9 @@ def fit_pipeline(recipe: Recipe, data: TrainingSet) -> FittedPipeline:
     if recipe.transform:
         steps, data = fit_transformations(recipe.transform, data)
         preprocessing += steps
+    if recipe.cameras:
+        layout, data = as_images(recipe.cameras, data)
+        preprocessing += layout
     estimator = clone(recipe.estimator)
     if data.y.ndim > 1 and not estimator._multi_target:
         estimator = OneForEachTarget(estimator)

@@ -6,6 +6,7 @@ from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.analysis.data.folds import FoldPlan
 from mvakit.analysis.data.store import check_training_memory
 from mvakit.analysis.findings import Findings
+from mvakit.analysis.training.cameras import as_images, check_waveforms
 from mvakit.analysis.training.fitting import check_postprocessing, training_set
 from mvakit.analysis.training.intervals import check_calibration_events
 from mvakit.analysis.training.recipes import Recipe
@@ -22,6 +23,7 @@ def check_methods(
     events: AnalysisEvents, recipes: list[Recipe], plan: FoldPlan, local: bool, findings: Findings
 ) -> None:
     _check_recipes(events.simulated, recipes, plan, local)
+    check_waveforms(events.simulated, recipes, findings)
     _check_unlabelled(events, recipes, plan)
     _warn_of_unused_collections(events.simulated, recipes, findings)
     _note_negative_weights(events.simulated, recipes, findings)
@@ -47,6 +49,8 @@ def _check_recipes(events: Dataset, recipes: list[Recipe], plan: FoldPlan, local
                     needed, memory.is_on_disk(events.x), isinstance(recipe.estimator, _BDT)
                 )
             data = training_set(events, recipe, rows, plan.task)
+            if recipe.cameras:
+                _, data = as_images(recipe.cameras, data)
             recipe.estimator._check_events(data)
 
 

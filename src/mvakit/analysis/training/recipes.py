@@ -13,6 +13,7 @@ from mvakit.analysis.config.methods import (
     TuneSettings,
 )
 from mvakit.analysis.config.values import Options
+from mvakit.analysis.data.cameras import Camera
 from mvakit.analysis.data.learning import Learning
 from mvakit.analysis.training.construction import check_construction
 from mvakit.analysis.training.estimators import Trainable, make_estimator, make_selector
@@ -28,6 +29,7 @@ from mvakit.methods.optimal.network import ProcessNetwork
 from mvakit.methods.transformations import check_transformations
 from mvakit.model.inputs import Inputs
 from mvakit.model.model import ScoreKind
+from mvakit.model.objects import SPACE_AND_TIME
 from mvakit.records.training import ConstructedFeature
 
 _NEED_FEW_FEATURES = ("cuts", "histogram")
@@ -56,6 +58,7 @@ class Recipe:
     constructed: tuple[ConstructedFeature, ...] | None = None  # None until a fold has searched
     unlabelled: TrainingSet | None = None  # those that a fold may learn from, once it has begun
     carried: tuple[str, ...] = ()  # what the task's own steps need besides the features
+    cameras: dict[str, Camera] = field(default_factory=dict)  # of the features that become images
 
     @property
     def interval(self) -> float | None:
@@ -154,6 +157,8 @@ def default_methods(
 ) -> tuple[dict[str, MethodSettings], list[str]]:
     """The methods of an analysis that names none, and a sentence on any that must stay out."""
     network = "deepsets" if inputs.collections else "cnn" if inputs.shapes else "mlp"
+    if any(len(one.pairs) == len(SPACE_AND_TIME) for one in inputs.collections.values()):
+        network = "transformer"
     names = [network if name == "mlp" else name for name in task.default_methods]
     if inputs.collections and network not in names:
         raise Error(f"No default method of the task {task.name} takes collections. Remove them.")

@@ -1,95 +1,72 @@
 """A transformer over the objects of all collections together, with pair features, in PyTorch."""
 
-import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from mvakit.methods.nets.object_layers import Slots, by_length, relu_layers, without_gaps
+from mvakit.methods.nets.pair_features import PT_RANGE, Kinematics, SpaceAndTime
 
-N_PAIR_FEATURES = 4
 MASKED = -1e4  # an attention logit whose exponential is zero
-MIN_SQUARED_DISTANCE = 1e-5  # keeps the logarithms finite for an object paired with itself
-PT_RANGE, MAX_ETA = (1e-6, 1e6), 20.0  # pt is in units of its median
 _PAIRS_IN_A_GROUP = 100_000  # so that a group's activations stay in a CPU's cache
-
-
-def pair_features(pt: Tensor, eta: Tensor, phi: Tensor) -> Tensor:
-    """ln ΔR, ln kt, ln z and ln m² of massless objects: (n_events, 4, n_objects, n_objects).
-
-    These are the features of H. Qu, C. Li and S. Qian, arXiv:2202.03772.
-    """
-    d_eta, d_phi = eta[:, :, None] - eta[:, None], phi[:, :, None] - phi[:, None]
-    d_phi = d_phi - math.tau * (d_phi / math.tau).round()
-    log_distance = 0.5 * (d_eta.square() + d_phi.square() + MIN_SQUARED_DISTANCE).log()
-    log_pt = pt.log()
-    log_softer = torch.minimum(log_pt[:, :, None], log_pt[:, None])
-    log_share = log_softer - (pt[:, :, None] + pt[:, None]).log()
-    # This is 2 (cosh Δη − cos Δφ), without its loss of precision at small angles.
-    opening = 4 * ((d_eta / 2).sinh().square() + (d_phi / 2).sin().square())
-    log_mass = log_pt[:, :, None] + log_pt[:, None] + (opening + MIN_SQUARED_DISTANCE).log()
-    return torch.stack([log_distance, log_softer + log_distance, log_share, log_mass], dim=1)
 
 
 class PairNetwork(nn.Module):
     """From each pair of objects to a term of the attention logits, and to sums for each object.
 
-    An object gets two sums over its partners, one of them weighted by their share of pt. They
-    resemble energy correlators, which attention alone needs many more events to learn.
+    An object gets two sums over its partners, one of them weighted by their share of pt, or a mean
+    if they have none. They resemble energy correlators, which attention alone needs many more
+    events to learn.
 
-    `coordinates` are (n_events, n_objects, 4): pt, eta, phi, and 1 if the object has them, else 0.
+    `values` are (n_events, n_objects, n): the coordinates, and 1 if the object has them, else 0.
     """
 
-    typical_pt: Tensor
     centre: Tensor
     factor: Tensor
 
-    def __init__(self, pair_width: int, n_heads: int, width: int, mean_count: float) -> None:
+    def __init__(
+        self, n_coordinates: int, pair_width: int, n_heads: int, width: int, mean_count: float
+    ) -> None:
         super().__init__()
+        self.geometry = Kinematics() if n_coordinates == 3 else SpaceAndTime()
         self.mean_count = mean_count
-        self.hidden = nn.Linear(N_PAIR_FEATURES, pair_width)
+        self.hidden = nn.Linear(self.geometry.n_features, pair_width)
         self.to_logits = nn.Linear(pair_width, n_heads, bias=False)
         self.to_objects = nn.Linear(2 * pair_width, width, bias=False)
         nn.init.kaiming_normal_(self.hidden.weight)
-        self.register_buffer("typical_pt", torch.ones(()))
-        self.register_buffer("centre", torch.zeros(N_PAIR_FEATURES))
-        self.register_buffer("factor", torch.ones(N_PAIR_FEATURES))
+        self.register_buffer("centre", torch.zeros(self.geometry.n_features))
+        self.register_buffer("factor", torch.ones(self.geometry.n_features))
 
-    def fit_scaling(self, coordinates: Tensor) -> None:
-        known = coordinates[:, :, 3] > 0
+    def fit_scaling(self, values: Tensor) -> None:
+        coordinates, known = values[:, :, :-1], values[:, :, -1] > 0
         if not known.any():
             return
-        self.typical_pt = coordinates[:, :, 0][known].abs().median().clamp(min=1e-30)
-        features = pair_features(*self._bounded(coordinates)).transpose(0, 1)
-        values = features[:, known[:, :, None] & known[:, None]]
-        self.centre, self.factor = values.mean(1), 1 / values.std(1, correction=0).clamp(min=0.1)
+        self.geometry.fit_units(coordinates, known)
+        found = self.geometry(coordinates).transpose(0, 1)[:, known[:, :, None] & known[:, None]]
+        self.centre, self.factor = found.mean(1), 1 / found.std(1, correction=0).clamp(min=0.1)
 
     def first_layer(self) -> Tensor:
         """The hidden layer's weights, with its input scaling folded in, and then its biases."""
         weight = self.hidden.weight * self.factor
         return torch.column_stack([weight, self.hidden.bias - weight @ self.centre])
 
-    def forward(self, coordinates: Tensor) -> tuple[Tensor, Tensor]:
-        n_events, n_objects, _ = coordinates.shape
-        pt, eta, phi = self._bounded(coordinates)
-        known = coordinates[:, :, 3]
-        # A fifth input gives the bias. All five are 0 unless both objects have coordinates.
+    def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        n_events, n_objects, _ = values.shape
+        coordinates, known = values[:, :, :-1], values[:, :, -1]
+        # A last input gives the bias. All are 0 unless both objects have coordinates.
         both = (known[:, :, None] * known[:, None])[:, None]
-        features = torch.cat([pair_features(pt, eta, phi) * both, both], dim=1).flatten(2)
+        features = torch.cat([self.geometry(coordinates) * both, both], dim=1).flatten(2)
         hidden = torch.bmm(self.first_layer().expand(n_events, -1, -1), features).relu_()
         logits = torch.bmm(self.to_logits.weight.expand(n_events, -1, -1), hidden)
-        share = pt * known / (pt * known).sum(1, keepdim=True).clamp(min=PT_RANGE[0])
+        sizes = self.geometry.importance(coordinates) * known
+        share = sizes / sizes.sum(1, keepdim=True).clamp(min=PT_RANGE[0])
         partners = torch.stack([share, known / self.mean_count], dim=2)
         sums = (hidden.view(n_events, -1, n_objects) @ partners).view(n_events, -1, n_objects, 2)
         return (
             logits.view(n_events, -1, n_objects, n_objects),
             self.to_objects(sums.transpose(1, 2).flatten(2)),
         )
-
-    def _bounded(self, coordinates: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        pt, eta, phi, _ = coordinates.unbind(2)
-        return (pt / self.typical_pt).clamp(*PT_RANGE), eta.clamp(-MAX_ETA, MAX_ETA), phi
 
 
 class AttentionBlock(nn.Module):
@@ -125,14 +102,21 @@ class Transformer(nn.Module):
     ) -> None:
         super().__init__()
         self.collections, self.width, self.n_heads = list(collections), width, n_heads
+        n_coordinates = max(slots.n_coordinates for slots in collections)
         # Each collection has inputs of its own, and one more that marks its objects.
-        self.sizes = [sum(slots.n_features for slots in collections), len(collections), 4]
+        self.sizes = [
+            sum(slots.n_features for slots in collections),
+            len(collections),
+            n_coordinates + 1,
+        ]
         self.embedding = nn.Sequential(
             relu_layers([sum(self.sizes[:2]), 2 * width]), nn.Linear(2 * width, width)
         )
-        with_pairs = [slots.mean_count for slots in collections if slots.has_pairs]
+        with_pairs = [slots.mean_count for slots in collections if slots.n_coordinates]
         self.pairs = (
-            PairNetwork(pair_width, n_heads, width, sum(with_pairs)) if with_pairs else None
+            PairNetwork(n_coordinates, pair_width, n_heads, width, sum(with_pairs))
+            if with_pairs
+            else None
         )
         self.blocks = nn.ModuleList(AttentionBlock(width, n_heads) for _ in range(depth))
         self.last = nn.Sequential(nn.LayerNorm(width), relu_layers([width, 2 * width]))
@@ -144,12 +128,12 @@ class Transformer(nn.Module):
 
     def placement(self, number: int) -> tuple[Tensor, Tensor]:
         """The matrix and the offset that put a collection's values among those of `_joined`."""
-        slots, (n_features, n_collections, _) = self.collections[number], self.sizes
-        first, first_pair = sum(s.n_features for s in self.collections[:number]), -4
+        slots, (n_features, _, n_for_pairs) = self.collections[number], self.sizes
+        first, first_pair = sum(s.n_features for s in self.collections[:number]), -n_for_pairs
         places = [*range(first, first + slots.n_features), *range(first_pair, -1)][: slots.n_values]
         offset = torch.zeros(sum(self.sizes))
-        offset[n_features + number], offset[-1] = 1, float(slots.has_pairs)
-        return torch.eye(n_features + n_collections + 4)[places], offset
+        offset[n_features + number], offset[-1] = 1, float(slots.n_coordinates > 0)
+        return torch.eye(sum(self.sizes))[places], offset
 
     def forward(self, x: Tensor) -> Tensor:
         values, present = self._joined(x)
@@ -170,7 +154,7 @@ class Transformer(nn.Module):
     def _summarise(self, values: Tensor, present: Tensor) -> Tensor:
         n_events, n_objects = present.shape
         _, membership, coordinates = values.split(self.sizes, 2)
-        objects = self.embedding(values[:, :, :-4].flatten(0, 1))
+        objects = self.embedding(values[:, :, : -self.sizes[2]].flatten(0, 1))
         logits = (MASKED * ~present)[:, None, None].expand(-1, self.n_heads, n_objects, -1)
         if self.pairs:
             pair_logits, neighbours = self.pairs(coordinates)

@@ -36,12 +36,13 @@ if TYPE_CHECKING:
     import pandas as pd
     from torch import nn
 
-    from mvakit.methods.nets.training import Snapshot, TrainingParams
+    from mvakit.methods.nets.training import History, Snapshot, TrainingParams
 
 FRACTION_BELOW_ONE = Interval(Real, 0, 1, closed="left")
 AUTO = StrOptions({"auto"})
 _MIN_VALIDATION_EVENTS = 20  # with fewer, early_stopping="auto" trains on all events
 _MAX_BOUNDARY_VALUES = 1 << 21  # events times features searched for the events nearest the boundary
+_EVENTS_WITH_SYMMETRIES, _MOST_TIMES_MAX_ITER = 400_000, 5  # that such a training sees
 _N_SUSPECTS, _N_CANDIDATES, _N_TYPICAL = 20, 500, 500
 
 
@@ -196,10 +197,21 @@ class Network(Estimator):
             self._seed, self._max_useful_threads(params.batch_size), self.n_jobs, device
         ):
             n_outputs = data.n_classes if data.n_classes > 2 else len(self._target_scale[0])
-            module = self._build(data, scaled.x.shape[1], n_outputs)
-            initial_weights = weight_matrices(module)
-            self._module, history = train(
-                module, scaled, is_validation, perturbable, params, device, rng
+
+            def attempt(events: TrainingSet, n_epochs: int) -> tuple[Any, "History", Any]:
+                module = self._build(data, scaled.x.shape[1], n_outputs)
+                initial, options = weight_matrices(module), replace(params, max_iter=n_epochs)
+                trained = train(module, events, is_validation, perturbable, options, device, rng)
+                return *trained, initial
+
+            attempts = [attempt(replace(scaled, symmetries=None), params.max_iter)]
+            # Turned events cure overtraining, unless the answer turns too. Validation tells which.
+            if data.symmetries is not None and attempts[0][1].overtrained:
+                most = _MOST_TIMES_MAX_ITER * params.max_iter
+                n_epochs = np.clip(_EVENTS_WITH_SYMMETRIES // len(data), params.max_iter, most)
+                attempts.append(attempt(scaled, int(n_epochs)))
+            self._module, history, initial_weights = min(
+                attempts, key=lambda one: min(one[1].validation, default=0)
             )
             self._float_predictor = self._with_output_layer(self._to_predictor(data, is_validation))
             predictor = self._postprocess(self._float_predictor, data, is_validation)

@@ -18,14 +18,13 @@ from mvakit.methods.nets.images import Shapes, TakesImages
 from mvakit.model.inputs import Inputs
 from mvakit.model.masks import with_masks_settled
 from mvakit.model.model import Model
-from mvakit.model.objects import Collection
+from mvakit.model.objects import Collection, pair_expressions
 from mvakit.model.shifts import shift_for
 from mvakit.model.slots import inserted_columns, with_more_slots
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.objects import holds_object
 
 _SAMPLED_EVENTS = 1000
-_COORDINATES = ("pt", "eta", "phi")
 
 
 class TakesCollections(TakesImages):
@@ -181,7 +180,13 @@ def _fitted_to(inputs: Inputs, table: Table) -> Inputs:
         else:
             values[name] = inputs.parse(name).numbers(some)
     limits.FEATURES.check(inputs.width, "The padded event")
-    return replace(inputs, shifts={t: s for t, x in values.items() if (s := shift_for(x))})
+    shifts = {text: shift for text, x in values.items() if (shift := shift_for(x))}
+    shapes = {
+        name: c.shape[2:]
+        for name in inputs.columns
+        if isinstance(c := some.column(name), np.ndarray)
+    }
+    return replace(inputs, shifts=shifts, inner_shapes={n: s for n, s in shapes.items() if s})
 
 
 def _collection(keys: Any) -> Collection:
@@ -200,10 +205,8 @@ def _collection(keys: Any) -> Collection:
     most = None if n_slots is None else int(n_slots)
     if pairs is None:
         return Collection.planned(features, sort, most, ())
-    if not (isinstance(pairs, Mapping) and set(pairs) == set(_COORDINATES)):
-        raise Error(f"pairs cannot be {pairs!r}. Give an expression for each of pt, eta and phi.")
-    coordinates = _expressions("pairs", [pairs[name] for name in _COORDINATES])
-    return Collection.planned(features, sort, most, coordinates)
+    named = {key: str(text) for key, text in pairs.items()} if isinstance(pairs, Mapping) else {}
+    return Collection.planned(features, sort, most, pair_expressions(named))
 
 
 def _expressions(key: str, texts: Any) -> tuple[str, ...]:

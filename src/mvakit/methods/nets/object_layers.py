@@ -17,12 +17,12 @@ class Slots(NamedTuple):
     start: int
     n_slots: int
     n_features: int
-    has_pairs: bool  # whether pt, eta and phi follow the features in each slot
+    n_coordinates: int  # those of `pairs`, which follow the features in each slot
     mean_count: float  # of objects in an event. Sums over objects are divided by it
 
     @property
     def n_values(self) -> int:
-        return self.n_features + 3 * self.has_pairs
+        return self.n_features + self.n_coordinates
 
     @property
     def stop(self) -> int:

@@ -37,11 +37,11 @@ class ObjectList(NamedTuple):
     name: str
     columns: Int64  # (n_slots, n_values)
     feature_names: tuple[str, ...]  # empty for a waveform, which also has no padding
-    has_pairs: bool = False  # whether the last three values are pt, eta and phi
+    n_coordinates: int = 0  # those of `pairs`, which are the last values
 
     @property
     def n_features(self) -> int:
-        return self.columns.shape[1] - 3 * self.has_pairs
+        return self.columns.shape[1] - self.n_coordinates
 
 
 class ObjectNetwork(TakesCollections, Network):
@@ -77,7 +77,7 @@ class ObjectNetwork(TakesCollections, Network):
         for name in filter(data.shapes.__contains__, data.features):
             columns = np.arange(spans[name].start, spans[name].stop).reshape(data.shapes[name])
             if collection := data.collections.get(name):
-                lists.append(ObjectList(name, columns, collection.features, bool(collection.pairs)))
+                lists.append(ObjectList(name, columns, collection.features, len(collection.pairs)))
             elif self._is_padded(columns.shape):
                 names = tuple(f"feature {k}" for k in range(prod(columns.shape[1:])))
                 lists.append(ObjectList(name, columns.reshape(len(columns), -1), names))
@@ -121,13 +121,14 @@ class ObjectNetwork(TakesCollections, Network):
             (scale,), _ = fit_transformations(("standardise",), features)
             filled = Fill(np.tile(means, n_slots), np.empty(0, np.int32))
             scaling = chain(filled, Objects(scale, n_slots, "none"))
-            return scaling, Slots(0, n_slots, n_values, False, n_slots)
+            return scaling, Slots(0, n_slots, n_values, 0, n_slots)
         steps, scaled = fit_transformations((self.scaling, "fill"), features)
         each = chain(Columns(n_values, np.arange(objects.n_features, dtype=np.int32)), *steps)
-        if has_pairs := objects.has_pairs and self._uses_pairs:
+        if n_coordinates := objects.n_coordinates if self._uses_pairs else 0:
             coordinates = Columns(n_values, np.arange(objects.n_features, n_values, dtype=np.int32))
-            each = Beside((each, chain(coordinates, Fill(means[-3:], np.empty(0, np.int32)))))
-        slots = Slots(0, n_slots, scaled.x.shape[1], has_pairs, mean_count)
+            filled = Fill(means[objects.n_features :], np.empty(0, np.int32))
+            each = Beside((each, chain(coordinates, filled)))
+        slots = Slots(0, n_slots, scaled.x.shape[1], n_coordinates, mean_count)
         return Objects(each, n_slots, "none"), slots
 
     def _build(self, data: TrainingSet, n_inputs: int, n_outputs: int) -> "nn.Module":
@@ -174,8 +175,8 @@ class ObjectNetwork(TakesCollections, Network):
         values: list[tuple[str, Array]] = [
             (name, np.array([k])) for k, name in enumerate(objects.feature_names)
         ]
-        if objects.has_pairs and self._uses_pairs:
-            values.append(("pair features", objects.n_features + np.arange(3)))
+        if objects.n_coordinates and self._uses_pairs:
+            values.append(("pair features", objects.n_features + np.arange(objects.n_coordinates)))
         return [
             ShuffledInput(objects.name, objects.columns),
             *(ShuffledInput(f"{objects.name}: {name}", objects.columns, k) for name, k in values),

@@ -11,10 +11,11 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from mvakit.methods.nets import attention
+from mvakit.methods.nets import attention, pair_features
 from mvakit.methods.nets.attention import AttentionBlock, PairNetwork, Transformer
 from mvakit.methods.nets.object_layers import CollectionNetwork, Recurrent, Slots
 from mvakit.methods.nets.onnx_layers import INPUT, GraphWriter, Size
+from mvakit.methods.nets.pair_features import Kinematics, SpaceAndTime
 
 # PyTorch's gates, in the order in which ONNX wants them.
 _GATE_ORDER = {"GRU": [1, 0, 2], "LSTM": [0, 3, 1, 2]}
@@ -116,8 +117,11 @@ def _attend(g: GraphWriter, encoder: Transformer, collections: list[Slots]) -> s
     objects = g.layer(encoder.embedding, inputs)
     logits = g.node("Reshape", g.node("Concat", *masks, axis=1), [-1, 1, 1, n_slots])
     if encoder.pairs:
-        coordinates = [g.slice(values, k, k + 1, axis=2) for k in range(n_inputs, n_inputs + 4)]
-        pair_logits, neighbours = _pairs(g, encoder.pairs, n_slots, *coordinates)
+        coordinates, known = (
+            g.slice(values, n_inputs, -1, axis=2),
+            g.slice(values, -1, _END, axis=2),
+        )
+        pair_logits, neighbours = _pairs(g, encoder.pairs, n_slots, coordinates, known)
         logits, objects = g.node("Add", logits, pair_logits), g.node("Add", objects, neighbours)
     for block in encoder.blocks:
         assert isinstance(block, AttentionBlock)
@@ -144,21 +148,26 @@ def _block(g: GraphWriter, block: AttentionBlock, n_slots: int, objects: str, lo
 
 
 def _pairs(
-    g: GraphWriter, pairs: PairNetwork, n_slots: int, pt: str, eta: str, phi: str, known: str
+    g: GraphWriter, pairs: PairNetwork, n_slots: int, coordinates: str, known: str
 ) -> tuple[str, str]:
-    """Each coordinate has the shape (n_events, n_slots, 1)."""
-    pt = g.node("Clip", g.node("Div", pt, pairs.typical_pt), *attention.PT_RANGE)
-    eta = g.node("Clip", eta, -attention.MAX_ETA, attention.MAX_ETA)
+    """The last two have the shape (n_events, n_slots, n)."""
+    if isinstance(geometry := pairs.geometry, Kinematics):
+        pt, eta, phi = (g.slice(coordinates, k, k + 1, axis=2) for k in range(3))
+        pt = g.node("Clip", g.node("Div", pt, geometry.typical_pt), *pair_features.PT_RANGE)
+        eta = g.node("Clip", eta, -pair_features.MAX_ETA, pair_features.MAX_ETA)
+        parts, sizes = _kinematics(g, pt, eta, phi), g.node("Mul", pt, known)
+    else:
+        parts, sizes = _space_and_time(g, geometry, coordinates), known
     both = g.node(
         "Reshape", g.node("Mul", known, _transposed(g, known)), [-1, 1, n_slots * n_slots]
     )
-    features = g.node("Concat", *_pair_features(g, pt, eta, phi), axis=1)
-    features = g.node("Reshape", features, [-1, attention.N_PAIR_FEATURES, n_slots * n_slots])
+    features = g.node("Concat", *parts, axis=1)
+    features = g.node("Reshape", features, [-1, geometry.n_features, n_slots * n_slots])
     features = g.node("Concat", g.node("Mul", features, both), both, axis=1)
     hidden = g.node("Relu", g.node("MatMul", pairs.first_layer(), features))
     logits = g.node("MatMul", pairs.to_logits.weight, hidden)
-    pt = g.node("Mul", pt, known)
-    share = g.node("Div", pt, g.node("Max", g.node("ReduceSum", pt, [1]), attention.PT_RANGE[0]))
+    total = g.node("Max", g.node("ReduceSum", sizes, [1]), pair_features.PT_RANGE[0])
+    share = g.node("Div", sizes, total)
     partners = g.node("Concat", share, g.node("Div", known, pairs.mean_count), axis=2)
     width = pairs.hidden.out_features
     sums = g.node("MatMul", g.node("Reshape", hidden, [-1, width * n_slots, n_slots]), partners)
@@ -169,13 +178,25 @@ def _pairs(
     )
 
 
-def _pair_features(g: GraphWriter, pt: str, eta: str, phi: str) -> list[str]:
+def _space_and_time(g: GraphWriter, geometry: SpaceAndTime, coordinates: str) -> list[str]:
+    most, least = pair_features.MAX_STEP, pair_features.MIN_SQUARED_STEP
+    places = _transposed(g, g.node("Clip", g.node("Div", coordinates, geometry.units), -most, most))
+    steps = g.node("Sub", g.node("Unsqueeze", places, [3]), g.node("Unsqueeze", places, [2]))
+    in_space, in_time = g.slice(steps, 0, 3, axis=1), g.slice(steps, 3, 4, axis=1)
+    r_squared = g.node("Add", g.node("ReduceSumSquare", in_space, [1]), least)
+    t_squared = g.node("Add", g.node("Mul", in_time, in_time), least)
+    lag = g.node("Div", in_time, g.node("Sqrt", g.node("Add", r_squared, t_squared)))
+    motion = g.node("Mul", in_space, g.node("Div", lag, g.node("Sqrt", r_squared)))
+    return [g.node("Log", r_squared), g.node("Log", t_squared), lag, motion]
+
+
+def _kinematics(g: GraphWriter, pt: str, eta: str, phi: str) -> list[str]:
     def pairwise(operator: str, x: str) -> str:
         return g.node(operator, x, _transposed(g, x))
 
     def log_of_squares(a: str, b: str, factor: float) -> str:
         total = g.node("Mul", g.node("Add", g.node("Mul", a, a), g.node("Mul", b, b)), factor)
-        return g.node("Log", g.node("Add", total, attention.MIN_SQUARED_DISTANCE))
+        return g.node("Log", g.node("Add", total, pair_features.MIN_SQUARED_DISTANCE))
 
     d_eta, d_phi = pairwise("Sub", eta), pairwise("Sub", phi)
     turns = g.node("Round", g.node("Div", d_phi, math.tau))

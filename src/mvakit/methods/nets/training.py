@@ -61,6 +61,11 @@ class History:
     best: int = 0  # the epoch whose weights are kept, counted from 1
     snapshots: list[Snapshot] = field(default_factory=list)
 
+    @property
+    def overtrained(self) -> bool:
+        """Whether the loss on its own events ended far below that on the validation events."""
+        return bool(self.validation) and self.training[-1] < 0.9 * min(self.validation)
+
     def keep(self, epoch: int, network: nn.Module, summed_rate: float) -> None:
         """Make this the best epoch. Of too many snapshots, drop the one in the smallest gap."""
         self.best = epoch
@@ -82,7 +87,7 @@ def train(
     """Train the network, and return it as it was after the epoch of least validation loss.
 
     Without validation events the last epoch is kept. `perturbable` has the shape of `data.x`, and
-    marks the values that adversarial training may shift.
+    marks the values that adversarial training may shift. Training draws on `data.symmetries`.
     """
     sampler = _BatchSampler(data.w, np.flatnonzero(~is_validation), params.batch_size)
     trainer = _Trainer(network.to(device), params, sampler.n_batches)
@@ -96,6 +101,8 @@ def train(
         batches = (
             [as_tensor(a.take(rows, axis=0), device) for a in arrays] for rows in sampler.epoch(rng)
         )
+        if data.symmetries is not None:
+            batches = (_rearranged(batch, data.symmetries, rng) for batch in batches)
         history.training.append(trainer.epoch(batches))
         if len(validation):
             history.validation.append(_mean_loss(trainer.result, validation, params.loss, device))
@@ -122,6 +129,15 @@ def train(
     trainer.result.load_state_dict(history.snapshots[-1].state)
     trainer.result.zero_grad()
     return trainer.result.to(CPU).eval(), history
+
+
+def _rearranged(batch: list[Tensor], symmetries: Int64, rng: np.random.Generator) -> list[Tensor]:
+    """Each event under one of the symmetries. A column without a source becomes 0."""
+    x, *others = batch
+    sources = as_tensor(symmetries[rng.integers(len(symmetries), size=len(x))], x.device)
+    width = sources.shape[1]  # later inputs only flag missing scalars
+    moved = x.gather(1, sources.clamp(min=0)) * (sources >= 0)
+    return [torch.cat([moved, x[:, width:]], dim=1), *others]
 
 
 class _BatchSampler:

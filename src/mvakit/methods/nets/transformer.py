@@ -96,8 +96,15 @@ class _BaseTransformer(ObjectNetwork):
     def _check_events(self, data: TrainingSet) -> None:
         """Refuse before training a network whose stored graph would be refused after it."""
         super()._check_events(data)
-        n_slots = sum(len(objects.columns) for objects in self._object_lists(data))
-        per_pair = 50 + 3 * self.pair_width + 3 * (1 + self.depth) * self.n_heads
+        lists = self._object_lists(data)
+        if len({objects.n_coordinates for objects in lists} - {0}) > 1:
+            raise Error(
+                "The pairs of one collection have pt, eta and phi, and those of another x, y, z "
+                "and t. Give all the same kind, or remove pairs from one."
+            )
+        n_slots = sum(len(objects.columns) for objects in lists)
+        n_for_features = 70 if any(objects.n_coordinates == 4 for objects in lists) else 50
+        per_pair = n_for_features + 3 * self.pair_width + 3 * (1 + self.depth) * self.n_heads
         n_values = n_slots**2 * per_pair + 30 * n_slots * (1 + self.depth) * self.width
         subject = f"A transformer for {n_slots:,} objects in an event, which `max` can lower,"
         limits.NETWORK_VALUES.check(n_values, subject)
@@ -118,10 +125,10 @@ class TransformerClassifier(_BaseTransformer, NetworkClassifier):
     """A transformer for classification, in which the objects of an event attend to each other.
 
     The objects of all collections attend to each other. Where collections have `pairs`, a small
-    network of each pair's ln ΔR, ln kt, ln z and ln m² adds to the attention. Each collection is
-    then summed, and dense layers combine the sums with the event features. A score depends on
-    neither the order of the objects nor the padding. Time grows with the square of the number of
-    objects.
+    network of each pair's ln ΔR, ln kt, ln z and ln m², or of its distances in space and time, adds
+    to the attention. Each collection is then summed, and dense layers combine the sums with the
+    event features. A score depends on neither the order of the objects nor the padding. Time grows
+    with the square of the number of objects.
 
     `X` is a table with lists, which `collections` describes. Without that option it is an array of
     the shape (n_events, n_slots, n_features) in which unused slots are NaN, or a dict of such
@@ -184,10 +191,10 @@ class TransformerRegressor(_BaseTransformer, NetworkRegressor):
     """A transformer for regression, in which the objects of an event attend to each other.
 
     The objects of all collections attend to each other. Where collections have `pairs`, a small
-    network of each pair's ln ΔR, ln kt, ln z and ln m² adds to the attention. Each collection is
-    then summed, and dense layers combine the sums with the event features. A score depends on
-    neither the order of the objects nor the padding. Time grows with the square of the number of
-    objects.
+    network of each pair's ln ΔR, ln kt, ln z and ln m², or of its distances in space and time, adds
+    to the attention. Each collection is then summed, and dense layers combine the sums with the
+    event features. A score depends on neither the order of the objects nor the padding. Time grows
+    with the square of the number of objects.
 
     `X` is a table with lists, which `collections` describes. Without that option it is an array of
     the shape (n_events, n_slots, n_features) in which unused slots are NaN, or a dict of such
