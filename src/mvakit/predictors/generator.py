@@ -1,7 +1,7 @@
 """The predictor that draws events."""
 
 import numpy as np
-from scipy.special import ndtri
+import scipy  # which loads `special` only when it is used
 
 from mvakit.arrays import Array, Bool, Float32, Float64, Int32, Int64
 from mvakit.folds import feature_hash, uniform
@@ -140,7 +140,7 @@ class Generator(Predictor, kind="generator"):
                 inputs[:, width + j] = marginal.normal_of(conditions[:, j])
             else:
                 inputs[:, j] = uniform(keys, j)
-                inputs[:, width + j] = ndtri(uniform(keys, width + j).clip(2.0**-54))
+                inputs[:, width + j] = scipy.special.ndtri(uniform(keys, width + j).clip(2.0**-54))
         return self.density.score(inputs)
 
     def _restore_order(self, events: Float64) -> None:

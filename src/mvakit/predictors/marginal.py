@@ -3,7 +3,7 @@
 from dataclasses import field
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy  # which loads `special` only when it is used
 
 from mvakit.arrays import Array, Bool, Float32, Float64, Int64
 from mvakit.predictors.base import Predictor
@@ -59,7 +59,7 @@ class Marginal(Predictor, kind="marginal"):
     def score(self, x: Array) -> Array:
         values = np.append(np.nan, self.special)[x[:, 0].astype(np.int64)]
         if self.has_curve:
-            on_curve = np.interp(ndtr(x[:, 1]), self.fractions, self.values)
+            on_curve = np.interp(scipy.special.ndtr(x[:, 1]), self.fractions, self.values)
             values = np.where(x[:, 0] == 0, self.limited(on_curve), values)
         return values[:, None]
 
@@ -92,4 +92,4 @@ class Marginal(Predictor, kind="marginal"):
         # The knots at 0 and 1 would give an infinite z.
         fractions = np.where(fractions <= 0, self.fractions[1] / 2, fractions)
         fractions = np.where(fractions >= 1, (1 + self.fractions[-2]) / 2, fractions)
-        return np.nan_to_num(ndtri(fractions)).clip(-_FARTHEST, _FARTHEST)
+        return np.nan_to_num(scipy.special.ndtri(fractions)).clip(-_FARTHEST, _FARTHEST)
