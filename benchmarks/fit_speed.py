@@ -8,6 +8,7 @@
 two further fits each. `run` is a whole analysis from its events, with its files and its report.
 """
 
+import logging
 import resource
 import sys
 import tempfile
@@ -74,6 +75,7 @@ def cabinetry(n_systematics, n_samples, n_bins, back_end="jax"):
     import cabinetry
     import pyhf
 
+    logging.disable()
     pyhf.set_backend(back_end, "minuit", precision="64b")
     spec, start = random_workspace(n_systematics, n_samples, n_bins), time.perf_counter()
     model, data = cabinetry.model_utils.model_and_data(spec)
@@ -83,8 +85,12 @@ def cabinetry(n_systematics, n_samples, n_bins, back_end="jax"):
         for side in -1, 1:
             values, fixed = best.bestfit.tolist(), model.config.suggested_fixed()
             values[index], fixed[index] = values[index] + side * best.uncertainty[index], True
-            found = cabinetry.fit.fit(model, data, init_pars=values, fix_pars=fixed).bestfit
+            try:
+                found = cabinetry.fit.fit(model, data, init_pars=values, fix_pars=fixed).bestfit
+            except pyhf.exceptions.FailedMinimization:  # it is not tried again
+                found = np.nan
             impacts.append((found - best.bestfit)[model.config.poi_index])
+    print(f"{np.isnan(impacts).sum()} of {len(impacts)} fits failed")
     return start, best.bestfit[model.config.poi_index], impacts[:2]
 
 
