@@ -27,6 +27,7 @@ from mvakit.stats.merit import (
     simple_significance,
 )
 from mvakit.stats.on_off import Peak, RegionRows, find_peak
+from mvakit.stats.steady import expected_effective, smoothed_peak
 from mvakit.stats.weighted import Estimate, quantiles
 
 MeritName = Literal[
@@ -43,6 +44,9 @@ _FIXED_EFFICIENCY_MERITS = ("signal_efficiency", "background_efficiency")
 PARTS = 10  # folds of the cross-validation of a cut
 _N_CANDIDATES = 2048
 _NEAR_LIMIT = 2  # times min_background: so close to the limit, chance decides where the peak is
+# A steady cut expects this many times min_background, so that its own events seldom set the limit.
+_STEADY_MARGIN = 1.5
+_STEADY_LOSS = 0.02  # of the objective, beyond three times its error
 
 
 class TooFewEvents(Error):
@@ -311,21 +315,32 @@ def best_cut(
 
 
 def choose_cut(
-    events: CutEvents, merit: Merit, min_background: float, seed: int = 0, n_bins: int = 1
+    events: CutEvents,
+    merit: Merit,
+    min_background: float,
+    seed: int = 0,
+    n_bins: int = 1,
+    steady: bool = False,
 ) -> CutChoice:
     """`best_cut`, given the cross-validation part of each event.
 
     Where the events are one of `n_bins`, the cut is chosen as if all bins were like this one. A bin
-    alone has few events, and would take the nuisances that they share too lightly.
+    alone has few events, and would take the nuisances that they share too lightly. A `steady` cut
+    leaves the background past it unbiased, as a fit of those events needs.
     """
     if merit.observed:
         return _observed_cut(events, merit, min_background, seed)
     if merit.name in _FIXED_EFFICIENCY_MERITS:
         return _fixed_cut(events, merit)
-    thresholds, heaviest = _candidate_thresholds(events.scored), heaviest_weight(events, merit)
+    steady = steady and merit.name != "purity"
+    thresholds = _candidate_thresholds(events.scored, steady)
+    heaviest = heaviest_weight(events, merit)
+    counts = _counts_past(events.scored, thresholds) if steady else None
     parts, shifts = yields_past(events, thresholds), events.shifts(thresholds)
     total, total_shifts = parts.sum(axis=0), shifts.sum(axis=0)
-    best, tighter = _best_index(total, total_shifts, heaviest, merit, min_background, n_bins)
+    best, tighter = _best_index(
+        total, total_shifts, heaviest, merit, min_background, n_bins, counts
+    )
     if best is None:
         most = np.max(effective_background(total, heaviest))
         raise TooFewEvents(
@@ -337,7 +352,9 @@ def choose_cut(
     for part in range(PARTS):
         # Subtracting the part from the total would let rounding decide among equal cuts.
         others, moved = (np.delete(sums, part, 0).sum(axis=0) * scale for sums in (parts, shifts))
-        index, _ = _best_index(others, moved, heaviest, merit, min_background / scale, n_bins)
+        index, _ = _best_index(
+            others, moved, heaviest, merit, min_background / scale, n_bins, counts
+        )
         indices.append(-1 if index is None else index)  # −1 keeps all events
     passing, threshold = (total[:, best], total_shifts[:, best]), float(thresholds[best])
     held_out = [sums[range(PARTS), :, indices].sum(axis=0) for sums in (parts, shifts)]
@@ -390,21 +407,28 @@ def combine_bins(choices: list[CutChoice], merit: Merit) -> tuple[Estimate, floa
     return Estimate(middle - bias, variance**0.5), together(counted)
 
 
-def _candidate_thresholds(events: Scored) -> Float64:
+def _candidate_thresholds(events: Scored, steady: bool) -> Float64:
     """Falling thresholds: every distinct score, or if there are very many, a grid among them.
 
-    The grid is finest in the background's upper tail.
+    The grid is finest in the background's upper tail. There it lies just above events, or for a
+    steady cut on them.
     """
     points = np.sort(events.score)
     points = points[np.append(True, points[1:] != points[:-1])]
     if len(points) > 2 * _N_CANDIDATES:
         background = np.sort(events.score[~events.signal])
         tail = background[-np.geomspace(1, len(background), _N_CANDIDATES).astype(int)]
-        above = np.minimum(np.searchsorted(points, tail, side="right"), len(points) - 1)
+        above = np.minimum(np.searchsorted(points, tail) + (not steady), len(points) - 1)
         points = points[
             np.union1d(above, np.linspace(0, len(points) - 1, _N_CANDIDATES).astype(int))
         ]
     return points[::-1]
+
+
+def _counts_past(events: Scored, thresholds: Float64) -> Int64:
+    """The background rows that pass each threshold."""
+    background = np.sort(events.score[~events.signal & (events.weight != 0)])
+    return len(background) - np.searchsorted(background, thresholds)
 
 
 def yields_past(events: CutEvents, thresholds: Float64) -> Float64:
@@ -506,14 +530,21 @@ def _best_index(
     merit: Merit,
     min_background: float,
     n_bins: int,
+    counts: Int64 | None,
 ) -> tuple[int | None, int | None]:
-    """The index of the best allowed threshold, and of a better one that keeps too few events."""
-    s, _, b, _, systematic = as_quoted(yields, shifts, heaviest)
+    """The index of the best allowed threshold, and of a better one that keeps too few events.
+
+    With the `counts` of the background's rows, the choice is steady.
+    """
+    s, _, b, variance, systematic = as_quoted(yields, shifts, heaviest)
     if merit.name == "asimov":
-        s, b = n_bins * s, n_bins * b
+        s, b, variance = n_bins * s, n_bins * b, n_bins**2 * variance
     objective = np.nan_to_num(merit.objective(s, b, systematic), nan=-np.inf)
     if not (allowed := is_allowed(yields, heaviest, min_background)).any():
         return None, None
+    if counts is not None:
+        enough = expected_effective(counts, _effective(yields)) >= _STEADY_MARGIN * min_background
+        allowed = allowed & enough if (allowed & enough).any() else allowed
     best = int(np.flatnonzero(allowed)[np.argmax(objective[allowed])])
     tighter = int(np.argmax(objective[: best + 1]))
     # Far in the tail some cut always looks better by chance, so the limit must also be near.
@@ -521,7 +552,11 @@ def _best_index(
         effective_background(yields[:, best], heaviest) < _NEAR_LIMIT * min_background
         or not (allowed[:best] & (yields[2, :best] != yields[2, best])).any()
     )
-    return best, tighter if at_limit and objective[tighter] > objective[best] else None
+    looked_better = tighter if at_limit and objective[tighter] > objective[best] else None
+    if counts is not None and 0 < objective[best] < np.inf:
+        worst = merit.objective(s[best], b[best] + 3 * variance[best] ** 0.5, systematic[best])
+        best = smoothed_peak(objective, counts, allowed & (objective >= (1 - _STEADY_LOSS) * worst))
+    return best, looked_better
 
 
 def _fixed_cut(events: CutEvents, merit: Merit) -> CutChoice:

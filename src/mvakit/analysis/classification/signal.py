@@ -7,6 +7,8 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from mvakit.analysis.classification.separation import separation
+from mvakit.analysis.config.events import EventSettings
+from mvakit.analysis.config.methods import TrainingSettings
 from mvakit.analysis.config.values import as_list, short_for
 from mvakit.analysis.cut.regions import region_give_aways
 from mvakit.analysis.cut.settings import CutSettings
@@ -14,6 +16,7 @@ from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.analysis.findings import Findings
 from mvakit.analysis.fit.check import asks_for_fit, fit_signal
 from mvakit.analysis.fit.preflight import check_fit, named_signal
+from mvakit.analysis.fit.regions import follows_cut
 from mvakit.analysis.fit.settings import FitSettings
 from mvakit.analysis.task import PlannedAnalysis, Task, TrainedAnalysis
 from mvakit.analysis.training.result import MethodResult
@@ -46,6 +49,11 @@ class SignalSearch(Task):
     """The background efficiencies at which the signal's is quoted."""
     fit: Annotated[FitSettings | None, short_for("method")] = None
     """The histograms and [the fit](../tasks/fit.md). `true` takes the defaults."""
+
+    def check_settings(self, events: EventSettings, training: TrainingSettings) -> None:
+        super().check_settings(events, training)
+        if self.fit and follows_cut(self.fit):
+            self.cut.precede_fit()
 
     def give_aways(self, events: AnalysisEvents) -> dict[str, str]:
         return region_give_aways(self.cut, events)

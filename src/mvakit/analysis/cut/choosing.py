@@ -189,7 +189,9 @@ def _choose(
         return None
     try:
         merit = settings.figure_of_merit()
-        choice = choose_cut(events, merit, settings.min_background, seed, n_bins)
+        choice = choose_cut(
+            events, merit, settings.min_background, seed, n_bins, settings.is_steady
+        )
     except TooFewEvents:
         return None
     threshold = _with_fewest_digits(choice.cut.threshold, score)

@@ -57,6 +57,8 @@ class CutSettings(SensitivityKeys, Component):
 
     _telescope: Telescope | None = PrivateAttr(None)
 
+    _is_steady: bool = PrivateAttr(False)
+
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, keys: Any) -> Any:
@@ -110,6 +112,14 @@ class CutSettings(SensitivityKeys, Component):
         if self.merit == "sensitivity":
             return Merit("li_ma", *options)
         return Merit("asimov" if self.merit == "none" else self.merit, *options)
+
+    def precede_fit(self) -> None:
+        """The events past the cut will be fitted, so its choice must not bias their background."""
+        self._is_steady = True
+
+    @property
+    def is_steady(self) -> bool:
+        return self._is_steady
 
     @property
     def telescope(self) -> Telescope:

@@ -18,9 +18,9 @@ from mvakit.stats.events import binned_variance, numbered, select
 from mvakit.stats.weighted import bin_index, inner_edges
 
 _LEAST_BACKGROUND = 10  # effective events in an automatic bin
-# The same where uneven weights make up all of the bin's variance in the fit. Its error is skewed
-# then. The number falls with the square of their share.
-_LEAST_UNEVEN = 30
+# The same where the simulation makes up all of the bin's variance in the fit. Its error is skewed,
+# which the fit does not know. The number falls with the square of that share.
+_LEAST_SKEWED = 30
 # A bin's variance ignores weights so rare that it expects fewer events of them than this. With all
 # of a long tail, the 68% interval would cover 80%; with less, false discoveries return. The
 # bins are chosen with more of the tail.
@@ -120,9 +120,9 @@ def merged_bins(
         total, variance = each.sum(), covariance[bins, bins].sum()
         heaviest = tail_weight[is_background][each == 0].max(initial=0)
         variance += heaviest * depletion.unseen_yield(variance, heaviest)
-        uneven = least[:, bins].sum()
-        skewed = uneven * (uneven / (max(uneven, variance) + total)) ** 2
-        return bool(total**2 >= max(_LEAST_BACKGROUND * variance, _LEAST_UNEVEN * skewed))
+        simulated = max(least[:, bins].sum(), variance)
+        skewed = simulated * (simulated / (simulated + total)) ** 2
+        return bool(total**2 >= max(_LEAST_BACKGROUND * variance, _LEAST_SKEWED * skewed))
 
     kept = _kept_edges(len(edges) - 1, is_good)
     if len(kept) < len(edges):
