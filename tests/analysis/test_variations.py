@@ -156,3 +156,25 @@ def test_the_written_analysis_runs_again_on_a_cluster(here, cluster):
     again = mvakit.train("run/analysis.yaml", scheduler=cluster)
     assert_array_equal(again.scores.fisher, first.scores.fisher)
     assert again["histograms"] == first["histograms"]
+
+
+def test_a_variation_keeps_in_memory_only_what_it_changes(monkeypatch):
+    rng, seen = np.random.default_rng(0), []
+    samples = [
+        {"files": {name: rng.random(200) + 0.1 for name in "xmw"}, "label": label, "weight": "w"}
+        for label in ("signal", "background")
+    ]
+    monkeypatch.setattr(Classification, "evaluate", spying(Classification.evaluate, seen))
+    systematics = {"a": {"up": {"w": "w * m"}}, "b": {"up": {"x": "x + 1"}}}
+    keys = {"features": ["x"], "spectators": ["m"], "methods": ["fisher"], "folds": 2}
+    mvakit.train({"samples": samples, "systematics": systematics, **keys})
+    nominal, variations = seen[0].events, seen[0].variations
+    for name, changed in ("aUp", ["weight"]), ("bUp", ["x"]):
+        arrays = "x", "y", "weight", "entry", "event_id", "fold"
+        varied = variations[name]
+        assert [a for a in arrays if getattr(varied, a) is not getattr(nominal, a)] == changed
+        assert varied.spectators["m"] is nominal.spectators["m"]
+
+
+def spying(evaluate, runs):
+    return lambda task, run: runs.append(run) or evaluate(task, run)
