@@ -1,11 +1,11 @@
 """Pseudo-experiments for the fit: false discoveries, and the coverage of its limit and interval.
 
-    python benchmarks/fit_calibration.py table [RUNS]     the manual's table
-    python benchmarks/fit_calibration.py whole [RUNS]     whole analyses, with their training
-    python benchmarks/fit_calibration.py cost             what a well-filled analysis loses
+    python benchmarks/fit_calibration.py score [RUNS [WEIGHTS]]   fits of a score
+    python benchmarks/fit_calibration.py mass [RUNS]              fits of a mass, past the cut
+    python benchmarks/fit_calibration.py cost                     what a well-filled analysis loses
 
 Each run simulates its own samples, chooses a method and bins from them, and is given two sets of
-data: without a signal, and with one. `table` needs no training, as its scores are known functions.
+data: without a signal, and with one. Nothing is trained, as the scores are known functions.
 """
 
 import sys
@@ -17,12 +17,13 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 from threadpoolctl import threadpool_limits
 
-import mvakit
 from mvakit.analysis.fit import binning, spacing, variances
 from mvakit.analysis.fit.choice import first_as_good, trial_fits
 from mvakit.analysis.fit.inference import Fit
 from mvakit.analysis.fit.precision import Expected, precision
 from mvakit.analysis.fit.workspace import workspace
+from mvakit.stats.cut import PARTS, CutEvents, Merit, choose_cut
+from mvakit.stats.inputs import Scored
 from mvakit.stats.weighted import bin_index
 
 SHIFT = 2.5  # of the signal in x, where the background is a standard normal
@@ -48,11 +49,11 @@ def background(kind, n, total, rng):
 
 
 def channel_of(signal, values, weight, size):
-    """The default bins and their contents, for a signal of this many events."""
+    """The default bins and their contents, for a signal of this many events. NaN is outside."""
     source = np.r_[np.zeros(len(values), int), np.ones(len(signal), int)]
     weights = np.r_[weight, np.full(len(signal), size / len(signal))]
     entries = binning.Entries(np.r_[values, signal], weights, source, None, 2)
-    is_signal, tails = np.array([False, True]), binning.tail_weights(entries)
+    is_signal, tails = np.array([False, True]), binning.tail_weights(entries.inside())
 
     def filled(edges):
         bins = binning.merged_bins(entries, edges, ~is_signal, tails, automatic=True)
@@ -68,9 +69,9 @@ def channel_of(signal, values, weight, size):
         }
         return bins, {"edges": bins.edges, "samples": samples, "recorded": None}
 
-    trial, channel = filled(spacing.trial_edges(entries, is_signal, 20, (-99, 99)))
+    trial, channel = filled(spacing.trial_edges(entries.inside(), is_signal, 20, (-99, 99)))
     fits = trial_fits({"c": channel})["c"]
-    return filled(spacing.precise_edges(entries, is_signal, 20, trial, fits))[1]
+    return filled(spacing.precise_edges(entries.inside(), is_signal, 20, trial, fits))[1]
 
 
 def signal_for(total, n):
@@ -93,48 +94,40 @@ def experiment(kind, total, n_methods, seed, n=3000):
         judged.append((expected, expected.event_terms(place, weights, label == 1)))
     channel = channels[first_as_good(judged, None)]
     shares = [np.diff(ndtr((channel["edges"] - m) / np.hypot(1, noise))) for m in (0, SHIFT)]
+    return outcome(channel, total * shares[0], size * shares[1], rng)
+
+
+def mass_experiment(kind, total, steady, seed, n=3000):
+    """The same for a peak on a flat background, past a cut that is chosen on the same events."""
+    rng = np.random.default_rng([seed, WEIGHTS.index(kind), int(100 * total)])
+    (x, weight), size, row = (
+        background(kind, n, total, rng),
+        signal_for(total, n),
+        np.arange(n + 1000),
+    )
+    both, weights = np.r_[x, rng.normal(SHIFT, 1, 1000)], np.r_[weight, np.full(1000, size / 1000)]
+    events = CutEvents(Scored(row >= n, both, weights), row % PARTS, 0 * row)
+    cut = choose_cut(events, Merit(), 10, steady=steady).cut
+    mass = np.where(x >= cut.threshold, rng.uniform(-5, 5, n), np.nan)
+    peak = rng.normal(size=round(1000 * cut.signal_efficiency))
+    channel = channel_of(peak, mass, weight, cut.signal)
+    flat = total * ndtr(-cut.threshold) * np.diff(channel["edges"].clip(-5, 5)) / 10
+    signal = size * ndtr(SHIFT - cut.threshold) * np.diff(ndtr(channel["edges"]))
+    return outcome(channel, flat, signal, rng)
+
+
+def outcome(channel, background, signal, rng):
+    """From the true yields. A run that calls its fit bad has excluded and discovered nothing."""
 
     def fit(mu):
-        counts = rng.poisson(total * shares[0] + mu * size * shares[1]).astype(float)
+        counts = rng.poisson(background + mu * signal).astype(float)
         return Fit(workspace({"c": channel | {"recorded": {"yields": counts}}}))
 
     with np.errstate(all="ignore"):
-        without, with_signal = fit(0), fit(1)
+        significance, with_signal = fit(0).observed_significance(), fit(1)
         limit, strength = with_signal.observed_limit(), with_signal.signal_strength
-        return outcome(without.observed_significance(), limit, strength)
-
-
-def outcome(significance, limit, strength):
-    """A run that calls its fit bad has excluded nothing, and discovered nothing."""
     covers = strength["low"] <= 1 <= strength["high"]
     return significance or 0, limit is None or limit >= 1, covers, significance is None
-
-
-def whole_experiment(kind, total, keys, seed, n=3000):
-    """The same through `mvakit.train`. Each method has its own noisy copy of x."""
-    rng = np.random.default_rng([seed, WEIGHTS.index(kind), 7])
-
-    def table(x, mass, **more):
-        noisy = {name: x + NOISE * rng.normal(size=len(x)) for name in "abc"}
-        return {**noisy, "mass": mass, **more}
-
-    def drawn(n_background, n_signal):
-        x = np.r_[rng.normal(0, 1, n_background), rng.normal(SHIFT, 1, n_signal)]
-        return table(x, np.r_[rng.uniform(-5, 5, n_background), rng.normal(0, 1, n_signal)])
-
-    size, (x, weight) = signal_for(total, n), background(kind, n, total, rng)
-    samples = [
-        {"files": drawn(0, 1000), "label": "signal", "total": size},
-        {"files": table(x, rng.uniform(-5, 5, n), w=weight), "label": "background", "weight": "w"},
-    ]
-    methods = {f"by_{name}": {"method": "fisher", "features": [name]} for name in "abc"}
-    analysis = {"methods": methods, "folds": 2, "blind": False, "cut": False, "fit": True} | keys
-    fits = []
-    for mu in 0, 1:
-        data = {"files": drawn(rng.poisson(total), rng.poisson(mu * size)), "data": True}
-        fits.append(mvakit.train({"samples": [*samples, data], **analysis}, threads=1)["fit"])
-    limit, strength = fits[1]["observed_limit"], fits[1]["signal_strength"]
-    return outcome(fits[0]["observed_significance"], limit, strength)
 
 
 def rates(one_run, runs):
@@ -144,33 +137,39 @@ def rates(one_run, runs):
     return [np.mean(z > 2), np.mean(z > 3), *np.mean(others, axis=1)]
 
 
-def print_table(header, rows, runs):
-    header += ["Beyond 2σ", "Beyond 3σ", "Limit covers", "Interval covers", "Called bad"]
+def print_table(header, rows):
+    """Each row has its experiment and its number of runs."""
+    header += ["Runs", "Beyond 2σ", "Beyond 3σ", "Limit covers", "Interval covers", "Called bad"]
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
     with ProcessPoolExecutor(2) as pool:
-        found = pool.map(partial(rates, runs=runs), rows.values())
-        for names, shares in zip(rows, found, strict=True):
-            print(f"| {' | '.join([*names, *(f'{100 * s:.1f}' for s in shares)])} |", flush=True)
+        found = pool.map(rates, *zip(*rows.values(), strict=True))
+        for (names, (_, runs)), shares in zip(rows.items(), found, strict=True):
+            cells = [*names, f"{runs:,}", *(f"{100 * share:.1f}" for share in shares)]
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def table(runs=1000, kinds=WEIGHTS):
+def score(runs=400, *kinds):
+    """Where the simulation is smaller than the data, a calibration is hardest and a run fastest."""
     rows = {
-        (kind, f"{total:,g}", str(n_methods)): partial(experiment, kind, total, n_methods)
-        for kind in ([kinds] if isinstance(kinds, str) else kinds)
+        (kind, f"{total:,g}", str(n_methods)): (
+            partial(experiment, kind, total, n_methods),
+            int(runs) * (3 if total > 3000 else 1),
+        )
+        for kind in kinds or WEIGHTS
         for total in BACKGROUNDS
         for n_methods in (1, 3)
     }
-    print_table(["Weights", "Background", "Methods"], rows, int(runs))
+    print_table(["Weights", "Background", "Methods"], rows)
 
 
-def whole(runs=400):
-    fits = {"score": {}, "mass, past the cut": {"cut": True, "fit": {"variable": "mass"}}}
+def mass(runs=400):
     rows = {
-        (kind, name): partial(whole_experiment, kind, 5000, keys)
-        for kind in ("unit", "log-normal")
-        for name, keys in fits.items()
+        (kind, name): (partial(mass_experiment, kind, 1e5, name == "smoothed"), int(runs))
+        for kind in WEIGHTS
+        for name in ("smoothed", "highest")
+        if name == "smoothed" or kind in WEIGHTS[:2]
     }
-    print_table(["Weights", "Fitted"], rows, int(runs))
+    print_table(["Weights", "Cut"], rows)
 
 
 def loss(kind, seed, n=300_000, total=5000):
@@ -190,4 +189,4 @@ def cost():
 
 
 if __name__ == "__main__":
-    {"table": table, "whole": whole, "cost": cost}[sys.argv[1]](*sys.argv[2:])
+    {"score": score, "mass": mass, "cost": cost}[sys.argv[1]](*sys.argv[2:])

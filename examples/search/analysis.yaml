@@ -58,7 +58,7 @@ systematics:
     up: {Jet_pt: Jet_pt * 1.02, Jet_mass: Jet_mass * 1.02}
     down: {Jet_pt: Jet_pt * 0.98, Jet_mass: Jet_mass * 0.98}
   top_rate: {rate: 0.06, samples: [top]}
-fit: {method: bdt, bins: 8}       # in more bins, the noise of the jes templates would show
+fit: {method: bdt}
 
 plots:
   experiment: CMS

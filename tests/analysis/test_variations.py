@@ -158,10 +158,11 @@ def test_the_written_analysis_runs_again_on_a_cluster(here, cluster):
     assert again["histograms"] == first["histograms"]
 
 
-def test_a_variation_keeps_in_memory_only_what_it_changes(monkeypatch):
+@pytest.mark.parametrize("weight", ["w", "w * (m > 0.2)"])
+def test_a_variation_keeps_in_memory_only_what_it_changes(weight, monkeypatch):
     rng, seen = np.random.default_rng(0), []
     samples = [
-        {"files": {name: rng.random(200) + 0.1 for name in "xmw"}, "label": label, "weight": "w"}
+        {"files": {name: rng.random(200) + 0.1 for name in "xmw"}, "label": label, "weight": weight}
         for label in ("signal", "background")
     ]
     monkeypatch.setattr(Classification, "evaluate", spying(Classification.evaluate, seen))

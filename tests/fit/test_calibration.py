@@ -40,6 +40,14 @@ def test_discoveries_limits_and_intervals_are_calibrated(kind, background, metho
     assert_within(called_bad, 0, 0.002, runs)
 
 
+def test_a_fit_past_a_chosen_cut_is_calibrated():
+    experiment = partial(benchmark.mass_experiment, "log-normal", 1e5, True)
+    beyond_2, _, limits, intervals, _ = benchmark.rates(experiment, 100)
+    assert_within(beyond_2, 0, 0.035, 100)
+    assert_within(limits, 0.93, 1, 100)
+    assert_within(intervals, 0.63, 0.75, 100)
+
+
 @pytest.mark.parametrize("kind", benchmark.WEIGHTS)
 def test_a_well_filled_analysis_keeps_its_sensitivity(kind):
     assert np.mean([benchmark.loss(kind, seed) for seed in range(3)]) < 0.03

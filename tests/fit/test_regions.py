@@ -163,3 +163,14 @@ def test_marks_are_numbers_to_a_category_and_missing_in_a_variable(group):
         assert yields(categories={"none": text, "some": "fisher >= 0"}) == [250, 750]
     assert yields(variable="fisher * m" if group else "fisher * twice") == [750]
     assert yields(variable="m == -999 ? -1 : fisher * m") == [1000]
+
+
+def test_only_a_cut_that_precedes_the_fit_is_steady(monkeypatch):
+    from mvakit.stats import cut
+
+    monkeypatch.setattr(cut, "smoothed_peak", lambda _, counts, __: np.searchsorted(counts, 500))
+    results = search(fit={"variable": "mass"})
+    assert results["fit"]["threshold"] == results["cut"]["threshold"]
+    scores = results.scores[results.scores["sample"] != "sig"]
+    assert 500 <= (scores["fisher"] >= results["cut"]["threshold"]).sum() < 510
+    assert search(fit=True)["cut"]["threshold"] > results["cut"]["threshold"]

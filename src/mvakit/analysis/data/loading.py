@@ -199,6 +199,7 @@ def load_events(
         events = replace(in_folds(events, has_answers=False), classes=())
         return replace(events, is_recorded=samples[0].keys.data)
 
+    test, tested_rows = select_test_events(simulated, simulated)
     variations, varied_apart, for_training = {}, {}, {}
     for name, variation in reading.variations.items():
         samples = [_varied_sample(sample, variation, read) for sample in nominal]
@@ -222,7 +223,8 @@ def load_events(
         if apart is not None and its_apart is not None:
             varied_apart[name] = sharing_features(its_apart, apart)
         other_events = [k for k in reread if of_task[k].name in variation.rescaled]
-        variations[name] = select_test_events(varied, simulated, other_events)[0]
+        tested = select_test_events(varied, simulated, other_events)[0]
+        variations[name] = varied if tested is varied else sharing_features(tested, test)
         for_training[name] = varied if plan.split else variations[name]
 
     report_losses(losses, inputs, findings)
@@ -238,7 +240,8 @@ def load_events(
     recorded, recorded_apart = (None, None) if recorded is None else split_off(recorded)
     events = AnalysisEvents(
         simulated,
-        *select_test_events(simulated, simulated),
+        test,
+        tested_rows,
         recorded,
         others([sample for sample in reading.samples if sample.keys.unlabelled]),
         variations,
