@@ -18,7 +18,7 @@ from mvakit.methods.targets import OneForEachTarget
 from mvakit.methods.trees.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from mvakit.stats.weighted import mean_with_error
 
-_SIGNIFICANCE = 2.5  # standard errors
+_SIGNIFICANCE, _SLIGHT = 2.5, 0.3  # standard errors
 _LEAST_GAIN = 0.01  # of the loss
 
 
@@ -61,9 +61,11 @@ class Judge:
 
     def prefers(self, new: Trial, old: Trial) -> bool:
         """Whether it is clearly better. It must also beat guessing, which overtraining may not."""
+        # Once a waveform has proved useful, several slight gains in its shape add up.
+        significance = _SLIGHT if self._training.series and old.terms else _SIGNIFICANCE
         for other in (old, self.guess):
             gain, error = mean_with_error(other.losses - new.losses, self._validation.w)
-            if not gain > max(_SIGNIFICANCE * error, _LEAST_GAIN * abs(other.loss)):
+            if not gain > max(significance * error, _LEAST_GAIN * abs(other.loss)):
                 return False
         return True
 
@@ -71,6 +73,10 @@ class Judge:
         """Whether its loss is at most one standard error above the other's."""
         gap, error = mean_with_error(trial.losses - other.losses, self._validation.w)
         return bool(gap <= error)
+
+    def can_spare(self, trial: Trial, whole: Trial) -> bool:
+        """Whether the terms that `trial` lacks of the `whole` are not worth keeping."""
+        return trial.loss <= whole.loss if self._training.series else self.is_as_good(trial, whole)
 
     def _values(self, term: Term) -> list[Float32]:
         """As a model would compute them, on the training and on the validation events."""
@@ -94,11 +100,13 @@ def quick_learner(data: TrainingSet, linear: bool) -> Estimator:
     if linear and data.classes:
         return FisherDiscriminant()
     trees = GradientBoostingClassifier if data.classes else GradientBoostingRegressor
-    learner = (
-        LinearRegression()
-        if linear
-        else trees(n_estimators=70, learning_rate=0.15, max_depth=5, early_stopping=False)
+    learner: Estimator = trees(
+        n_estimators=70, learning_rate=0.15, max_depth=5, early_stopping=False
     )
+    if linear:
+        learner = LinearRegression()
+    elif data.series:  # deep trees would learn the hard pulses by heart, and leave no residuals
+        learner.set_params(n_estimators=40, learning_rate=0.2, max_depth=3)
     return OneForEachTarget(learner) if data.y.ndim > 1 else learner
 
 

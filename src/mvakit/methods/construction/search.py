@@ -170,5 +170,5 @@ def _without_the_needless(judge: Judge, best: Trial) -> Trial:
     whole = best
     for term in best.terms[:-1]:
         trial = judge.trial([other for other in best.terms if other is not term])
-        best = trial if judge.is_as_good(trial, whole) else best
+        best = trial if judge.can_spare(trial, whole) else best
     return best

@@ -9,7 +9,7 @@ import numpy as np
 
 from mvakit.arrays import Array, Float32
 from mvakit.expressions import series
-from mvakit.methods.construction.terms import Term
+from mvakit.methods.construction.terms import DIVIDE, SUBTRACT, Operation, Term
 from mvakit.model.formula import series_name
 
 _FEWEST_SAMPLES = 3  # that a transformation may leave
@@ -22,7 +22,7 @@ class Kind(NamedTuple):
     text: str
     compute: Callable[..., Array | None]  # None if the numbers do not suit the waveform
     draw: Callable[[Random, int], tuple[float, ...]] = lambda random, length: ()
-    is_sum: bool = False  # whether its text needs parentheses before an index
+    like: Operation | None = None  # the operator that its text ends with, for parentheses
 
 
 class Step(NamedTuple):
@@ -96,30 +96,46 @@ def _count(beyond: Callable[..., Array], extreme: Callable[[Array], Array]) -> C
     return compute
 
 
+def _products(a: Array, b: Array) -> Array:
+    return np.einsum("ij,ij->i", a, b)
+
+
+def _autocorrelation(x: Array, lag: int) -> Array | None:
+    return _products(x[:, lag:], x[:, :-lag]) / _products(x, x) if 0 < lag < x.shape[1] else None
+
+
+def _peakedness(x: Array) -> Array:
+    squares = np.square(x)
+    squares /= _total(squares)[:, None]  # so that float32 holds the fourth power in any unit
+    return _products(squares, squares)
+
+
+SMOOTH = Kind(
+    "Smooth({x}, {0})",
+    lambda x, width: series.smooth(x, width) if 1 < width < x.shape[1] else None,
+    lambda random, length: (1 + _scale(random, length / 4),),
+)
+WITHOUT_PEDESTAL = Kind(
+    "{x} - Mean({x}[:{0}])",
+    lambda x, n: x - _total(x[:, :n])[:, None] / n if 0 < n <= x.shape[1] else None,
+    lambda random, length: (2 + _scale(random, length / 3),),
+    like=SUBTRACT,
+)
 TRANSFORMATIONS = (
-    Kind(
-        "Smooth({x}, {0})",
-        lambda x, width: series.smooth(x, width) if 1 < width < x.shape[1] else None,
-        lambda random, length: (1 + _scale(random, length / 4),),
-    ),
+    SMOOTH,
+    WITHOUT_PEDESTAL,
     Kind("{x}[{0}:{1}]", _window, _draw_window),
     Kind("Diff({x})", np.diff),
     Kind("CumSum({x})", series.cumulative_sum),
     Kind("Spectrum({x})", series.spectrum),
     Kind("abs({x})", np.abs),
     Kind("sq({x})", np.square),
-    Kind("{x} - Median({x})", lambda x: x - series.median(x)[:, None], is_sum=True),
-    Kind(  # the pedestal
-        "{x} - Mean({x}[:{0}])",
-        lambda x, n: x - _total(x[:, :n])[:, None] / n if 0 < n <= x.shape[1] else None,
-        lambda random, length: (2 + _scale(random, length / 3),),
-        is_sum=True,
-    ),
+    Kind("{x} - Median({x})", lambda x: x - series.median(x)[:, None], like=SUBTRACT),
     Kind(  # this cancels an exponential tail
         "{x}[{0}:] - {1} * {x}[:-{0}]",
         lambda x, lag, share: x[:, lag:] - np.float32(share) * x[:, :-lag] if lag > 0 else None,
         lambda random, length: (_scale(random, length / 8), round(random.uniform(0.4, 1), 2)),
-        is_sum=True,
+        like=SUBTRACT,
     ),
 )
 SUMMARIES = (
@@ -135,6 +151,13 @@ SUMMARIES = (
         Kind(f"Sum({{x}}[{at}({{x}}) + {{0}}:{at}({{x}}) + {{1}}])", compute, _draw_around)
         for at, compute in (("ArgMax", _sum_around(np.argmax)), ("ArgMin", _sum_around(np.argmin)))
     ),
+    Kind(
+        "Sum({x}[{0}:] * {x}[:-{0}]) / Sum(sq({x}))",
+        _autocorrelation,
+        lambda random, length: (_scale(random, length / 2),),
+        like=DIVIDE,
+    ),
+    Kind("Sum(sq(sq({x}))) / sq(Sum(sq({x})))", _peakedness, like=DIVIDE),
     # The time over a threshold.
     Kind("Sum({x} > {0} * Max({x}))", _count(np.greater, _largest), _draw_share),
     Kind("Sum({x} < {0} * Min({x}))", _count(np.less, _smallest), _draw_share),
@@ -152,6 +175,11 @@ class Summary(Term):
         # What is hard to read must do clearly better.
         self.cost = (len(steps) + len(self.text.replace(waveform.name, "x")) / 10) / 2
 
+    @property
+    def binds(self) -> int:
+        like = self.steps[-1].kind.like
+        return like.binds if like else super().binds
+
     def values(self) -> Float32 | None:
         if self._values is None:
             x, last = self.waveform.transformed(self.steps[:-1]), self.steps[-1]
@@ -161,10 +189,10 @@ class Summary(Term):
 
 
 def _written(text: str, steps: Sequence[Step]) -> str:
-    is_sum = False
+    like = None
     for kind, numbers in steps:
-        form = kind.text.replace("{x}[", "({x})[") if is_sum else kind.text
-        text, is_sum = form.format(*numbers, x=text), kind.is_sum
+        form = kind.text.replace("{x}[", "({x})[") if like else kind.text
+        text, like = form.format(*numbers, x=text), kind.like
     return text.replace("+ -", "- ").replace(" + 0:", ":").replace(" + 0]", "]")
 
 

@@ -132,6 +132,10 @@ class Term:
             self._values = None
 
     @property
+    def binds(self) -> int:
+        return self.operation.binds if self.operation else _ATOM
+
+    @property
     def formula(self) -> str:
         """The text for `model.formula.Formula`."""
         if not (operation := self.operation):
@@ -162,6 +166,6 @@ def _sorted(pair: tuple[Term, ...]) -> tuple[Term, ...]:
 
 def _written(form: str, operation: Operation, operands: tuple[Term, ...], texts: list[str]) -> str:
     for k, operand in enumerate(operands):
-        if operand.operation and operand.operation.binds < operation.needs[k]:
+        if operand.binds < operation.needs[k]:
             texts[k] = f"({texts[k]})"
     return form.format(*texts)

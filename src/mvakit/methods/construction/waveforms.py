@@ -9,8 +9,10 @@ from mvakit.methods.construction import terms
 from mvakit.methods.construction.evolution import fittest, viable
 from mvakit.methods.construction.fitness import Fitness
 from mvakit.methods.construction.summaries import (
+    SMOOTH,
     SUMMARIES,
     TRANSFORMATIONS,
+    WITHOUT_PEDESTAL,
     Kind,
     Step,
     Summary,
@@ -20,6 +22,7 @@ from mvakit.methods.construction.terms import Term
 
 _CHANGED, _JOINED = 40, 100  # children in a generation. A join costs far less than a new step.
 _MOST_TRANSFORMATIONS, _MOST_COST = 4, 12
+_PREPARATIONS = 8
 _TOURNAMENT = 3
 _JOINS = (terms.DIVIDE,) * 4 + (terms.SUBTRACT, terms.ADD, terms.MULTIPLY)  # weighted by repetition
 
@@ -33,18 +36,16 @@ class WaveformEvolution:
         self._families: dict[object, int] = {}
         self._first_family = max((column.columns.bit_length() for column in columns), default=0)
         self._members: list[Term] = []
-        with np.errstate(all="ignore"):
-            self._simple = [term for term in self._starters() if term.values() is not None]
 
     def evolve(self, fitness: Fitness, generations: int) -> list[Term]:
         """The survivors, best first."""
         scores: dict[str, float] = {}
         seen: set[str] = set()
-        parts: list[Term] = list(self._simple)
         with np.errstate(all="ignore"):
-            members = viable([*self._members, *self._simple], fitness, scores, seen)
+            parts = viable(list(self._starters()), fitness, scores, seen)
+            members = viable(self._members, fitness, scores, seen) + parts
             for _ in range(generations):
-                self._members = fittest(members, scores) or parts
+                self._members = fittest(members, scores)
                 changed = [self._changed(self._parent()) for _ in range(_CHANGED)]
                 joined = [self._joined(parts) for _ in range(_JOINED)]
                 children = [child for child in changed + joined if child.cost <= _MOST_COST]
@@ -54,13 +55,15 @@ class WaveformEvolution:
         return self._members
 
     def _starters(self) -> Iterator[Summary]:
-        """Each summary of each waveform, as it is and after one or two transformations."""
-        for waveform in self._waveforms:
-            chains: list[tuple[Step, ...]] = [()]
-            chains += [self._extended(waveform, (), kind) for kind in TRANSFORMATIONS]
-            for before in (chains[1], chains[-2]):  # smoothed, and without its pedestal
-                chains += [self._extended(waveform, before, kind) for kind in TRANSFORMATIONS]
-            for steps in chains:
+        """Each summary after each transformation, also of a waveform that is cleaned up first."""
+        for k in range(max(_PREPARATIONS, len(self._waveforms))):
+            waveform = self._waveforms[k % len(self._waveforms)]
+            before: tuple[Step, ...] = ()
+            if self._random.random() < 0.5:
+                before = self._extended(waveform, before, WITHOUT_PEDESTAL)
+            if k >= len(self._waveforms):
+                before = self._extended(waveform, before, SMOOTH)
+            for steps in (before, *(self._extended(waveform, before, t) for t in TRANSFORMATIONS)):
                 for kind in SUMMARIES:
                     yield self._summary(waveform, self._extended(waveform, steps, kind))
 
