@@ -121,6 +121,10 @@ def _model_steps(name: str, model: Model, options: ColumnOptions, format: str) -
     if not name.strip():
         raise Error("--name cannot be empty.")
     replacements = dict.fromkeys(map(ord, _FORBIDDEN_CHARACTERS.get(format, "")), "_")
+    if model.inputs.history:
+        raise Error(
+            f"{name!r} is a forecast, which needs whole series. Use it alone, with `apply`."
+        )
     if model.score_kind == "draw":
         step = draw_step(name, model, options)
         return [replace(step, outputs=tuple(n.translate(replacements) for n in step.outputs))]

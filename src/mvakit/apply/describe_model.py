@@ -59,6 +59,9 @@ def _model_rows(model: Model) -> list[tuple[str, str]]:
         conditions = Sampler.of(model).conditions
         facts |= {"folds": str(len(model.predictors)), "reads": ", ".join(conditions.columns)}
         facts["given"] = ", ".join(conditions.features)
+    if past := model.inputs.history:
+        facts["score"] = f"{past.target}, {past.horizon} step(s) ahead, from the last {past.length}"
+        facts |= {"step": f"{past.step:.6g} in {past.time}", "series": past.series, "folds": ""}
     origin = [(key, _abbreviate(value)) for key, value in model.provenance.items()]
     return [(key, text) for key, text in [*facts.items(), *origin] if text]
 

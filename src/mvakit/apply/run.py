@@ -13,6 +13,7 @@ from mvakit.apply import jobs
 from mvakit.apply.ahead import ScoredAhead
 from mvakit.apply.chain import Chain
 from mvakit.apply.counts import ScoringCounts
+from mvakit.apply.forecasting import apply_forecast
 from mvakit.apply.loading import load
 from mvakit.apply.output import ScoreFile
 from mvakit.apply.request import ApplyRequest, InputFile
@@ -41,6 +42,8 @@ def apply(
     ]
     of_sample = request.sample_definitions
     models = {name: model_with(of_sample, model) for name, model in _load_models(request).items()}
+    if any(model.inputs.history for model in models.values()):
+        return apply_forecast(request, models, scheduler is not None)
     inputs = [item for items in inputs_by_output.values() for item in items]
     chain = Chain.of(models, options_with(of_sample, request.columns), _format(request, paths))
     with (

@@ -337,5 +337,5 @@ def _parse_number(item: Any) -> int | float | None:
 
 
 def _unix_time(text: str) -> float:
-    moment = datetime.fromisoformat(text.strip())
+    moment = datetime.fromisoformat(text.strip().replace("/", "-"))
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

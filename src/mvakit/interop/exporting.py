@@ -96,6 +96,8 @@ def export(
             f"A {type(model).__name__} cannot be exported. Give a model, from mvakit.load or an "
             "estimator's to_model()."
         )
+    if model.inputs.history:
+        raise Error("A forecast cannot be exported. Use `mvakit apply`, or the model's `forecast`.")
     path = Path(path)
     if format in (None, "integer"):
         check_can_write(path, force)

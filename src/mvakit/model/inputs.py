@@ -20,6 +20,7 @@ from mvakit.expressions.masks import Role, with_booleans
 from mvakit.expressions.table import is_frame
 from mvakit.folds import combined_id
 from mvakit.model.definitions import Definitions, roles_of, trace, with_definitions
+from mvakit.model.history import History
 from mvakit.model.objects import Collection, common_lengths, object_table, padded
 from mvakit.model.shifts import Shift
 from mvakit.runtime.threads import over_rows
@@ -47,6 +48,7 @@ class Inputs:
     # The features that can compute a number in `missing`. In an array, only NaN is missing there.
     without_marks: tuple[str, ...] = ()
     shifts: dict[str, Shift] = field(default_factory=dict)  # also of the features of collections
+    history: History | None = None  # of a forecast, whose features are windows of a series
 
     def parse(self, text: str) -> Expression:
         """Any expression, with the meaning that it has in this model."""

@@ -162,6 +162,31 @@ class Model(ModelContents):
         with threads.limit(n_jobs):
             return Sampler.of(self).frame(events, seed)
 
+    def forecast(self, rows: Any) -> "pd.DataFrame":
+        """Forecast from the end of a series, with a model of the task `forecast`.
+
+        Parameters
+        ----------
+        rows : DataFrame, dict of arrays or awkward record array
+            The series, in any order, with at least the model's history.
+
+        Returns
+        -------
+        DataFrame
+            A row for each step up to the horizon, in each `series`: its `time`, the time `made_at`
+            which it is forecast, the `forecast`, any bounds, and the value of `persistence`.
+
+        Raises
+        ------
+        mvakit.Error
+            If the model is no forecast, or a series is too short or has another step.
+        """
+        import pandas as pd
+
+        from mvakit.model.forecasting import Forecaster  # scoring need not import this
+
+        return pd.DataFrame(Forecaster(self).forecast([Table.of(rows)], "forecast"))
+
     def score_bounds(
         self, events: Any, shift: Any, *, event_id: Any = None, n_jobs: int | None = None
     ) -> tuple[Any, Any]:
@@ -215,6 +240,8 @@ class Model(ModelContents):
 
     def _matrix(self, events: Any, table: Table | None) -> tuple[Float32, "Model"]:
         """With the model that takes it: an array may be padded as it would be for an export."""
+        if self.inputs.history:
+            raise Error("This model forecasts a series, and scores no events. Call its `forecast`.")
         if table is not None:
             return self.inputs.evaluate(table), self
         is_padded = self.inputs.collections and prod(np.shape(events)[1:]) != self.inputs.width

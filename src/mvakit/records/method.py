@@ -5,6 +5,7 @@ from mvakit.records.common import Numbers
 from mvakit.records.cut import CutSummary
 from mvakit.records.details import Details
 from mvakit.records.direction import DirectionMetrics
+from mvakit.records.forecast import ForecastMetrics
 from mvakit.records.generation import GenerationMetrics
 from mvakit.records.precision import ErrorParts
 from mvakit.records.regression import RegressionMetrics
@@ -28,6 +29,7 @@ class MethodRecord(
     DirectionMetrics,
     AnomalyMetrics,
     ClusteringMetrics,
+    ForecastMetrics,
     GenerationMetrics,
     ReweightingMetrics,
     UnfoldingMetrics,

@@ -6,6 +6,7 @@ from mvakit.records.classification import ReliabilityCurve
 from mvakit.records.cut import CutRecord
 from mvakit.records.cutflow import Cutflow
 from mvakit.records.fit import FitRecord, PointRecord
+from mvakit.records.forecast import ForecastRecord
 from mvakit.records.generation import GenerationRecord
 from mvakit.records.histograms import ScoreHistograms
 from mvakit.records.inputs import InputsRecord, LeakageRecord, ProvenanceRecord
@@ -60,6 +61,7 @@ class RunRecord(InputsRecord, PlotsRecord, total=False):
     gain: Gain
     fit: FitRecord
     points: dict[str, PointRecord]  # by names such as mX_450
+    forecast: ForecastRecord
     generation: GenerationRecord
     reweighting: ReweightingRecord
     what_to_simulate: SimulationAdvice

@@ -67,6 +67,9 @@ def _cells(record: MethodRecord) -> dict[str, str]:
     if "bias" in record:
         cells["RMSE"] = measured(record["rmse"], record["rmse_error"])
         cells |= {"Bias": bias(record), "Resolution": resolution(record)}
+    if "skill" in record:
+        cells["RMSE"] = measured(record["rmse"], record["rmse_error"])
+        cells["Better than persistence"] = percent(record["skill"], record["skill_error"])
     if "angle_68" in record:
         cells |= {"Median error": angle(record, "median"), "68% radius": angle(record, "68")}
     if "coverage" in record:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from hashlib import blake2b
 
 import numpy as np
 
@@ -157,6 +158,10 @@ class SelectedRows:
             return column.operands_of[1].operands(self.table, self.inputs)
         if column.read_as == "number":
             return self._finite(text, column.name, self.marks)
+        if column.read_as == "name":
+            names, index = np.unique(self.expression(text).labels(self.table), return_inverse=True)
+            digests = (blake2b(name.encode(), digest_size=8).digest() for name in names)
+            return np.frombuffer(b"".join(digests), np.int64)[index]
         if column.read_as == "condition":
             return self.expression(text).passes(self.table)
         if column.read_as == "stored":

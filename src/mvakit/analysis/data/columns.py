@@ -26,7 +26,8 @@ class EventColumn:
     name: str  # for messages; of a spectator, its expression
     # A value may be missing, a number must be finite, and a condition is true or false. A value is
     # also missing where a mark enters it, unless it is read as stored.
-    read_as: Literal["value", "stored", "number", "condition"] = "value"
+    # A name is a number or text, of which only a hash is kept.
+    read_as: Literal["value", "stored", "number", "condition", "name"] = "value"
     # What an event of several rows gets: their weighted mean, whether any is true, or the item of
     # the row that counts most.
     in_group: Literal["mean", "any", "leading"] = "leading"
@@ -65,6 +66,7 @@ COPY = EventColumn("copy$", defaults_to_zero=True)  # which of the events of a r
 OBJECT_INDEX = EventColumn("object")  # under `rows`: each object's place in its event's list
 GIVEN_TARGET = EventColumn("target")  # where `y` is the target's logarithm
 POINT = EventColumn("point")  # the one whose parameters the features have
+OFFSET = EventColumn("offset")  # where `y` and the scores are differences from this
 X_AT_POINTS = EventColumn("points")  # events by points by the features that depend on a parameter
 
 

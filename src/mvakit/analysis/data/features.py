@@ -43,7 +43,8 @@ def default_features(
             advice = suggest(pattern, sorted(known))
             findings.warn("unused_key", f"exclude: {pattern!r} matches no column. {advice}")
     kept = [e for n, e in candidates.items() if not any(_matches(n, p) for p in settings.exclude)]
-    if not kept and not settings.collections:
+    from_own_past = set(conditions) & set(samples[0].expressions.targets)
+    if not (kept or settings.collections or from_own_past):
         kind = f"list called {settings.rows}_*" if settings.rows else "numeric column"
         raise Error(f"No {kind} is left to train on. Name some with `features` (--feature).")
     return (*(name for name in kept if name not in conditions), *conditions)

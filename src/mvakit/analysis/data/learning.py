@@ -13,6 +13,7 @@ from mvakit.analysis.data.columns import Columns
 from mvakit.analysis.data.dataset import AnalysisEvents, Dataset
 from mvakit.analysis.data.sources import OpenSample
 from mvakit.analysis.data.time_blocks import TimeBlocks, plan_blocks
+from mvakit.analysis.findings import Findings
 from mvakit.arrays import Array, Bool, Float64
 from mvakit.methods.table import EstimatorType
 from mvakit.model.grouping import Combination
@@ -78,6 +79,10 @@ class Learning(Settings):
 
     def check_files(self, samples: list[OpenSample], events: EventSettings, base: Path) -> None:
         """The files are open, but no event is read. Paths in its own keys start from `base`."""
+
+    def examples(self, rows: Dataset, settings: EventSettings, findings: Findings) -> Dataset:
+        """What is shared among the folds, if not the rows as they were read."""
+        return rows
 
     def prepare(self, events: Dataset) -> Dataset:
         """The simulated events as training and the checks see them."""

@@ -170,6 +170,7 @@ def load_events(
     simulated = joined(nominal)
     assert simulated is not None
     simulated = replace(simulated, is_recorded=any(sample.keys.data for sample in of_task))
+    simulated = task.examples(simulated, settings, findings)
     plan = plan_folds(simulated, settings, task, hashed_columns(reading.inputs, reading.points))
 
     def in_folds(events: Dataset, has_answers: bool = True) -> Dataset:

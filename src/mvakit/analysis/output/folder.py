@@ -84,7 +84,9 @@ def run_record(
     sizes = [
         f"{np.count_nonzero(events.weight):,} events",
         counted(width, "feature"),
-        "one split" if plan.split else f"{plan.n_folds} folds",
+        "one split"
+        if plan.split
+        else f"{plan.blocks.n_tested if plan.blocks else plan.n_folds} folds",
     ]
     if all(method["method"] == "frozen" for method in findings.methods.values()):
         sizes[1:] = ["no training"]

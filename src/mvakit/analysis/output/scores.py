@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from mvakit.analysis.config.events import EventSettings
-from mvakit.analysis.data.columns import GIVEN_TARGET, OBJECT_INDEX
+from mvakit.analysis.data.columns import GIVEN_TARGET, OBJECT_INDEX, OFFSET
 from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.data.groups import event_numbers, grouped_scores
 from mvakit.analysis.task import Task
@@ -55,6 +55,8 @@ def scores_table(
         scores = method.all_scores.reshape(len(events), -1)
         if last_step := last_steps[name]:
             scores = last_step.score(scores)
+        if OFFSET in events.columns:
+            scores = scores + events.columns[OFFSET][:, None]
         columns |= {
             name + suffix: column for suffix, column in zip(suffixes[name], scores.T, strict=True)
         }

@@ -118,7 +118,7 @@ SMOOTH = Kind(
 WITHOUT_PEDESTAL = Kind(
     "{x} - Mean({x}[:{0}])",
     lambda x, n: x - _total(x[:, :n])[:, None] / n if 0 < n <= x.shape[1] else None,
-    lambda random, length: (2 + _scale(random, length / 3),),
+    lambda random, length: (random.choice([2 + _scale(random, length / 3), length]),),
     like=SUBTRACT,
 )
 TRANSFORMATIONS = (

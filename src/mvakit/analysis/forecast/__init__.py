@@ -1,0 +1,1 @@
+"""Forecasting a series, such as a rate or a light curve, from its own past."""
