@@ -38,7 +38,7 @@ def pulse(length, start, rise, fall):
     return np.exp(-since / fall) - np.exp(-since / rise)
 
 
-def double_pulses(rng, n, length=64):
+def double_pulses(rng, n=4000, length=64):
     """One pulse, or two with the same total charge that come 2 to 10 samples apart."""
     y = rng.integers(0, 2, n)
     start, share = rng.uniform(10, 30, n), y * rng.uniform(0.2, 0.6, n)
@@ -47,7 +47,7 @@ def double_pulses(rng, n, length=64):
     return rng.lognormal(3.2, 0.5, (n, 1)) * shape + rng.normal(0, 1, (n, length)), y
 
 
-def digitised(rng, n, length=128):
+def digitised(rng, n=2000, length=128):
     """Negative pulses of varying width below a wandering pedestal, in whole ADC counts."""
     y = rng.integers(0, 2, n)
     start, share = rng.uniform(25, 70, n), y * rng.uniform(0.1, 0.5, n)
@@ -90,11 +90,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="*", default=list(PROBLEMS))
     parser.add_argument("--tsfresh", metavar="PYTHON")
-    parser.add_argument("--events", type=int, default=4000)
     parser.add_argument("--seed", type=int, default=0)
     asked = parser.parse_args()
     for name in asked.problems:
-        waves, y = PROBLEMS[name](np.random.default_rng(asked.seed), asked.events)
+        waves, y = PROBLEMS[name](np.random.default_rng(asked.seed))
 
         def say(what, record, seconds, name=name):
             auc = f"{record['auc']:.4f} ± {record['auc_error']:.4f}"

@@ -18,8 +18,9 @@ from mvakit.methods.targets import OneForEachTarget
 from mvakit.methods.trees.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from mvakit.stats.weighted import mean_with_error
 
-_SIGNIFICANCE, _SLIGHT = 2.5, 0.3  # standard errors
+_SIGNIFICANCE = 2.5  # standard errors
 _LEAST_GAIN = 0.01  # of the loss
+_LEAST_VARIANCE = 1e-3
 
 
 class Trial(NamedTuple):
@@ -59,13 +60,23 @@ class Judge:
             return linear_fitness(residuals, w, trial.x[:n_events])
         return binned_fitness(residuals, w, bool(self._training.classes))
 
+    def fitness_beyond(self, trial: Trial) -> Fitness:
+        """The score test of a logistic or linear fit, for what a column adds to the trial's.
+
+        Unlike bins, it finds a column that only corrects another, as a pulse's decay time does.
+        """
+        variance = np.ones(len(trial.x))
+        if self._training.classes:
+            size = np.abs(trial.residuals)
+            variance = np.mean(size * (1 - size), axis=1) + _LEAST_VARIANCE
+        residuals = trial.residuals / variance[:, None]
+        return linear_fitness(residuals, self._training.w * variance, trial.x)
+
     def prefers(self, new: Trial, old: Trial) -> bool:
         """Whether it is clearly better. It must also beat guessing, which overtraining may not."""
-        # Once a waveform has proved useful, several slight gains in its shape add up.
-        significance = _SLIGHT if self._training.series and old.terms else _SIGNIFICANCE
         for other in (old, self.guess):
             gain, error = mean_with_error(other.losses - new.losses, self._validation.w)
-            if not gain > max(significance * error, _LEAST_GAIN * abs(other.loss)):
+            if not gain > max(_SIGNIFICANCE * error, _LEAST_GAIN * abs(other.loss)):
                 return False
         return True
 
@@ -73,10 +84,6 @@ class Judge:
         """Whether its loss is at most one standard error above the other's."""
         gap, error = mean_with_error(trial.losses - other.losses, self._validation.w)
         return bool(gap <= error)
-
-    def can_spare(self, trial: Trial, whole: Trial) -> bool:
-        """Whether the terms that `trial` lacks of the `whole` are not worth keeping."""
-        return trial.loss <= whole.loss if self._training.series else self.is_as_good(trial, whole)
 
     def _values(self, term: Term) -> list[Float32]:
         """As a model would compute them, on the training and on the validation events."""

@@ -53,16 +53,29 @@ def construct_features(
         if leaves:
             survivors = evolve(leaves, survivors, judge.fitness(start, linear), generations, random)
         candidates = _shortlist(survivors)
-        if waveforms:
+        if waveforms and not _reads_a_waveform(best):
             fitness = judge.fitness(start, linear, n_evolved)
-            candidates += _shortlist(waveforms.evolve(fitness, generations))
+            candidates += _shortlist(waveforms.evolve(fitness, generations // 2 + 1))
         improved = _with_the_helpful(judge, best, candidates, n_features)
         if improved is start:
             break
         start = best = _without_the_needless(judge, improved)
         if len(best.terms) == n_features:
             break
-    steps = [plain, *(judge.trial(best.terms[: k + 1]) for k in range(len(best.terms)))]
+    found = best.terms
+    if _reads_a_waveform(best):
+        # Further measures of a shape each gain too little to prove it, but together they count.
+        events = _joined(training, validation).take(slice(n_evolved))
+        on_all = Judge(events, validation, singles, linear)
+        waveforms = _waveform_evolution(events, singles, random)
+        while waveforms and len(found) < n_features:
+            fitness = on_all.fitness_beyond(on_all.trial(found))
+            evolved = waveforms.evolve(fitness, generations // 5 + 1)
+            known = {term.text for term in found}
+            if not (new := [term for term in evolved if term.text not in known and term.cost > 1]):
+                break
+            found += (new[0],)
+    steps = [plain, *(judge.trial(found[: k + 1]) for k in range(len(found)))]
     names = {f"x{j}": name for j, name in enumerate(data.column_names)}
     names |= {series_name(span): name for name, span in data.series.items()}
     return tuple(
@@ -71,8 +84,17 @@ def construct_features(
             "formula": term.formula,
             "gain": 1 - after.loss / before.loss,
         }
-        for term, (before, after) in zip(best.terms, pairwise(steps), strict=True)
+        for term, (before, after) in zip(found, pairwise(steps), strict=True)
     )
+
+
+def _reads_a_waveform(trial: Trial) -> bool:
+    return any(isinstance(part, Summary) for term in trial.terms for part in term.parts())
+
+
+def _joined(first: TrainingSet, second: TrainingSet) -> TrainingSet:
+    x, y, w = (np.concatenate([getattr(first, name), getattr(second, name)]) for name in "xyw")
+    return replace(first, x=x, y=y, w=w)
 
 
 def _waveform_evolution(
@@ -170,5 +192,5 @@ def _without_the_needless(judge: Judge, best: Trial) -> Trial:
     whole = best
     for term in best.terms[:-1]:
         trial = judge.trial([other for other in best.terms if other is not term])
-        best = trial if judge.can_spare(trial, whole) else best
+        best = trial if judge.is_as_good(trial, whole) else best
     return best

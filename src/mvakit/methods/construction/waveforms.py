@@ -22,7 +22,7 @@ from mvakit.methods.construction.terms import Term
 
 _CHANGED, _JOINED = 40, 100  # children in a generation. A join costs far less than a new step.
 _MOST_TRANSFORMATIONS, _MOST_COST = 4, 12
-_PREPARATIONS = 8
+_PREPARATIONS = 10
 _TOURNAMENT = 3
 _JOINS = (terms.DIVIDE,) * 4 + (terms.SUBTRACT, terms.ADD, terms.MULTIPLY)  # weighted by repetition
 
@@ -36,15 +36,17 @@ class WaveformEvolution:
         self._families: dict[object, int] = {}
         self._first_family = max((column.columns.bit_length() for column in columns), default=0)
         self._members: list[Term] = []
+        with np.errstate(all="ignore"):
+            self._simple: list[Term] = list(self._starters())
 
     def evolve(self, fitness: Fitness, generations: int) -> list[Term]:
         """The survivors, best first."""
         scores: dict[str, float] = {}
         seen: set[str] = set()
         with np.errstate(all="ignore"):
-            parts = viable(list(self._starters()), fitness, scores, seen)
+            parts = viable(self._simple, fitness, scores, seen)
             members = viable(self._members, fitness, scores, seen) + parts
-            for _ in range(generations):
+            for _ in range(generations if parts else 0):
                 self._members = fittest(members, scores)
                 changed = [self._changed(self._parent()) for _ in range(_CHANGED)]
                 joined = [self._joined(parts) for _ in range(_JOINED)]
