@@ -55,7 +55,8 @@ def test_every_step_is_exported(ending, tmp_path):
     """An export compares its scores with the model's, also for NaN and infinity."""
     if ending == "hpp" and not shutil.which("g++"):
         pytest.skip("There is no C++ compiler.")
-    waveform = Waveform(range(1, LENGTH + 1), np.ones((1, LENGTH + 1), np.float32))
+    x = np.random.default_rng(0).random((1, LENGTH + 1), np.float32)
+    waveform = Waveform(range(1, LENGTH + 1), x)
     random, formulas = Random(1), []
     for k, summary in enumerate(SUMMARIES * (3 if ending == "onnx" else 1)):
         kinds = TRANSFORMATIONS[k % len(TRANSFORMATIONS)], summary
