@@ -170,7 +170,10 @@ def fit_fold(
                 unseen = _cross_fitted(recipe, data, draws)
                 unseen[validation] = before_validation.score(data.x[validation])
                 seed = plan.rule.seed + fold
-                predictor = with_intervals(predictor, unseen, physical, recipe.interval, seed)
+                lateness = draws if plan.blocks and plan.blocks.stretches else None
+                predictor = with_intervals(
+                    predictor, unseen, physical, recipe.interval, seed, lateness
+                )
         candidates = extended(data.take([0]), recipe.constructed).features
         record["selected"] = [candidates[j] for j in pipeline.selected]
         if isinstance(pipeline, TriedPipeline):

@@ -20,6 +20,7 @@ from mvakit.predictors.transforms import Interpolate
 from mvakit.stats.weighted import effective_size, quantiles
 
 _LEAST_BEYOND = 2  # effective calibration events beyond each bound
+_LATEST = 0.25  # of ordered events: the share on which the trees for the size stop
 _SMALLEST_SIZE = 0.1  # of the median residual
 _UNCLIPPED = 0.99  # larger residuals are clipped, so that a few outliers do not steer the trees
 
@@ -35,28 +36,48 @@ def check_calibration_events(weight: Float64, share: float) -> None:
 
 
 def with_intervals(
-    estimate: Predictor, unseen_scores: Float64, data: TrainingSet, share: float, seed: int
+    estimate: Predictor,
+    unseen_scores: Float64,
+    data: TrainingSet,
+    share: float,
+    seed: int,
+    lateness: Float64 | None = None,
 ) -> Predictor:
     """A predictor of the estimates of all targets, then their lower and then their upper bounds.
 
     `unseen_scores` holds for each event an estimate by the same method, trained without that event.
     Residuals on training events would be too small, most of all where the events are noisy.
+    `lateness` orders the events, latest first, if neighbours in time are alike.
     """
     validation = data.validation
     assert validation is not None
     residuals = data.y.reshape(len(data), -1) - unseen_scores
     weight = data.w[validation]
+    n_independent, others = effective_size(weight), data.take(~validation)
+    if lateness is not None:
+        in_order = np.argsort(lateness[validation], kind="stable")
+        n_independent /= _alike_neighbours(residuals[validation, 0][in_order])
+        # Stopped on events among their own, the trees would learn the sizes by heart.
+        earlier = lateness[~validation]
+        others = replace(others, validation=earlier < np.quantile(earlier, _LATEST))
     # k/(n + 1) of new values lie below the kth of n.
     levels = np.array([1 - share, 1 + share]) / 2
-    levels += (levels - 0.5) / effective_size(weight)
+    levels = np.clip(levels + (levels - 0.5) / n_independent, 0, 1)
     sizes, reaches = [], []
     for residual in residuals.T:
-        sizes.append(_size_predictor(data.take(~validation), residual[~validation], seed))
+        sizes.append(_size_predictor(others, residual[~validation], seed))
         in_sizes = residual[validation] / sizes[-1].score(data.x[validation])[:, 0]
         reaches.append(quantiles(in_sizes, weight, levels))
     one, (below, above) = np.eye(len(sizes)), np.transpose(reaches)
     bounds = np.block([[one, one, one], [0 * one, np.diag(below), np.diag(above)]])
     return chain(Beside((estimate, *sizes)), Linear(bounds, np.zeros(3 * len(sizes))))
+
+
+def _alike_neighbours(residual: Float64) -> float:
+    """How many successive events tell as much as one: 1 + 2Σρ, up to the first ρ below 0."""
+    products = np.fft.irfft(np.abs(np.fft.rfft(residual - residual.mean(), 2 * len(residual))) ** 2)
+    correlation = np.append(products[1 : len(residual)] / (products[0] or 1.0), -1)
+    return float(1 + 2 * correlation[: np.argmax(correlation < 0)].sum())
 
 
 def _size_predictor(data: TrainingSet, residual: Float64, seed: int) -> Predictor:
