@@ -115,6 +115,8 @@ class Model(ModelContents):
                 x, model = self._matrix(events, table)
             else:
                 named = [name for name in self.id_columns if name in events]
+                if self.fold_rule.id_expressions and not self.id_columns:  # as in Entry$ % 5
+                    named = self.inputs.columns[:1]
                 table, model = Table.of({n: events[n] for n in named}) if named else None, self
             ids = None if average_folds else model.event_ids(x, table, event_id)
             scores = model.mean_of_folds(x) if average_folds else model.score_matrix(x, ids)
