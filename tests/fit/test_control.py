@@ -79,11 +79,11 @@ def test_a_blind_run_fits_the_control_region_and_expects_what_it_finds(blind):
 
 def test_the_tables_hold_the_yields_and_no_blind_count(blind):
     results, folder = blind
-    before = pd.read_csv(folder / "tables/yields_before_fit.csv", index_col=0)
+    before = pd.read_csv(folder / "tables/yields_before_fit.csv", index_col=0, na_values="blind")
     assert_allclose(before.loc["W", ["SR", "CR"]], [(W.mt < 1).sum() / 3, (W.mt > 2).sum() / 3])
     assert before.loc["Z", "SR error"] == pytest.approx(0.1 * before.loc["Z", "SR"], rel=0.1)
     assert np.isnan(before.loc["Data", "SR"])
-    after = pd.read_csv(folder / "tables/yields_after_fit.csv", index_col=0)
+    after = pd.read_csv(folder / "tables/yields_after_fit.csv", index_col=0, na_values="blind")
     assert after.loc["Total", "CR"] == pytest.approx(after.loc["Data", "CR"], rel=2e-3)
     assert after.loc["Total", "CR error"] == pytest.approx(after.loc["Data", "CR"] ** 0.5, rel=0.1)
     assert "Data & blind & $" in (folder / "tables/yields_after_fit.tex").read_text()
