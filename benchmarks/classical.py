@@ -9,10 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import workloads
 import yaml
-from sklearn import discriminant_analysis, linear_model, neighbors, svm
+from sklearn import svm
 from sklearn.preprocessing import QuantileTransformer
 
 import mvakit
@@ -20,9 +19,6 @@ from mvakit.stats import roc_auc
 
 # Training events, our estimator, and scikit-learn's where it finishes in reasonable time.
 PAIRS = [
-    (100_000, mvakit.FisherDiscriminant(), discriminant_analysis.LinearDiscriminantAnalysis()),
-    (100_000, mvakit.LogisticRegression(), linear_model.LogisticRegression(C=np.inf)),
-    (100_000, mvakit.KNeighborsClassifier(30), neighbors.KNeighborsClassifier(30, n_jobs=-1)),
     (10_000, mvakit.SupportVectorClassifier(), svm.SVC()),
     (10_000, mvakit.SupportVectorClassifier(n_components=3000), None),
     (100_000, mvakit.SupportVectorClassifier(), None),

@@ -24,6 +24,7 @@ from sklearn import (
     metrics,
     mixture,
     neighbors,
+    preprocessing,
     tree,
 )
 from workloads import collisions
@@ -220,6 +221,64 @@ def files():
             )
 
 
+def others():
+    """Imported networks, generation, waveforms, a live stream, and a fit with its impacts."""
+    import fit_speed
+    import onnxruntime
+
+    from mvakit.expressions import Table, parse
+
+    net = mvakit.MLPClassifier([64, 64], max_iter=1).fit(X[:20_000], Y[:20_000]).to_model()
+    mvakit.export(net, "net.onnx", force=True)
+    imported, session = mvakit.load("net.onnx"), onnxruntime.InferenceSession("net.onnx")
+    keys = {"task": "generation", "methods": {"mixture": {"n_components": 10}}, "folds": 2}
+    generator = mvakit.train({"samples": [{"files": FRAME.iloc[:4000, :10]}], **keys}).models[
+        "mixture"
+    ]
+    gaussianise = preprocessing.QuantileTransformer(output_distribution="normal")
+    gaussians = mixture.GaussianMixture(10).fit(gaussianise.fit_transform(X[:4000, :10]))
+    trees, slope = bdt().fit(X[:20_000], Y[:20_000]).to_model(), parse("StdDev(Diff(w[4:]))")
+    trees.save("trees.mva", force=True)
+
+    def drawn(n):
+        return gaussianise.inverse_transform(gaussians.sample(n)[0])
+
+    def watched(tables):
+        with tempfile.TemporaryDirectory() as folder:
+            mvakit.watch({"source": iter(tables), "models": {"s": "trees.mva"}}, f"{folder}/out")
+
+    def written(tables):
+        for k, table in enumerate(tables):
+            pd.DataFrame({"s": predict(table.to_numpy())}).to_parquet(f"{k}.parquet")
+
+    predict = xgb().fit(X[:20_000], Y[:20_000]).get_booster().inplace_predict
+    for n in SIZES:
+        given, waves = {session.get_inputs()[0].name: X[:n]}, np.tile(X[:n], 4)
+        both = partial(imported.score, X[:n]), partial(session.run, None, given)
+        yield f"imported ONNX, {n:,}", "ONNX Runtime", *both
+        yield (
+            f"draw {n:,} from a mixture",
+            "scikit-learn",
+            partial(generator.sample, n),
+            partial(drawn, n),
+        )
+        both = (
+            partial(slope.numbers, Table.of({"w": waves})),
+            partial(lambda w: np.diff(w[:, 4:].astype(float)).std(axis=1), waves),
+        )
+        yield f"{n:,} waveforms", "NumPy", *both
+        tables = [FRAME[:n]] * 10
+        yield (
+            f"watch 10 tables of {n:,}",
+            "a loop of XGBoost",
+            partial(watched, tables),
+            partial(written, tables),
+        )
+    for sizes in ((2, 2, 4), (5, 3, 10)):
+        both = partial(fit_speed.ours, *sizes), partial(fit_speed.cabinetry, *sizes, "numpy")
+        yield "fit {} shapes, {} samples, {} bins".format(*sizes), "cabinetry on NumPy", *both
+
+
 def seconds(work):
     """The best of two runs, or of as many as take half a second."""
     times = []
@@ -230,7 +289,7 @@ def seconds(work):
     return min(times)
 
 
-GROUPS = boosting, scoring, classical, files
+GROUPS = boosting, scoring, classical, files, others
 
 
 def main(words):

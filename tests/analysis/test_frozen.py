@@ -156,3 +156,15 @@ def test_without_methods_a_variable_is_fitted(monkeypatch):
 def test_without_a_variable_the_events_are_counted():
     (channel,) = train([], fit=True, systematics={})["fit"]["channels"].values()
     assert channel["samples"]["signal"]["yields"] == pytest.approx([SIGNAL.w.sum()])
+
+
+@pytest.mark.slow
+def test_workers_score_with_it_and_resume_notices_another_file(cluster, here):
+    keys = {"samples": [], "features": ["x", "y"], "methods": {"a": {"model": "a.mva"}}}
+    for sample in SAMPLES:
+        sample["files"].to_parquet(name := f"{sample['label']}.parquet")
+        keys["samples"].append(sample | {"files": name})
+    for method, how in (("fisher", {"scheduler": cluster}), ("bdt", {"resume": True})):
+        trained = mvakit.train(keys | {"methods": {"a": method}})
+        trained.models["a"].save("a.mva", force=True)
+        assert mvakit.train(keys, "run", **how).scores.equals(trained.scores)
