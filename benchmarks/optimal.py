@@ -1,9 +1,9 @@
 """How much of the data a fit uses, on measurements whose best possible error is known.
 
-    python benchmarks/optimal.py designs [DESIGN ...]      the default run, beside XGBoost
-    python benchmarks/optimal.py coverage DESIGN [EVENTS [SIMULATIONS]]     pseudo-experiments
-    python benchmarks/optimal.py htautau FOLDER            the H→ττ example, beside XGBoost
+    python benchmarks/optimal.py design DESIGN [EVENTS [SIMULATIONS]]
+    python benchmarks/optimal.py htautau FOLDER
 
+Both set the default run beside XGBoost. The first also makes pseudo-experiments.
 The share of the data that is used is (Cramér-Rao bound / error)², on fresh events.
 """
 
@@ -26,9 +26,9 @@ from mvakit.analysis.fit.inference import Fit
 from mvakit.analysis.fit.workspace import workspace
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "htautau.yaml"
-POOL = 300_000  # events of each process, which stand for the truth in the pseudo-experiments
+POOL = 200_000  # events of each process, which stand for the truth in the pseudo-experiments
 SIGMAS = np.array([-3, -1, 0, 1, 3])  # of the scale, at which they are scored
-DATA_SETS = 5  # for each simulation
+DATA_SETS = 10  # for each simulation
 
 
 def usual_xgboost():
@@ -37,7 +37,7 @@ def usual_xgboost():
     return XGBClassifier(n_estimators=300, max_depth=6, learning_rate=0.1, n_jobs=1)
 
 
-def share(measurement, score, edges, n=400_000):
+def share(measurement, score, edges, n=300_000):
     error = measurement.precision(lambda t: np.searchsorted(edges[1:-1], score(t), "right"), n)[1]
     return (measurement.bound()[1] / error) ** 2
 
@@ -56,21 +56,6 @@ def xgboost_share(measurement, n):
     return share(measurement, score, np.quantile(score(tables[0]), np.linspace(0, 1, 21)))
 
 
-def designs(*numbers, n=200_000):
-    print("| Design | XGBoost | Best classifier | Default run | Its method | CPU seconds |")
-    print("|---" * 6 + "|")
-    for design in map(int, numbers or "012"):
-        measurement, start = Measurement(design), time.process_time()
-        results = mvakit.train(measurement.analysis(n), threads=1)
-        seconds = time.process_time() - start
-        shares = [xgboost_share(measurement, n)] + [
-            share(measurement, results.models[name].score, results["histograms"][name]["edges"])
-            for name in (results["gain"]["over"], results.best)
-        ]
-        cells = [design, *(f"{one:.2f}" for one in shares), results.best, f"{seconds:.0f}"]
-        print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
 class Population:
     """Scored events that stand for the truth. Simulations and data are both drawn from them."""
 
@@ -83,6 +68,8 @@ class Population:
                 for sigmas in SIGMAS.tolist()
             )
             self.scores[name] = np.array([model.score(table) for table in shifted])
+        self.sorted = {name: np.sort(scores) for name, scores in self.scores.items()}
+        self.sorted_eta = self.eta[np.argsort(self.scores["top"])]
 
     def channel(self, n, rng):
         """The fit's own bins and smoothed histograms, from a new simulation."""
@@ -93,7 +80,8 @@ class Population:
             columns = {"score": nominal, "up": up, "down": down, "eta1": self.eta[rows]}
             sample["files"] = columns | {"event": np.arange(n), "one": np.ones(n)}
         analysis["systematics"]["scale"] = {"up": {"score": "up"}, "down": {"score": "down"}}
-        keys = {"features": ["score"], "methods": [], "fit": {"variable": "score"}, "cut": False}
+        keys = {"features": ["score"], "methods": [], "fit": {"variable": "score"}}
+        keys["trust_event_id"] = True  # an event that is drawn twice is two events
         fit = mvakit.train(analysis | keys, threads=1)["fit"]
         return as_arrays(*fit["channels"].values())
 
@@ -103,9 +91,11 @@ class Population:
         factors = {name: RATES[name] ** theta for name, theta in zip(RATES, rates, strict=True)}
         expected = 0
         for name, total in YIELDS.items():
-            weight = np.exp(TILT * tilt * self.eta * (name == "top")) * total / len(self.eta)
-            bins = (np.searchsorted(edges[1:-1], s, "right") for s in self.scores[name])
-            yields = [np.bincount(index, weight, len(edges) - 1) for index in bins]
+            places = [np.r_[0, s.searchsorted(edges[1:-1]), len(s)] for s in self.sorted[name]]
+            if name == "top":
+                sums = np.exp(TILT * tilt * self.sorted_eta).cumsum(axis=1)
+                places = np.take_along_axis(np.pad(sums, [(0, 0), (1, 0)]), np.array(places), 1)
+            yields = np.diff(places) * total / len(self.eta)
             shape = interp1d(SIGMAS, yields, "quadratic", axis=0, fill_value="extrapolate")
             expected += factors.get(name, 1) * shape(scale).clip(0)
         return rng.poisson(expected).astype(float)
@@ -131,22 +121,25 @@ def pseudo_experiments(population, n, simulations):
     return np.transpose(found)
 
 
-def coverage(design, n=20_000, simulations=100):
-    """The models are trained once. Each simulation then chooses its own bins."""
-    measurement = Measurement(int(design))
-    results = mvakit.train(measurement.analysis(int(n)), threads=1)
+def design(number, n=200_000, simulations=100):
+    """The models are trained once. Each simulation of the pseudo-experiments has its own bins."""
+    measurement, n, start = Measurement(int(number)), int(n), time.process_time()
+    results = mvakit.train(measurement.analysis(n), threads=1)
+    print(
+        f"The default run takes {time.process_time() - start:.0f} CPU s, and fits {results.best}."
+    )
+    print(f"XGBoost uses {xgboost_share(measurement, n):.2f} of the data.")
     classifiers = (name for name in results.methods if name != "optimal")
     rival = min(classifiers, key=lambda name: results.methods[name]["precision"])
-    print("| Design | Events | Method | Covers | Mean μ | Scatter of μ | Quoted error |")
+    print("| Method | Share | Expected error | Covers | Mean μ | Scatter | Mean error |")
     print("|---" * 7 + "|")
     for name in "optimal", rival:
-        population = Population(measurement, results.models[name])
-        mu, low, high = pseudo_experiments(population, int(n), int(simulations))
-        print(
-            f"| {design} | {int(n):,} | {name} | {np.mean((low <= 1) & (high >= 1)):.1%} | "
-            f"{mu.mean():.3f} | {mu.std():.3f} | {np.mean(high - low) / 2:.3f} |",
-            flush=True,
-        )
+        model, edges = results.models[name], results["histograms"][name]["edges"]
+        cells = [share(measurement, model.score, edges), results.methods[name]["precision"]]
+        print(f"| {name} | {' | '.join(f'{cell:.3f}' for cell in cells)} |", end="", flush=True)
+        mu, low, high = pseudo_experiments(Population(measurement, model), n, int(simulations))
+        cells = [np.mean((low <= 1) & (high >= 1)), mu.mean(), mu.std(), np.mean(high - low) / 2]
+        print(f" {' | '.join(f'{cell:.3f}' for cell in cells)} |", flush=True)
 
 
 def htautau(folder):
@@ -175,4 +168,4 @@ def equal_signal_edges(entries, is_signal, bins, ends):
 
 
 if __name__ == "__main__":
-    {"designs": designs, "coverage": coverage, "htautau": htautau}[sys.argv[1]](*sys.argv[2:])
+    {"design": design, "htautau": htautau}[sys.argv[1]](*sys.argv[2:])

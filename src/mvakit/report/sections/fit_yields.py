@@ -22,8 +22,8 @@ ORDER = 2
 WITHOUT_METHODS = True
 _DRAWN_POINTS = 6
 _AUTOMATIC_BINS = (
-    "Bins start with equal yields, and are merged until each has enough simulated background "
-    "events. They are drawn equally wide."
+    "The bins are automatic, and each has enough simulated background events. They are drawn "
+    "equally wide."
 )
 
 
