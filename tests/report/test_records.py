@@ -37,9 +37,9 @@ def mismatches(value, kind, path="results"):
 
 
 def test_an_unknown_key_a_missing_key_and_a_wrong_type_are_noticed():
-    results = {"methods": {"bdt": {"area": 1}}, "warnings": [{"code": "x"}], "verdict": [1]}
+    results = {"methods": {"bdt": {"volume": 1}}, "warnings": [{"code": "x"}], "verdict": [1]}
     assert mismatches(results, RunRecord) == [
-        "results.methods.bdt.area",
+        "results.methods.bdt.volume",
         "results.warnings.0.message",
         "results.verdict.0",
     ]

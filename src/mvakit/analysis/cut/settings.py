@@ -9,7 +9,7 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from mvakit.analysis.config.events import EventSettings, SampleSettings
 from mvakit.analysis.config.methods import TrainingSettings
-from mvakit.analysis.config.values import ColumnExpression, Finite, Positive, Texts
+from mvakit.analysis.config.values import ColumnExpression, Finite, Positive, Settings, Texts
 from mvakit.analysis.cut.telescope import SensitivityKeys, Telescope
 from mvakit.analysis.data.columns import Columns, spectator, spectators
 from mvakit.analysis.data.groups import grouped
@@ -25,7 +25,7 @@ _ALPHA = 0.2  # of a sensitivity: five off regions
 _REGION_KEYS = ("on_region", "off_region", "theta2", "theta2_off")
 
 
-class CutSettings(SensitivityKeys, Component):
+class _CommonKeys(Settings):
     merit: Literal[MeritName, "sensitivity", "none"] = "asimov"
     """What the cut maximises. `cut: NAME` is short for this key, and `cut: false` for `none`."""
     background_uncertainty: Finite = 0.0
@@ -55,8 +55,9 @@ class CutSettings(SensitivityKeys, Component):
     edges: Annotated[list[Finite], Field(min_length=2, max_length=MOST_BINS + 1)] | None = None
     """Those bins, or for a sensitivity those of `energy`."""
 
-    _telescope: Telescope | None = PrivateAttr(None)
 
+class CutSettings(SensitivityKeys, _CommonKeys, Component):
+    _telescope: Telescope | None = PrivateAttr(None)
     _is_steady: bool = PrivateAttr(False)
 
     @model_validator(mode="before")
