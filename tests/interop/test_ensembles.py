@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from predictors.forests import edge_events
 from sklearn import ensemble, linear_model, tree
 
-from mvakit import Error, load
+from mvakit import Error
+from mvakit import load as load_model
 from mvakit.interop.lightgbm import from_lightgbm
 from mvakit.interop.sklearn import from_sklearn
 from mvakit.interop.xgboost import from_xgboost
@@ -289,6 +290,6 @@ def test_lightgbm_text_that_an_editor_saved_gives_the_same_scores(tmp_path, line
     booster = lightgbm.train(options, lightgbm.Dataset(x, y, categorical_feature=[3]), 3)
     text = booster.model_to_string().replace("\n", line_end)
     (path := tmp_path / "model.txt").write_bytes(text.encode("utf-8-sig"))
-    np.testing.assert_allclose(load(path).score(x), booster.predict(x), 1e-6)
+    np.testing.assert_allclose(load_model(path).score(x), booster.predict(x), 1e-6)
     (path := tmp_path / "model.txt.gz").write_bytes(gzip.compress(text.encode()))
     assert "model.txt.gz: a model" in mvakit(f"inspect {path}")
