@@ -127,7 +127,7 @@ def test_with_groups_a_total_and_the_cut_count_events():
         ),
         (
             {"task": "anomaly", "methods": {"mahalanobis": {"interval": 0.5}}},
-            "only to 'regression'",
+            "only to 'forecast', 'regression'",
         ),
     ],
 )

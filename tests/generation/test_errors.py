@@ -102,7 +102,7 @@ def test_a_fit_keeps_the_errors_of_the_real_events_also_in_a_control_region():
             {"files": background, "name": "W", "label": "background", "total": 5000},
         ]
         keys = {"samples": samples, "features": ["x"], "methods": ["fisher"], "folds": 2}
-        keys["systematics"] = {"shift": {"up": {"x": "x + 0.01"}}}
+        keys |= {"cut": False, "systematics": {"shift": {"up": {"x": "x + 0.01"}}}}
         return mvakit.train(keys | {"fit": {"categories": categories, "free": {"mu_W": "W"}}})[
             "fit"
         ]
