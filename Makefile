@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 LOWEST ?= .venv-lowest
 TOOLS ?= $(CURDIR)/.tools
+# Idle threads sleep instead of spinning, since two test processes share the cores.
+PYTEST := OPENBLAS_THREAD_TIMEOUT=4 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist loadscope
 
 .PHONY: demo test quick test-external test-lowest lint docs keys constraints clean
 
@@ -11,14 +13,14 @@ demo: $(VENV)/.core  ## simulate an analysis, train on it and write demo-run/rep
 	$(BIN)/mvakit demo --force
 
 test: $(VENV)/.dev  ## run the tests, the docs' examples among them
-	$(BIN)/pytest -n 2 --dist loadscope -m "not external" $(ARGS)
+	$(PYTEST) -m "not external" $(ARGS)
 
 quick: $(VENV)/.dev  ## the tests that are not marked slow
-	$(BIN)/pytest -n 2 --dist loadscope -m "not slow and not external" $(ARGS)
+	$(PYTEST) -m "not slow and not external" $(ARGS)
 
 test-external: $(VENV)/.dev $(TOOLS)/.installed  ## the tests against ROOT, Verilator, Yosys, hls4ml, pyfact, gammapy, Keras and CatBoost
 	PATH="$$PATH:$(TOOLS)/conda/bin" PYTHONPATH=$(TOOLS)/python \
-		$(BIN)/pytest -n 2 --dist loadscope -m external $(ARGS)
+		$(PYTEST) -m external $(ARGS)
 
 test-lowest: $(LOWEST)/.installed  ## the tests, with dependencies at the lower bounds of pyproject.toml
 	$(LOWEST)/bin/pytest -n 2 --dist loadscope -m "not external" $(ARGS)

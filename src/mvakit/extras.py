@@ -29,12 +29,16 @@ def install_command(package: str) -> str:
     return f'pip install ".[{_EXTRA_OF[package]}]"'
 
 
-def require(module: str, purpose: str) -> ModuleType:
-    """Import an optional module, or say how to install it."""
-    package = module.partition(".")[0]
+def check_installed(package: str, purpose: str) -> None:
+    """Say how to install a package that is missing, without the time that importing it takes."""
     if not installed(package):
         raise Error(
             f"{purpose} needs {package}, which is not installed. "
             f"In mvakit's source folder, run: {install_command(package)}"
         )
+
+
+def require(module: str, purpose: str) -> ModuleType:
+    """Import an optional module, or say how to install it."""
+    check_installed(module.partition(".")[0], purpose)
     return import_module(module)

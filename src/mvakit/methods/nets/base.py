@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from mvakit import limits
 from mvakit.arrays import Array, Bool, Float32, Float64, Int64
 from mvakit.errors import Error
-from mvakit.extras import require
+from mvakit.extras import check_installed
 from mvakit.methods import moments
 from mvakit.methods.base import Estimator, MarginClassifier, Regressor
 from mvakit.methods.constraints import (
@@ -143,9 +143,7 @@ class Network(Estimator):
         """Convert `_scaling` and the trained `_module` into a predictor of the raw outputs."""
 
     def _check_options(self) -> None:
-        require("torch", type(self).__name__)
-        from mvakit.methods.nets.torch_state import find_device
-
+        check_installed("torch", type(self).__name__)
         if isinstance(rate := getattr(self, "learning_rate", None), Real):
             raise Error(
                 "learning_rate is the schedule: 'constant', 'cosine' or 'adaptive'. "
@@ -157,7 +155,10 @@ class Network(Estimator):
                 f"hidden_layer_sizes cannot be {self.hidden_layer_sizes!r}. "
                 "Give the number of units in each layer, such as [128, 128]."
             )
-        find_device(self.device)
+        if self.device not in ("auto", "cpu"):  # a resumed run may never need to import PyTorch
+            from mvakit.methods.nets.torch_state import find_device
+
+            find_device(self.device)
 
     def _check_events(self, data: TrainingSet) -> None:
         super()._check_events(data)
