@@ -280,9 +280,9 @@ def others():
 
 
 def seconds(work):
-    """The best of two runs, or of as many as take half a second."""
+    """The best of a first run, which may compile, and as many more as take half a second."""
     times = []
-    while sum(times) < 0.5 or len(times) < 2:
+    while sum(times[1:]) < 0.5:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
