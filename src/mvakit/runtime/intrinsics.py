@@ -9,10 +9,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from mvakit.runtime.jit import intrinsic
+from mvakit.runtime.jit import cgutils, intrinsic
 
 CACHE_LINE_BYTES = 64
-_INT32 = ir.IntType(32)
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 def element_pointer(
@@ -61,3 +61,44 @@ def trailing_zeros(typing_context: Any, word: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(0))
 
     return types.uint64(types.uint64), emit
+
+
+@intrinsic
+def atomic_load(typing_context: Any, array: Any, index: Any) -> Any:
+    """`array[index]` as it is now. What its writer had written before can then be read too."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = element_pointer(context, builder, array, args[0], args[1], _INT64)
+        return builder.load_atomic(pointer, "acquire", 8)
+
+    return types.int64(array, types.intp), emit
+
+
+def _make_atomic(operation: str) -> Any:
+    @intrinsic
+    def change(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            pointer = element_pointer(context, builder, array, args[0], args[1], _INT64)
+            return builder.atomic_rmw(operation, pointer, args[2], "acq_rel")
+
+        return types.int64(array, types.intp, types.int64), emit
+
+    return change
+
+
+# (array, index, value): these change `array[index]` and return what it was, with no other thread
+# coming between.
+atomic_swap, atomic_add = _make_atomic("xchg"), _make_atomic("add")
+
+
+@intrinsic
+def yield_core(typing_context: Any) -> Any:
+    """Let any other thread run that waits for this core."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        function_type = ir.FunctionType(_INT32, [])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, function_type, "sched_yield"), []
+        )
+
+    return types.void(), emit

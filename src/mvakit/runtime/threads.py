@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -108,6 +108,11 @@ def over_rows(function: Callable[[slice], R], n_rows: int, least: int = 2048) ->
     n_slices = max(1, min(count(), n_rows // least))
     edges = [n_rows * part // n_slices for part in range(n_slices + 1)]
     return parallel(function, [slice(start, stop) for start, stop in pairwise(edges)])
+
+
+def start(function: Callable[..., R], *arguments: object) -> Future[R]:
+    """Call a function on another thread, without waiting for it."""
+    return _pool().submit(function, *arguments)
 
 
 @cache

@@ -36,7 +36,7 @@ def stump(x, y, w, criterion, n_classes, min_leaf, **options):
     params = GrowthParams(
         criterion, 1, min_leaf, x.shape[1], l2_regularization=2.0 * (criterion == SQUARED_ERROR)
     )
-    return grow(events, [all_rows(x)], units, params, 0).nodes[0]
+    return grow(events, all_rows(x), units, params, 0).nodes[0]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -146,7 +146,7 @@ class AdaBoostClassifier(TreeEnsemble, MarginClassifier):
         sample_indices = nonzero_indices(multiplicity)
         mean_abs_weight, chance_error = 1.0, 1 - 1 / grower.n_classes
         for _ in range(self.n_estimators):
-            tree = grower.grow(w, multiplicity, int(rng.integers(1 << 63)), sample_indices.copy())
+            tree = grower.grow(w, multiplicity, int(rng.integers(1 << 63)), sample_indices)
             if not tree.units.weights(tree.sums[0]) > 0:
                 break  # the negative weights now outweigh the positive ones
             fractions = with_all_classes(grower.values(tree))

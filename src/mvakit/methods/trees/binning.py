@@ -13,6 +13,7 @@ from mvakit.runtime.jit import kernel
 
 MAX_BINS = 255
 _QUANTILE_SAMPLE_SIZE = 100_000  # the most events from which quantiles are computed
+_FEATURES_A_CACHE_LINE = 16
 _FLOAT32_MAX = np.finfo(np.float32).max
 
 _count_below = make_count_below(16)
@@ -41,18 +42,21 @@ class BinnedFeatures:
             if len(x) > _QUANTILE_SAMPLE_SIZE
             else None
         )
-        sample = x if subset is None else x[subset]
+        sample = x if subset is None else x.take(subset, axis=0)
         edges = np.full((x.shape[1], MAX_BINS + 1), np.inf, np.float32)
         categorical = np.isin(np.arange(x.shape[1]), data.categorical)
 
-        def find_edges(j: int) -> None:
-            if categorical[j]:
-                column_edges = _categories(x[:, j], data.features[j] if data.features else str(j))
-            else:
-                column_edges = quantile_edges(sample[:, j], max_bins)
-            edges[j, : len(column_edges)] = column_edges
+        def find_edges(first: int) -> None:
+            columns = _columns(sample[:, first : first + step])
+            for j, column in enumerate(columns, first):
+                if categorical[j]:
+                    found = _categories(x[:, j], data.features[j] if data.features else str(j))
+                else:
+                    found = quantile_edges(column, max_bins)
+                edges[j, : len(found)] = found
 
-        threads.parallel(find_edges, range(x.shape[1]))
+        step = min(_FEATURES_A_CACHE_LINE, -(-x.shape[1] // threads.count()))
+        threads.parallel(find_edges, range(0, x.shape[1], step))
         by_row, by_column = np.empty(x.shape, np.uint8), np.empty(x.shape[::-1], np.uint8)
         coarse_edges, read_only = edges[:, 15::16].copy(), x.view()
         read_only.flags.writeable = False  # avoids compiling a second kernel for writable input
@@ -65,19 +69,32 @@ class BinnedFeatures:
         return cls(edges, categorical, by_row, by_column)
 
 
+def _columns(x: Float32) -> Float32:
+    """The transpose, copied in blocks that stay in the cache."""
+    columns = np.empty(x.shape[::-1], x.dtype)
+    for start in range(0, len(x), 512):
+        columns[:, start : start + 512] = x[start : start + 512].T
+    return columns
+
+
 def quantile_edges(column: Float32, max_bins: int) -> Float32:
     """Bin edges that leave about equal numbers of events in each bin, midway between two values."""
-    ordered = np.sort(np.clip(column[~np.isnan(column)], -_FLOAT32_MAX, _FLOAT32_MAX))
+    ordered = column.clip(-_FLOAT32_MAX, _FLOAT32_MAX)
+    ordered.sort()  # NaN comes last
+    ordered = ordered[: ordered.searchsorted(np.float32(np.inf))]
     boundaries = np.flatnonzero(ordered[1:] != ordered[:-1])
     if len(boundaries) >= max_bins:
-        # A very common value fills only one bin. Capping its count frees the others for the rest.
-        counts = np.diff(boundaries, prepend=-1, append=len(ordered) - 1).astype(float)
-        if counts.max() * max_bins > len(ordered):
-            for _ in range(8):
-                counts = np.minimum(counts, counts.sum() / max_bins)
-        cumulative = np.cumsum(counts)
-        quantiles = cumulative[-1] * np.arange(1, max_bins) / max_bins
-        boundaries = boundaries[np.unique(np.searchsorted(cumulative[:-2], quantiles))]
+        steps, n_repeats = np.arange(1, max_bins), len(ordered) - len(boundaries)
+        chosen = boundaries[:-1].searchsorted(-(-len(ordered) * steps // max_bins) - 1)
+        if n_repeats * max_bins > len(ordered):
+            # A very common value fills only one bin. Capping its count frees the others.
+            counts = np.diff(boundaries, prepend=-1, append=len(ordered) - 1).astype(float)
+            if counts.max() * max_bins > len(ordered):
+                for _ in range(8):
+                    counts = np.minimum(counts, counts.sum() / max_bins)
+                cumulative = np.cumsum(counts)
+                chosen = cumulative[:-2].searchsorted(cumulative[-1] * steps / max_bins)
+        boundaries = boundaries[chosen[np.diff(chosen, prepend=-1) > 0]]
     below, above = ordered[boundaries], ordered[boundaries + 1]
     middle = below / 2 + above / 2
     return np.where((below <= middle) & (middle < above), middle, below)

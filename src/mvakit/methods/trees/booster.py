@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.arrays import Array, Bool, Float64, Int64, UInt8
-from mvakit.methods.trees.growing import MIN_EVENTS_PER_THREAD, grow, min_shard_size
+from mvakit.methods.trees.growing import Grower
 from mvakit.methods.trees.losses import Derivatives, Loss, Pinball
 from mvakit.methods.trees.nodes import BinnedEvents, GrowthParams, random_bits
 from mvakit.methods.trees.quantiles import leaf_quantiles
@@ -19,8 +19,11 @@ from mvakit.methods.trees.sampling import Sampler
 from mvakit.methods.trees.sums import StatUnits, units_for
 from mvakit.runtime import threads
 from mvakit.runtime.jit import kernel
+from mvakit.runtime.teams import Member, begin, linger, next_job
 
-_BLOCK_SIZE = 1 << 16  # events whose derivatives fit into the cache together
+_BLOCK_SIZE = 1 << 15  # events whose derivatives fit into the cache together
+_MIN_EVENTS_A_SHARD = 120_000  # fewer are prepared in the time that waking a thread takes
+_EVENTS_A_JOB = 8192
 _ROUNDS_A_SAMPLER = 16  # gradients change slowly, and old ones bias nothing
 # The entries of `totals`, the sums over events that each round needs beside the histograms.
 _TRAINING_LOSS, _VALIDATION_LOSS, _SQUARED_GRADIENTS, _HESSIANS = range(4)
@@ -72,10 +75,11 @@ class Booster:
         self._count_with(w)
         # With negative weights, it takes this many events to be as informative as one without.
         dilution = min(float(self.sum_abs_weights / w.sum()) ** 2, len(w))
-        self.growth = growth._replace(
+        growth = growth._replace(
             min_samples_leaf=round(growth.min_samples_leaf * dilution),
             l2_regularization=growth.l2_regularization * dilution * self._typical_weight(),
         )
+        self.grower = Grower(self.events, growth)
         # In a regression, an event of negative weight lowers the loss without limit as its residual
         # grows. So its gradient is set to zero once its prediction leaves the range of the targets.
         self.target_range = (y.min(), y.max()) if y.dtype.kind == "f" and w.min() < 0 else None
@@ -83,7 +87,6 @@ class Booster:
         self.trees: list[Array] = []
         self.values: list[Float64] = []
         self.losses: list[MeanLosses] = []
-        self._n_trees_applied = 0
         self._prepare_tree(0)
 
     def run(self, max_rounds: int, patience: int | None = None) -> int:
@@ -100,6 +103,7 @@ class Booster:
                 or self.losses[-1].validation < self.losses[best - 1].validation
             ):
                 best = len(self.losses)
+        self.grower.team.dismiss()
         return best
 
     def _count_with(self, w: Float64) -> None:
@@ -114,10 +118,14 @@ class Booster:
             if output:  # the first output's tree was prepared at the end of the previous round
                 self._prepare_tree(output)
             seed = int(self.rng.integers(1 << 63))
-            growth = self.growth._replace(gain_noise=self.params.random_strength * self._noise_unit)
-            tree = grow(self.events, self._shards, self._units, growth, seed)
+            noise = self.params.random_strength * self._noise_unit
+            tree = self.grower.grow(self._drawn, self._units, seed, noise)
             self.trees.append(tree.nodes)
             self.values.append(self.params.learning_rate * self._leaf_values(tree.nodes))
+            team, by_column = self.grower.team, self.events.by_column
+            team.run(_add_tree, self.raw[output], tree.nodes, self.values[-1], by_column)
+            if len(self.y) >= 2 * _MIN_EVENTS_A_SHARD:  # preparing the next tree needs the cores
+                team.dismiss()
         self.losses.append(self._prepare_tree(0))
 
     def _leaf_values(self, nodes: Array) -> Float64:
@@ -125,9 +133,9 @@ class Booster:
         if len(nodes) == 1:  # the baseline is the best constant, so any other is subsampling noise
             return np.zeros(1)
         if isinstance(self.loss, Pinball):
-            indices, residuals = np.concatenate(self._shards), self.y - self.raw[0]
+            residuals = self.y - self.raw[0]
             return leaf_quantiles(
-                nodes, self.events, indices, residuals, self.drawn_w, self.loss.level
+                nodes, self.events, self._drawn, residuals, self.drawn_w, self.loss.level
             )
         return nodes["value"].clip(-self.loss.max_leaf_value, self.loss.max_leaf_value)
 
@@ -151,7 +159,6 @@ class Booster:
         """
         seed = int(self.rng.integers(1 << 63))
         if output == 0:
-            self._update_raw()
             self.loss.start_round(self.y, self.raw, self.w, self.training_indices)
             if (
                 self.params.by_gradient
@@ -168,10 +175,10 @@ class Booster:
         parts = threads.over_rows(
             lambda rows: self._prepare_shard(rows, output, totals_unit, seed),
             len(self.y),
-            min_shard_size(*self.events.by_row.shape),
+            _MIN_EVENTS_A_SHARD,
         )
-        self._shards = [indices for indices, _ in parts]
-        totals = np.sum([shard_totals for _, shard_totals in parts], axis=0) * totals_unit
+        self._drawn = np.concatenate([rows for rows, _ in parts]) if parts[1:] else parts[0][0]
+        totals = np.add.reduce([shard_totals for _, shard_totals in parts]) * totals_unit
         # A split on a useless feature gains about the square of this.
         squared_gradients = self.weight_scale * totals[_SQUARED_GRADIENTS]
         self._noise_unit = float(np.sqrt(squared_gradients / (totals[_HESSIANS] or 1.0)))
@@ -244,17 +251,6 @@ class Booster:
         self._sampler = Sampler.of(influence, self.w, self.held_out, self.params.subsample)
         self._count_with(self._sampler.weights)
 
-    def _update_raw(self) -> None:
-        """Add the trees of the last round to the raw predictions."""
-
-        def update(rows: slice) -> None:
-            for i in range(self._n_trees_applied, len(self.trees)):
-                raw = self.raw[i % self.loss.n_outputs, rows]
-                _add_tree(raw, self.trees[i], self.values[i], self.events.by_column, rows.start)
-
-        threads.over_rows(update, len(self.y), MIN_EVENTS_PER_THREAD)
-        self._n_trees_applied = len(self.trees)
-
 
 @kernel
 def _fill_gradient_statistics(
@@ -319,11 +315,15 @@ def _keep_drawn(
 
 
 @kernel
-def _add_tree(raw: Array, nodes: Array, values: Float64, by_column: UInt8, start: int) -> None:
-    """Add to `raw[i]` the entry of `values` (n_nodes,) for the leaf of event `start + i`."""
-    leaves = np.empty(_BLOCK_SIZE, np.uint32)
-    for first in range(0, len(raw), _BLOCK_SIZE):
-        block = raw[first : first + _BLOCK_SIZE]
-        find_leaves(nodes, by_column, start + first, leaves[: len(block)])
+def _add_tree(member: Member, raw: Array, nodes: Array, values: Float64, by_column: UInt8) -> None:
+    """Add to each event's `raw` the entry of `values` (n_nodes,) for its leaf."""
+    begin(member)
+    leaves, n_jobs = np.empty(_EVENTS_A_JOB, np.uint32), -(-len(raw) // _EVENTS_A_JOB)
+    job = next_job(member, n_jobs, -1)
+    while job >= 0:
+        block = raw[job * _EVENTS_A_JOB : (job + 1) * _EVENTS_A_JOB]
+        find_leaves(nodes, by_column, job * _EVENTS_A_JOB, leaves[: len(block)])
         for i in range(len(block)):
             block[i] += values[leaves[i]]
+        job = next_job(member, n_jobs, job)
+    linger(member)

@@ -12,7 +12,7 @@ from mvakit.errors import Error
 from mvakit.methods.constraints import StrOptions
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.trees.base import standardise_targets
-from mvakit.methods.trees.growing import MIN_EVENTS_PER_THREAD, grow, min_shard_size
+from mvakit.methods.trees.growing import grow
 from mvakit.methods.trees.nodes import (
     ENTROPY,
     GINI,
@@ -26,6 +26,7 @@ from mvakit.methods.trees.routing import find_leaves
 from mvakit.methods.trees.sums import event_statistics
 from mvakit.runtime import threads
 
+_MIN_EVENTS_A_THREAD = 32_768
 CRITERIA = {
     "gini": GINI,
     "entropy": ENTROPY,
@@ -72,18 +73,14 @@ class CartGrower:
     ) -> BinnedTree:
         """Grow a tree on events that each count `multiplicity` times.
 
-        A caller that has `nonzero_indices(multiplicity)` already may pass it, to be reordered.
+        A caller that has `nonzero_indices(multiplicity)` already may pass it.
         """
         stats, units = event_statistics(
             self.y, w, multiplicity, self.n_classes, self.limit_effective_size
         )
         if sample_indices is None:
             sample_indices = nonzero_indices(multiplicity)
-        max_shards = len(sample_indices) // min_shard_size(
-            len(sample_indices), self.events.by_row.shape[1]
-        )
-        shards = np.array_split(sample_indices, max(1, min(threads.count(), max_shards)))
-        return grow(self.events._replace(stats=stats), shards, units, self.params, seed)
+        return grow(self.events._replace(stats=stats), sample_indices, units, self.params, seed)
 
     def leaves(self, tree: BinnedTree) -> Array:
         """The index of the leaf that each event reaches."""
@@ -92,7 +89,7 @@ class CartGrower:
         threads.over_rows(
             lambda rows: find_leaves(tree.nodes, by_column, rows.start, leaves[rows]),
             len(leaves),
-            2 * MIN_EVENTS_PER_THREAD,
+            _MIN_EVENTS_A_THREAD,
         )
         return leaves
 

@@ -14,15 +14,27 @@ import numpy as np
 from mvakit.arrays import Float64, Int64
 from mvakit.methods.trees.nodes import ENTROPY, GINI, SQUARED_ERROR, GrowthParams, NodeRecord
 from mvakit.methods.trees.sums import StatUnits
-from mvakit.runtime.jit import inline, kernel, without_allocation
+from mvakit.runtime.jit import has_avx512, inline, kernel, without_allocation
 
+_HAS_AVX512 = has_avx512()
 _INVALID = -1e300  # the gain of a split that is not allowed
+
+
+@inline
+def _as_float(integer: int) -> float:
+    """`float(integer)`. AVX2 cannot convert vectors, but can put each half into a float's bits."""
+    if _HAS_AVX512:
+        return float(integer)
+    bits = np.uint64(integer)
+    high = np.uint64(bits >> np.uint64(32) ^ np.uint64(0x4530000080000000)).view(np.float64)
+    low = np.uint64(bits & np.uint64(0xFFFFFFFF) | np.uint64(0x4330000000000000)).view(np.float64)
+    return float(high - (2.0**84 + 2.0**63 + 2.0**52) + low)
 
 
 @inline
 def weight_of(packed: int, units: StatUnits) -> float:
     """The sum of weights in column 0 of the statistics."""
-    return (packed >> units.count_bits) * units.weight
+    return float(_as_float(packed >> units.count_bits) * units.weight)
 
 
 @inline
@@ -117,7 +129,14 @@ def fill_gains(
 
 @inline
 def _side_weights(left_packed: int, node_packed: int, units: StatUnits) -> tuple[float, float]:
-    return weight_of(left_packed, units), weight_of(node_packed - left_packed, units)
+    left = weight_of(left_packed, units)
+    return left, weight_of(node_packed, units) - left
+
+
+@inline
+def _side_targets(left_sum: int, node_sum: int, units: StatUnits) -> tuple[float, float]:
+    left = _as_float(left_sum) * units.target
+    return left, node_sum * units.target - left
 
 
 @inline
@@ -134,8 +153,7 @@ def _squared_error_gains(
     node_score = (node_target * units.target) ** 2 / (weight_of(packed, units) + l2)
     for i in range(padded(stop)):
         w_left, w_right = _side_weights(left_sums[0, i], packed, units)
-        target_left = left_sums[1, i] * units.target
-        target_right = (node_target - left_sums[1, i]) * units.target
+        target_left, target_right = _side_targets(left_sums[1, i], node_target, units)
         # A common denominator saves one division.
         numerator = target_left * target_left * (w_right + l2)
         numerator += target_right * target_right * (w_left + l2)
@@ -161,8 +179,7 @@ def _monotonic_gains(
     node_score = best_value(node_target * units.target, node_weight, lower, upper, l2)[1]
     for i in range(first, stop):
         w_left, w_right = _side_weights(left_sums[0, i], packed, units)
-        target_left = left_sums[1, i] * units.target
-        target_right = (node_target - left_sums[1, i]) * units.target
+        target_left, target_right = _side_targets(left_sums[1, i], node_target, units)
         value_left, score_left = best_value(target_left, w_left, lower, upper, l2)
         value_right, score_right = best_value(target_right, w_right, lower, upper, l2)
         valid = (w_left * w_right > 0) & ((value_right - value_left) * direction >= 0)
@@ -189,8 +206,9 @@ def _gini_gains(
         node_target = node_sums[stat]
         for i in range(first, stop):
             w_left, w_right = _side_weights(left_sums[0, i], packed, units)
-            class_left = min(max(left_sums[stat, i] * units.target, 0.0), w_left)
-            class_right = min(max((node_target - left_sums[stat, i]) * units.target, 0.0), w_right)
+            class_left, class_right = _side_targets(left_sums[stat, i], node_target, units)
+            class_left = min(max(class_left, 0.0), w_left)
+            class_right = min(max(class_right, 0.0), w_right)
             numerator = class_left * (w_left - class_left) * w_right
             numerator += class_right * (w_right - class_right) * w_left
             term = numerator / (w_left * w_right)

@@ -1,7 +1,8 @@
-"""Growing one tree, on several threads.
+"""Growing trees, each on several threads.
 
-The events are divided into shards, one for each thread. Large nodes are split level by level,
-with each thread working on its own shard. Below them, each thread grows whole subtrees.
+Each thread grows a subtree depth first. When another is idle, it gives away its largest waiting
+node or, if it has none, a part of the events of its current one. All sums are integers, so the
+tree does not depend on who did what.
 """
 
 import math
@@ -9,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvakit.arrays import Array, Int64
+from mvakit.arrays import Array, Int64, UInt8
+from mvakit.methods.trees import sharing
 from mvakit.methods.trees.histograms import fill_histograms, subtract_histograms
 from mvakit.methods.trees.intrinsics import STRIDE
 from mvakit.methods.trees.nodes import (
@@ -21,52 +23,80 @@ from mvakit.methods.trees.nodes import (
     max_descendants,
 )
 from mvakit.methods.trees.routing import partition
-from mvakit.methods.trees.splitting import new_buffers, split_node
+from mvakit.methods.trees.sharing import ABOVE_ROOT, NO_SLOT, TASK_DTYPE, Board, Task
+from mvakit.methods.trees.splitting import SplitBuffers, make_root, new_buffers, split_node
 from mvakit.methods.trees.sums import StatUnits, units_for
 from mvakit.runtime import threads
-from mvakit.runtime.jit import awaits_caching, kernel
+from mvakit.runtime.jit import awaits_caching, inline, kernel, without_allocation
+from mvakit.runtime.teams import Member, Team, begin, linger
 
-MIN_EVENTS_PER_THREAD = 16_384
-_MIN_CODES_PER_THREAD = 1 << 18  # events times features
+_CODES_A_THREAD = 1 << 18  # events times features, for each thread beyond the second
 _MAX_HISTOGRAM_SIZE = 1 << 21  # a node's histograms are stored only up to this many integers
 _MIN_EVENTS_TO_SUBTRACT = 200  # with fewer, filling a histogram is as fast as subtracting
+_MIN_EVENTS_A_PART = 2000  # with fewer, adding up the parts' histograms takes too long
+_MIN_EVENTS_TO_OFFER = 40
 
 
-class _PendingNode(NamedTuple):
-    """A node that is still to be split."""
+class _Tree(NamedTuple):
+    """A tree while it grows, and what it grows from."""
 
-    node_index: int
-    shards: list[Array]  # the indices of its events, one array for each thread
-    histograms: Int64  # (n_features, STRIDE, n_stats), or empty if they are not stored
+    nodes: Array
+    sums: Int64
+    sample_indices: Array
+    events: BinnedEvents
+    units: StatUnits
+    params: GrowthParams
 
 
-def min_shard_size(n_events: int, n_features: int) -> int:
-    """The fewest events that a thread should get.
+class Grower:
+    """Grows trees on the same events, whose statistics may change in place between them.
 
-    The cost of adding up the threads' histograms grows about as the square of their number, so
-    the number of shards grows only as the cube root of the number of events.
+    Its `team` waits a moment for the next tree, unless it is dismissed.
     """
-    max_shards = max(int(math.cbrt(n_events / 2000)), 2)
-    return max(_fewest_events(n_features), n_events // max_shards)
 
+    def __init__(self, events: BinnedEvents, params: GrowthParams) -> None:
+        self.events, self.params = events, params
+        (n_events, n_features), n_stats = events.by_row.shape, events.stats.shape[1]
+        self.team = Team(min(threads.count(), 2 + n_events * n_features // _CODES_A_THREAD))
+        # If a node stores all its histograms, those of its larger child follow by subtraction.
+        # That pays only when a good part of the features is tried at each node.
+        self._stores_histograms = (
+            3 * params.max_features > n_features
+            and n_features * STRIDE * n_stats <= _MAX_HISTOGRAM_SIZE
+        )
+        n_halvings = int(math.log2(1 + n_events / _MIN_EVENTS_TO_SUBTRACT)) + 1
+        n_slots = self.team.size * (min(params.max_depth, n_halvings) + 2)
+        shape = n_slots, n_features if self._stores_histograms else 0, STRIDE, n_stats
+        self._histograms = np.empty(shape, np.int64)
+        self._indices = np.empty((2, n_events), np.uint32)
 
-def _fewest_events(n_features: int) -> int:
-    return min(max(_MIN_CODES_PER_THREAD // n_features, 2000), MIN_EVENTS_PER_THREAD)
+    def grow(
+        self, sample_indices: Array, units: StatUnits, seed: int, gain_noise: float = 0.0
+    ) -> BinnedTree:
+        """Grow a tree on the events with these indices."""
+        count, params = len(sample_indices), self.params._replace(gain_noise=gain_noise)
+        nodes = np.zeros(1 + max_descendants.py_func(count, 0, params), NODE_DTYPE)
+        nodes["seed"][0] = seed
+        sums = np.empty((len(nodes), self.events.stats.shape[1]), np.int64)
+        n_parts = max(count // _MIN_EVENTS_A_PART, 1) if self._stores_histograms else 1
+        size = self.team.size
+        board = Board.for_root(self._histograms, self._indices, size, min(n_parts, size))
+        self.team.run(_grow, board, _Tree(nodes, sums, sample_indices, self.events, units, params))
+        return BinnedTree(nodes, sums, units).select(nodes["count"] > 0)
 
 
 def grow(
-    events: BinnedEvents, shards: list[Array], units: StatUnits, params: GrowthParams, seed: int
+    events: BinnedEvents, sample_indices: Array, units: StatUnits, params: GrowthParams, seed: int
 ) -> BinnedTree:
-    """Grow a tree on the events whose indices are in `shards`, which are reordered in place.
-
-    The tree does not depend on how the events are divided into shards.
-    """
-    return _TreeGrower(events, shards, units, params, seed).grow()
+    """Grow a single tree."""
+    grower = Grower(events, params)
+    with grower.team:
+        return grower.grow(sample_indices, units, seed, params.gain_noise)
 
 
 def is_compiled() -> bool:
     """Whether nothing would be gained by calling `compile_kernels` in another process."""
-    return not awaits_caching(_grow_depth_first)
+    return not awaits_caching(_grow)
 
 
 def compile_kernels() -> None:
@@ -74,185 +104,170 @@ def compile_kernels() -> None:
     codes, stats = np.ones((1, 1), np.uint8), np.ones((1, 2), np.int64)
     events = BinnedEvents(codes, codes, np.zeros(1, bool), np.zeros(1, np.int8), stats)
     params = GrowthParams(SQUARED_ERROR, max_depth=1, min_samples_leaf=1, max_features=1)
-    grow(events, [np.zeros(1, np.uint32)], units_for(1, 1.0, 1.0), params, seed=0)
-
-
-class _TreeGrower:
-    """The state of one tree while it grows."""
-
-    def __init__(
-        self,
-        events: BinnedEvents,
-        shards: list[Array],
-        units: StatUnits,
-        params: GrowthParams,
-        seed: int,
-    ) -> None:
-        self.events, self.units, self.params = events, units, params
-        n_features, n_stats = events.by_row.shape[1], events.stats.shape[1]
-        # If a node stores all its histograms, those of its larger child follow by subtraction.
-        # That pays only when a good part of the features is tried at each node.
-        stores_histograms = (
-            3 * params.max_features > n_features
-            and n_features * STRIDE * n_stats <= _MAX_HISTOGRAM_SIZE
-        )
-        self.histograms_shape = (n_features if stores_histograms else 0, STRIDE, n_stats)
-        self.buffers = new_buffers(n_features, n_stats)
-        self.root = _PendingNode(0, shards, _add_up(threads.parallel(self._histograms, shards)))
-        count = sum(map(len, shards))
-        self.min_large_node = np.inf  # all threads work together on nodes of this many events
-        if stores_histograms and len(shards) > 1:
-            self.min_large_node = max(count // (2 * len(shards)), 2 * _fewest_events(n_features))
-        max_nodes = 1 + max_descendants.py_func(count, 0, params)
-        self.nodes = np.zeros(max_nodes, NODE_DTYPE)
-        self.sums = np.empty((max_nodes, n_stats), np.int64)
-        if stores_histograms:
-            self.sums[0] = self.root.histograms[0].sum(axis=0)
-        else:
-            self.sums[0] = sum(_sum_statistics(events.stats, shard) for shard in shards)
-        self._initialise_root(count, seed)
-
-    def _initialise_root(self, count: int, seed: int) -> None:
-        root = self.nodes[0]
-        root["feature"], root["left"], root["count"], root["seed"] = -1, 1, count, seed
-        root["lower_bound"], root["upper_bound"] = -np.inf, np.inf
-        regularised_hessian = self.units.weights(self.sums[0]) + self.params.l2_regularization
-        if regularised_hessian > 0:
-            root["value"] = self.sums[0, 1] * self.units.target / regularised_hessian
-
-    def grow(self) -> BinnedTree:
-        counts = self.nodes["count"]
-        level, small = [self.root], []
-        while level:
-            small += [node for node in level if counts[node.node_index] < self.min_large_node]
-            large = [node for node in level if counts[node.node_index] >= self.min_large_node]
-            level = self._split_level(large)
-        small.sort(key=lambda node: -counts[node.node_index])  # largest first balances the load
-        threads.parallel(self._grow_subtree, small)
-        used = (counts > 0) | (counts[0] == 0)  # a root without events is still a tree
-        return BinnedTree(self.nodes, self.sums, self.units).select(used)
-
-    def _histograms(self, sample_indices: Array) -> Int64:
-        histograms, events = np.empty(self.histograms_shape, np.int64), self.events
-        if len(histograms):
-            fill_histograms(
-                histograms, events.by_row, events.by_column, events.stats, sample_indices
-            )
-        return histograms
-
-    def _split_level(self, level: list[_PendingNode]) -> list[_PendingNode]:
-        """Split these nodes, and return those of their children that may be split in turn."""
-        nodes, context = self.nodes, (self.events, self.units, self.params, self.buffers)
-        parents = [
-            node
-            for node in level
-            if split_node(
-                nodes, self.sums, node.node_index, node.histograms, node.shards[0], *context
-            )
-            and nodes["depth"][node.node_index] + 1 < self.params.max_depth
-        ]
-        if not parents:
-            return []
-        lefts = nodes["left"][[parent.node_index for parent in parents]]
-        right_smaller = (nodes["count"][lefts + 1] < nodes["count"][lefts]).tolist()
-
-        def partition_shard(shard: int) -> list[tuple[Array, Array, Int64]]:
-            """For each parent: both children's events, and the smaller child's histograms."""
-            parts = []
-            for parent, swap in zip(parents, right_smaller, strict=True):
-                indices, node = parent.shards[shard], nodes[parent.node_index]
-                n_left = partition(node, self.events.by_column, indices, np.empty_like(indices))
-                left, right = indices[:n_left], indices[n_left:]
-                smaller, larger = (right, left) if swap else (left, right)
-                parts.append((smaller, larger, self._histograms(smaller)))
-            return parts
-
-        by_shard = threads.parallel(partition_shard, range(len(self.root.shards)))
-        by_parent = zip(*by_shard, strict=True)
-        children = []
-        for parent, left, swap, parts in zip(
-            parents, lefts.tolist(), right_smaller, by_parent, strict=True
-        ):
-            smaller, larger, histograms = map(list, zip(*parts, strict=True))
-            children.append(_PendingNode(left + swap, smaller, _add_up(histograms)))
-            subtract_histograms(parent.histograms, children[-1].histograms)
-            children.append(_PendingNode(left + 1 - swap, larger, parent.histograms))
-        return children
-
-    def _grow_subtree(self, node: _PendingNode) -> None:
-        indices = np.concatenate(node.shards) if len(node.shards) > 1 else node.shards[0]
-        context = self.events, self.units, self.params
-        _grow_depth_first(
-            self.nodes, self.sums, node.node_index, node.histograms, indices, *context
-        )
-
-
-def _add_up(histograms: list[Int64]) -> Int64:
-    """The sum of the threads' histograms, which overwrites the first."""
-    for other in histograms[1:]:
-        histograms[0] += other
-    return histograms[0]
+    with threads.limit(1):
+        grow(events, np.zeros(1, np.uint32), units_for(1, 1.0, 1.0), params, seed=0)
 
 
 @kernel
-def _sum_statistics(event_stats: Int64, sample_indices: Array) -> Int64:
-    """The sums (n_stats,) of the chosen rows of `event_stats` (n_events, n_stats)."""
-    sums = np.empty(event_stats.shape[1], np.int64)
-    for stat in range(len(sums)):
-        total = 0
-        for event in sample_indices:
-            total += event_stats[event, stat]
-        sums[stat] = total
-    return sums
+def _grow(member: Member, board: Board, tree: _Tree) -> None:
+    """One thread's share of a tree. All its memory is allocated before it takes a task."""
+    begin(member)
+    buffers = new_buffers(tree.events.by_row.shape[1], tree.sums.shape[1])
+    spare_indices = np.empty(len(tree.sample_indices), np.uint32)
+    stack = np.empty(64, TASK_DTYPE)
+    while sharing.take(board, stack):
+        _grow_depth_first(member, board, tree, stack, buffers, spare_indices)
+        sharing.finish(board)
+    linger(member)
 
 
-@kernel
+@without_allocation
 def _grow_depth_first(
-    nodes: Array,
-    sums: Int64,
-    root: int,
-    root_histograms: Int64,
-    sample_indices: Array,
-    events: BinnedEvents,
-    units: StatUnits,
-    params: GrowthParams,
+    member: Member,
+    board: Board,
+    tree: _Tree,
+    stack: Array,
+    buffers: SplitBuffers,
+    spare_indices: Array,
 ) -> None:
-    """Grow the whole subtree below node `root`, whose events are `sample_indices`.
+    """Do the task `stack[0]` and all that follow from it, except what is given away.
 
-    It fills `nodes` (n_nodes,) and `sums` (n_nodes, n_stats), and overwrites `root_histograms`.
-    The smaller child is always split first, which keeps the stack of waiting nodes short.
+    The smaller child is always split first, which keeps the stack short.
     """
-    buffers = new_buffers(events.by_row.shape[1], sums.shape[1])
-    partition_buffer = np.empty(len(sample_indices), sample_indices.dtype)
-    max_halvings = int(np.log2(1 + len(sample_indices) / _MIN_EVENTS_TO_SUBTRACT)) + 2
-    n_stored = min(params.max_depth - nodes[root].depth, max_halvings)
-    # The node at stack[0] has its histograms in `root_histograms`, and stack[i] in stored[i - 1].
-    stored = np.empty((n_stored, *root_histograms.shape), np.int64)
-    # Each row holds a node, its start in `sample_indices`, and its number of stored histograms.
-    stack = np.empty((64, 3), np.int64)
-    stack[0, 0], stack[0, 1], stack[0, 2] = root, 0, len(root_histograms)
-    top = 0
+    nodes, top = tree.nodes, 0
     while top >= 0:
-        node_index, start, n_histograms = stack[top, 0], stack[top, 1], stack[top, 2]
-        node = nodes[node_index]
-        indices = sample_indices[start : start + node.count]
-        histograms = stored[top - 1] if n_histograms and top else root_histograms[:n_histograms]
-        was_split = split_node(
-            nodes, sums, node_index, histograms, indices, events, units, params, buffers
-        )
-        if not was_split or node.depth + 1 == params.max_depth:
+        is_large = top and nodes[stack[0].node].count >= _MIN_EVENTS_TO_OFFER
+        if is_large and sharing.n_idle(board, member) > 0:
+            sharing.offer(board, stack, 0)
+            for position in range(top):
+                stack[position] = stack[position + 1]
             top -= 1
-            continue
-        n_left = partition(node, events.by_column, indices, partition_buffer)
-        smaller_side = 1 if 2 * n_left > len(indices) else 0  # 0 is left and 1 is right
-        smaller = indices[n_left:] if smaller_side else indices[:n_left]
-        if n_histograms and len(indices) - len(smaller) >= _MIN_EVENTS_TO_SUBTRACT:
-            fill_histograms(stored[top], events.by_row, events.by_column, events.stats, smaller)
-            subtract_histograms(histograms, stored[top])
+        task = stack[top]
+        if not task.n_parts:
+            if not _split(board, tree, task, buffers):
+                sharing.free_slot(board, task.slot)
+                top -= 1
+                continue
+            _plan_parts(member, board, nodes, stack, top)
+        if not _divide(board, tree, task, spare_indices, buffers.bin_order):
+            top -= 1
+        elif task.node == ABOVE_ROOT:
+            _begin_at_root(board, tree, task)
         else:
-            n_histograms = 0
-        # The larger child takes its parent's place, and the smaller goes on top of it.
-        for position, side in ((top, 1 - smaller_side), (top + 1, smaller_side)):
-            stack[position, 0], stack[position, 1] = node.left + side, start + side * n_left
-            stack[position, 2] = n_histograms
-        top += 1
+            _go_to_children(board, nodes, stack, top)
+            top += 1
+
+
+@inline
+def _split(board: Board, tree: _Tree, task: Task, buffers: SplitBuffers) -> bool:
+    """Split the task's node. Returns whether it has children that may be split in turn."""
+    node = tree.nodes[task.node]
+    histograms = board.histograms[task.slot]
+    was_split: bool = split_node(
+        tree.nodes,
+        tree.sums,
+        task.node,
+        histograms[: 0 if task.slot == NO_SLOT else len(histograms)],
+        board.indices[task.row, task.start : task.start + node.count],
+        tree.events,
+        tree.units,
+        tree.params,
+        buffers,
+    )
+    return was_split and node.depth + 1 < tree.params.max_depth
+
+
+@inline
+def _plan_parts(member: Member, board: Board, nodes: Array, stack: Array, top: int) -> None:
+    """Make the task on top the first part of its node's division, and offer any others."""
+    task = stack[top]
+    node = nodes[task.node]
+    task.n_parts, task.part, task.part_slot = 1, 0, NO_SLOT
+    larger = max(nodes[node.left].count, nodes[node.left + 1].count)
+    if task.slot == NO_SLOT or not board.histograms.size or larger < _MIN_EVENTS_TO_SUBTRACT:
+        return
+    wanted = min(1 + sharing.n_idle(board, member), node.count // _MIN_EVENTS_A_PART)
+    # A part can only be offered once their number is known, and each needs a slot. The slots wait
+    # in the tasks above the top.
+    n_parts = 0
+    while n_parts < max(min(wanted, len(stack) - top), 1):
+        slot = sharing.take_slot(board, (member.rank + n_parts) % member.size, member.size)
+        if slot == NO_SLOT:
+            break
+        stack[top + n_parts] = stack[top]
+        stack[top + n_parts].part, stack[top + n_parts].part_slot = n_parts, slot
+        n_parts += 1
+    for part in range(n_parts):
+        stack[top + part].n_parts = n_parts
+        if part:
+            sharing.offer(board, stack, top + part)
+
+
+@inline
+def _divide(
+    board: Board, tree: _Tree, task: Task, spare_indices: Array, spare_codes: UInt8
+) -> bool:
+    """Send this part's events to the children, and fill the smaller child's histograms.
+
+    Returns whether all parts are done.
+    """
+    events, is_root = tree.events, task.node == ABOVE_ROOT
+    node = tree.nodes[task.node]
+    count = len(tree.sample_indices) if is_root else node.count
+    first, stop = count * task.part // task.n_parts, count * (task.part + 1) // task.n_parts
+    smaller = indices = board.indices[task.row, task.start + first : task.start + stop]
+    if is_root:
+        given = tree.sample_indices[first:stop]
+        for i in range(len(indices)):
+            indices[i] = given[i]
+    else:
+        n_left = partition(node, events.by_column, indices, spare_indices, spare_codes)
+        left, right = indices[:n_left], indices[n_left:]
+        smaller = right if _smaller_side(tree.nodes, task) else left
+        if task.n_parts > 1:
+            sharing.place_events(board, task, 0, task.start, left)
+            sharing.place_events(board, task, 1, task.start + tree.nodes[node.left].count, right)
+    if task.part_slot != NO_SLOT and board.histograms.size:
+        histograms = board.histograms[task.part_slot]
+        fill_histograms(histograms, events.by_row, events.by_column, events.stats, smaller)
+    return task.n_parts == 1 or sharing.add_up_parts(board, task)
+
+
+@inline
+def _smaller_side(nodes: Array, task: Task) -> int:
+    """0 is left, and 1 is right."""
+    left = nodes[task.node].left
+    return 1 if nodes[left + 1].count < nodes[left].count else 0
+
+
+@inline
+def _begin_at_root(board: Board, tree: _Tree, task: Task) -> None:
+    sharing.free_slot(board, task.slot)
+    task.node, task.slot, task.n_parts = 0, task.part_slot, 0
+    for stat in range(tree.sums.shape[1]):
+        total = 0
+        if board.histograms.size:
+            for code in range(256):
+                total += board.histograms[task.slot, 0, code, stat]
+        else:
+            for event in tree.sample_indices:
+                total += tree.events.stats[event, stat]
+        tree.sums[0, stat] = total
+    make_root(tree.nodes[0], tree.sums[0], tree.units, tree.params)
+
+
+@inline
+def _go_to_children(board: Board, nodes: Array, stack: Array, top: int) -> None:
+    """The larger child takes its parent's place, and the smaller goes on top of it."""
+    task = stack[top]
+    if task.part_slot == NO_SLOT:
+        sharing.free_slot(board, task.slot)
+        task.slot = NO_SLOT
+    else:
+        subtract_histograms(board.histograms[task.slot], board.histograms[task.part_slot])
+    left, start, side = nodes[task.node].left, task.start, _smaller_side(nodes, task)
+    task.row, task.n_parts = 1 - task.row if task.n_parts > 1 else task.row, 0
+    stack[top + 1] = stack[top]
+    stack[top + 1].slot = task.part_slot
+    for child, its_side in ((task, 1 - side), (stack[top + 1], side)):
+        child.node, child.start = left + its_side, start + its_side * nodes[left].count

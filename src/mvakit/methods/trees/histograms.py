@@ -14,7 +14,7 @@ from mvakit.methods.trees.intrinsics import (
     add_to_tile,
 )
 from mvakit.runtime.intrinsics import prefetch
-from mvakit.runtime.jit import inline, kernel
+from mvakit.runtime.jit import inline, without_allocation
 
 _BLOCK_SIZE = 2048  # events that stay in the second-level cache from one tile to the next
 _PREFETCH_DISTANCE = 20  # in events
@@ -27,7 +27,7 @@ def clear(histograms: Int64) -> None:
         flat[i] = 0
 
 
-@kernel
+@without_allocation
 def fill_histogram(
     histogram: Int64, codes: UInt8, event_stats: Int64, sample_indices: Array
 ) -> None:
@@ -54,7 +54,7 @@ def add_to_histogram(
                 add_to_one(histogram, start + k, codes, event, event_stats, n_stats * event + k)
 
 
-@kernel
+@without_allocation
 def fill_histograms(
     histograms: Int64, by_row: UInt8, by_column: UInt8, event_stats: Int64, sample_indices: Array
 ) -> None:
@@ -68,10 +68,11 @@ def fill_histograms(
             fill_histogram(histograms[feature], by_column[feature], event_stats, sample_indices)
         return
     clear(histograms)
-    # Events far apart in memory are slow to load, so each load then serves more features.
-    dense = n_samples and 2 * n_samples > np.int64(sample_indices[-1]) - np.int64(sample_indices[0])
-    step = FEATURES_PER_TILE if dense else 4 * FEATURES_PER_TILE
     for start in range(0, n_samples, _BLOCK_SIZE):
+        # Events far apart in memory are slow to load, so each load then serves more features.
+        last = min(start + _BLOCK_SIZE, n_samples) - 1
+        span = abs(np.int64(sample_indices[last]) - np.int64(sample_indices[start]))
+        step = FEATURES_PER_TILE if span <= 2 * (last - start) else 4 * FEATURES_PER_TILE
         for first in range(0, n_features, step):
             stop = min(first + step, n_features)
             _add_block(histograms, by_row, event_stats, sample_indices[start:], first, stop)
@@ -105,7 +106,7 @@ def _add_block(
             j += 1
 
 
-@kernel
+@without_allocation
 def subtract_histograms(parent: Int64, child: Int64) -> None:
     """Turn a parent's histograms, in place, into those of its other child."""
     parent_flat, child_flat = parent.flat, child.flat

@@ -72,10 +72,11 @@ class LogLoss(Loss):
             p_true = np.abs(negative_gradient[0])
             np.subtract(1, p_true, out=p_true)
         else:
-            p = np.exp(raw - raw.max(axis=0))
-            p /= sum(p)
-            negative_gradient = (y == np.arange(self.n_classes)[:, None]) - p
-            p_true = p[y, np.arange(len(y))]
+            p = raw - raw.max(axis=0)
+            p /= sum(np.exp(p, out=p))
+            is_true = (y == np.arange(self.n_classes, dtype=y.dtype)[:, None]).astype(np.float32)
+            p_true = np.einsum("ij,ij->j", is_true, p)
+            negative_gradient = np.subtract(is_true, p, out=is_true)
         hessian = np.multiply(p, 1 - p, out=p)
         if self.floor:
             negative_gradient *= p_true / (p_true + self.floor)

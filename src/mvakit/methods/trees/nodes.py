@@ -7,7 +7,7 @@ import numpy as np
 
 from mvakit.arrays import Array, Bool, Int8, Int64, UInt8
 from mvakit.methods.trees.sums import StatUnits
-from mvakit.runtime.jit import inline
+from mvakit.runtime.jit import inline, kernel
 
 SQUARED_ERROR, GINI, ENTROPY, MISCLASSIFICATION = range(4)
 
@@ -66,13 +66,29 @@ class BinnedTree(NamedTuple):
     units: StatUnits
 
     def select(self, keep: Bool) -> "BinnedTree":
-        """The tree of the nodes marked in `keep`. A node that loses its children becomes a leaf."""
-        nodes = self.nodes.view(_NODE_BYTES).compress(keep).view(NODE_DTYPE)
-        is_split = (nodes["feature"] >= 0) & keep.take(nodes["left"], mode="clip")
-        new_index = keep.cumsum() - 1
-        nodes["feature"][~is_split] = -1
-        nodes["left"] = np.where(is_split, new_index.take(nodes["left"], mode="clip"), 0)
-        return BinnedTree(nodes, self.sums.compress(keep, axis=0), self.units)
+        """The root and the nodes marked in `keep`. One that loses its children becomes a leaf."""
+        nodes, sums = _select(self.nodes, self.sums, keep)
+        return BinnedTree(nodes, sums, self.units)
+
+
+@kernel
+def _select(nodes: Array, sums: Int64, keep: Bool) -> tuple[Array, Int64]:
+    new_index, n_kept = np.empty(len(nodes), np.int64), 0
+    for index in range(len(nodes)):
+        new_index[index] = n_kept
+        n_kept += keep[index] or index == 0
+    new_nodes, new_sums = np.empty(n_kept, NODE_DTYPE), np.empty((n_kept, sums.shape[1]), np.int64)
+    for index in range(len(nodes)):
+        if keep[index] or index == 0:
+            new_nodes[new_index[index]] = nodes[index]
+            for stat in range(sums.shape[1]):
+                new_sums[new_index[index], stat] = sums[index, stat]
+            node = new_nodes[new_index[index]]
+            if node.feature >= 0 and keep[node.left]:
+                node.left = new_index[node.left]
+            else:
+                node.feature, node.left = -1, 0
+    return new_nodes, new_sums
 
 
 def joined(trees: Sequence[Array]) -> Array:
@@ -85,7 +101,7 @@ def goes_left(node: NodeRecord, code: int) -> bool:
     """Whether an event with this bin code goes to the left child."""
     if node.bin_threshold < 0:
         return (node.left_categories[code >> 3] >> (code & 7)) & 1 != 0
-    return node.missing_left if code == 0 else code <= node.bin_threshold
+    return (code <= node.bin_threshold) & ((code != 0) | node.missing_left)
 
 
 @inline

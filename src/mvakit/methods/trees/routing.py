@@ -4,19 +4,21 @@ import numpy as np
 
 from mvakit.arrays import Array, UInt8
 from mvakit.methods.trees.nodes import NodeRecord, goes_left
-from mvakit.runtime.jit import inline, kernel
+from mvakit.runtime.jit import inline, kernel, without_allocation
 
 _BLOCK_SIZE = 4096
 
 
-@kernel
-def partition(node: NodeRecord, by_column: UInt8, sample_indices: Array, buffer: Array) -> np.int64:
+@without_allocation
+def partition(
+    node: NodeRecord, by_column: UInt8, sample_indices: Array, buffer: Array, is_left: UInt8
+) -> np.int64:
     """Move the events that go left to the front of `sample_indices`, and return their number.
 
-    Each side keeps its order. `buffer` is working space, at least as long as `sample_indices`.
+    Each side keeps its order. `buffer`, at least as long as `sample_indices`, and `is_left`, with
+    an entry for each code, are working space.
     """
     codes = by_column[node.feature]
-    is_left = np.empty(256, np.uint8)
     for code in range(256):
         is_left[code] = goes_left(node, code)
     n_left = np.uint64(0)
@@ -41,17 +43,12 @@ def find_leaves(nodes: Array, by_column: UInt8, start: int, leaves: Array) -> No
     by_blocks = len(nodes) <= 256
     for node in nodes:
         by_blocks = by_blocks and (node.feature < 0 or node.bin_threshold >= 0)
-    if not by_blocks:
-        for i in range(len(leaves)):
-            node, index = nodes[0], 0
-            while node.feature >= 0:
-                index = node.left + (not goes_left(node, by_column[node.feature, start + i]))
-                node = nodes[index]
-            leaves[i] = index
-        return
-    current_nodes = np.empty(_BLOCK_SIZE, np.uint8)
+    current_nodes, on_the_way = np.empty(_BLOCK_SIZE, np.uint8), np.empty(_BLOCK_SIZE, np.uint32)
     for first in range(0, len(leaves), _BLOCK_SIZE):
         block = leaves[first : first + _BLOCK_SIZE]
+        if not by_blocks:
+            _descend_together(nodes, by_column, start + first, block, on_the_way)
+            continue
         for i in range(_BLOCK_SIZE):
             current_nodes[i] = 0
         for index in range(len(nodes)):
@@ -60,6 +57,24 @@ def find_leaves(nodes: Array, by_column: UInt8, start: int, leaves: Array) -> No
                 _apply_split(current_nodes, np.uint8(index), nodes[index], codes)
         for i in range(len(block)):
             block[i] = current_nodes[i]
+
+
+@inline
+def _descend_together(
+    nodes: Array, by_column: UInt8, start: int, leaves: Array, on_the_way: Array
+) -> None:
+    """All events take one step at a time, so that none waits for another's node to load."""
+    for i in range(len(leaves)):
+        leaves[i], on_the_way[i] = 0, i
+    n_on_the_way = np.uint64(len(leaves))
+    while n_on_the_way:
+        n_before, n_on_the_way = n_on_the_way, np.uint64(0)
+        for k in range(n_before):
+            i = on_the_way[n_on_the_way] = on_the_way[k]
+            node = nodes[leaves[i]]
+            code = by_column[np.uint64(node.feature), np.uint64(start + i)]
+            child = leaves[i] = np.uint32(node.left + 1 - goes_left(node, code))
+            n_on_the_way += np.uint64(nodes[child].feature >= 0)
 
 
 @inline

@@ -324,6 +324,15 @@ def _set_categories(
             sums[node.left, stat] = node_sums[stat] - sums[node.left, stat]
 
 
+@inline
+def make_root(root: NodeRecord, root_sums: Int64, units: StatUnits, params: GrowthParams) -> None:
+    root.feature, root.left, root.count = -1, 1, count_of(root_sums[0], units)
+    root.lower_bound, root.upper_bound = -np.inf, np.inf
+    regularised_hessian = weight_of(root_sums[0], units) + params.l2_regularization
+    if regularised_hessian > 0:
+        root.value = root_sums[1] * units.target / regularised_hessian
+
+
 @kernel
 def _make_children(
     nodes: Array,
