@@ -25,7 +25,8 @@ _PRODUCTS_A_THREAD = 1 << 22
 LANES, GROUP_UNITS = 32 if has_avx512() else 8, 6
 _ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu", "elu", "maxout", "radial")
 _SIGMOID, _TANH, _RELU, _LEAKY_RELU, _ELU, _MAXOUT, _RADIAL = range(1, 8)
-_EXP_SERIES = tuple(1 / factorial(n) for n in range(13, 0, -1))
+_ODD_TERMS = tuple(1 / factorial(n) for n in range(13, 1, -2))  # of the exponential series
+_EVEN_TERMS = tuple(1 / factorial(n) for n in range(12, 1, -2))
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52 + 1023  # adding this rounds, and leaves a biased exponent in the low bits
 
@@ -131,7 +132,7 @@ def _activate(a: Float64, size: int, activation: int) -> None:
     elif activation == _ELU:
         for i in range(size):
             power, rest = _exp(a[i])
-            a[i] = power * rest + (power - 1) if a[i] < 0 else a[i]
+            a[i] = _multiply_add(power, rest, power - 1) if a[i] < 0 else a[i]
     elif activation == _SIGMOID:
         for i in range(size):
             power, rest = _exp(-a[i])
@@ -156,13 +157,29 @@ def _activate(a: Float64, size: int, activation: int) -> None:
 def _exp(z: float) -> tuple[float, float]:
     """exp(z) as power * (1 + rest), to the last bit or two. Calls to libm would not vectorise."""
     z = -700.0 if z < -700 else 700.0 if z > 700 else z
-    shifted = z * 1.4426950408889634 + _ROUNDER
+    shifted = _multiply_add(z, 1.4426950408889634, _ROUNDER)
     exponent = shifted - _ROUNDER
-    r = z - exponent * _LN2_HIGH - exponent * _LN2_LOW
-    rest = 0.0
-    for coefficient in _EXP_SERIES:
-        rest = (rest + coefficient) * r
-    return _as_exponent(shifted), rest
+    r = _multiply_add(exponent, -_LN2_LOW, _multiply_add(exponent, -_LN2_HIGH, z))
+    # The odd and even terms are summed apart, so that neither waits for the other.
+    square, odd, even = r * r, _ODD_TERMS[0], _EVEN_TERMS[0]
+    for k in range(1, len(_ODD_TERMS)):
+        odd = _multiply_add(odd, square, _ODD_TERMS[k])
+        even = _multiply_add(even, square, _EVEN_TERMS[k])
+    return _as_exponent(shifted), _multiply_add(_multiply_add(odd, r, even), square, r)
+
+
+@intrinsic
+def _multiply_add(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, in one instruction where the processor has it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        function_type = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
+        name = "llvm.fmuladd.f64"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, function_type, name), args
+        )
+
+    return types.float64(types.float64, types.float64, types.float64), emit
 
 
 @intrinsic

@@ -1,15 +1,20 @@
 """Transformations of the features. Each computes in float64 and rounds its result to float32."""
 
+from functools import cached_property
+
 import numpy as np
 
-from mvakit.arrays import Array, Float32, Float64, Int32
+from mvakit.arrays import Array, Float32, Float64, Int32, Int64
 from mvakit.predictors.base import Predictor, for_kernel
 from mvakit.predictors.linear import affine_map
+from mvakit.predictors.trees.vectors import make_count_below
 from mvakit.runtime.jit import kernel
 from mvakit.runtime.threads import over_rows
 
-_SEARCHED_TOGETHER = 128
+_SEARCHED_TOGETHER, _WINDOW = 128, 16
 _INFINITY = 0x7F800000  # as the bits of a float32
+
+_count_below = make_count_below(_WINDOW)
 
 
 class Columns(Predictor, kind="columns"):
@@ -178,34 +183,58 @@ class Interpolate(Predictor, kind="interpolate"):
 
     def score(self, x: Array) -> Array:
         x, out = for_kernel(x), np.empty(x.shape, np.float32 if self.rounded else np.float64)
-        tables = self.starts, self.knots, self.values
+        tables = self.starts, self.knots, self.values, *self._search_tables
         over_rows(lambda rows: _interpolate(x[rows], *tables, out[rows]), len(x))
         return out
 
+    @cached_property
+    def _search_tables(self) -> tuple[Float64, Int64]:
+        """For each column, tables of the knots between its ends, and where each table starts.
+
+        The last table has all those knots, and each other has every 16th entry of the next. All
+        end in infinity. The knots are lowered by one bit, so that a value on one is above it.
+        """
+        n_levels = (int(np.diff(self.starts).max()).bit_length() + 3) // 4
+        tables: list[Float64] = []
+        for knots in np.split(self.knots, self.starts[1:-1]):
+            entries, levels = np.append(np.nextafter(knots[1:-1], -np.inf), np.inf), []
+            for _ in range(n_levels):
+                levels.append(np.append(entries, [np.inf] * (-len(entries) % _WINDOW)))
+                entries = levels[-1][_WINDOW - 1 :: _WINDOW]
+            tables += levels[::-1]
+        starts = np.cumsum([0, *map(len, tables[:-1])])
+        return np.concatenate(tables), starts.reshape(self.n_inputs, n_levels)
+
 
 @kernel
-def _interpolate(x: Array, starts: Int32, knots: Float64, values: Float64, out: Array) -> None:
+def _interpolate(
+    x: Array,
+    starts: Int32,
+    knots: Float64,
+    values: Float64,
+    tables: Float64,
+    table_starts: Int64,
+    out: Array,
+) -> None:
     """`x` and `out` have the shape (n_events, n_columns).
 
-    The events of a block take each step of the binary search together. So no step has a branch, or
-    waits for the one before.
+    The events of a block take each step of the search together. So no step has a branch, or waits
+    for the one before.
     """
     given, lows = np.empty(_SEARCHED_TOGETHER), np.empty(_SEARCHED_TOGETHER, np.uint64)
     for first in range(0, len(x), _SEARCHED_TOGETHER):
         n = min(_SEARCHED_TOGETHER, len(x) - first)
         for column in range(x.shape[1]):
-            start, last = starts[column], starts[column + 1] - 1
+            start, last = np.uint64(starts[column]), np.uint64(starts[column + 1] - 1)
             for i in range(n):
-                given[i], lows[i] = x[np.uint64(first + i), column], start
-            size = np.uint64(last - start)
-            while size > 1:
-                half = size >> np.uint64(1)
+                given[i], lows[i] = x[np.uint64(first + i), column], 0
+            for table in table_starts[column]:
                 for i in range(n):
-                    lows[i] += half * np.uint64(knots[lows[i] + half] <= given[i])
-                size -= half
+                    passed = np.uint64(_WINDOW) * lows[i]
+                    lows[i] = passed + _count_below(tables, np.uint64(table) + passed, given[i])
             step = np.uint64(last > start)
             for i in range(n):
-                value, low, high = given[i], lows[i], lows[i] + step
+                value, low, high = given[i], start + lows[i], start + lows[i] + step
                 fraction = (value - knots[low]) / (knots[high] - knots[low])
                 found = values[low] + fraction * (values[high] - values[low])
                 found = values[last] if value >= knots[last] else found

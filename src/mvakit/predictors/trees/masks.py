@@ -183,9 +183,10 @@ def _mark_events(
         rows[event] = bucket_rows[first_bucket + rows[event]]
     while window > _MIN_WINDOW:  # a binary search, for buckets with many cuts
         window //= 2
-        half = np.uint64(window)
-        for event in range(n_events):
-            rows[event] += half * np.uint64(cuts[rows[event] + half - np.uint64(1)] < values[event])
+        half, least = np.uint64(window), np.uint64(_MIN_WINDOW)
+        for event in range(n_events):  # a single comparison would become a branch
+            n_below = _count_below(cuts, rows[event] + half - least, values[event])
+            rows[event] += half * (n_below // least)
     mask_bytes = masks.reshape(-1)
     for start in range(0, len(x), VECTOR_BYTES):
         bit = np.uint8(1 << start // VECTOR_BYTES)
