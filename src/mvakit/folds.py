@@ -39,7 +39,7 @@ class FoldRule:
 
 
 def fold_of(event_id: Array, n_folds: int) -> Int64:
-    return (event_id % event_id.dtype.type(n_folds)).astype(np.int64)
+    return (event_id % event_id.dtype.type(n_folds)).astype(np.int64, copy=False)
 
 
 def feature_hash(x: Float32, columns: tuple[int, ...], seed: int) -> Int64:
@@ -61,7 +61,13 @@ def combined_id(ids: Sequence[Array]) -> Array:
 
     Starting from h = 0, each id gives h = mix(h + GOLDEN + id) modulo 2⁶⁴; the result is h >> 1.
     """
-    return ids[0] if len(ids) == 1 else _combine(np.stack([a.astype(np.uint64) for a in ids]))
+    if len(ids) == 1:
+        return ids[0]
+    hashes = np.zeros(len(ids[0]), np.uint64)
+    for column in ids:
+        np.add(hashes, column, out=hashes, dtype=np.uint64, casting="unsafe")
+        _mix_all(hashes)
+    return np.right_shift(hashes, np.uint64(1), out=hashes).view(np.int64)
 
 
 def uniform(event_id: Array, seed: int) -> Float64:
@@ -102,11 +108,6 @@ def _uniform(ids: UInt64, seed: np.uint64) -> Float64:
 
 
 @kernel
-def _combine(columns: UInt64) -> Int64:
-    ids = np.empty(columns.shape[1], np.int64)
-    for row in range(len(ids)):
-        h = np.uint64(0)
-        for value in columns[:, row]:
-            h = _mix(h + np.uint64(GOLDEN) + value)
-        ids[row] = h >> np.uint64(1)
-    return ids
+def _mix_all(hashes: UInt64) -> None:
+    for row in range(len(hashes)):
+        hashes[row] = _mix(hashes[row] + np.uint64(GOLDEN))

@@ -31,6 +31,7 @@ from mvakit.stats.inputs import Scored
 from mvakit.stats.metrics import Metric
 
 Check = Callable[["TrainedAnalysis"], Findings]
+_MOST_KEPT_SCORES = 30_000_000  # of all methods and variations together
 
 
 @dataclass(frozen=True)
@@ -276,7 +277,14 @@ class TrainedAnalysis:
         result = self.methods[method]
         if events.x is self.events.x:
             return result.scores
-        return result.scores_on(events, self.work.steps)
+        if kept := events.kept_scores.get(method):
+            model, scores = kept
+            if model is result.model:
+                return scores
+        scores = result.scores_on(events, self.work.steps)
+        if scores.size * len(self.methods) * len(self.variations) <= _MOST_KEPT_SCORES:
+            events.kept_scores[method] = result.model, scores
+        return scores
 
     @property
     def points(self) -> Mapping[str, "TrainedAnalysis"]:

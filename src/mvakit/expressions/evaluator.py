@@ -14,6 +14,7 @@ from mvakit.errors import Error
 from mvakit.expressions import lists, rvec
 from mvakit.expressions.arithmetic import FUNCTIONS, NEGATIVE, OPERATORS, integer_operation
 from mvakit.expressions.dialects import Dialect
+from mvakit.expressions.flat import event_indices, local_indices
 from mvakit.expressions.marks import without_marks
 from mvakit.expressions.masks import MaskOrIndices, Role, looks_like_flags, role_of
 from mvakit.expressions.nodes import Call, Name, Node, Number, OperatorChain, Text, is_negated
@@ -26,9 +27,7 @@ from mvakit.expressions.values import (
     align_lists,
     as_int64_if_possible,
     broadcast,
-    event_indices,
     from_column,
-    local_indices,
     of_one_kind,
     select,
 )

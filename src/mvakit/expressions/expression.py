@@ -15,6 +15,7 @@ from mvakit.arrays import Array, Bool
 from mvakit.errors import Error, located
 from mvakit.expressions.dialects import CURRENT, Dialect
 from mvakit.expressions.evaluator import Evaluator
+from mvakit.expressions.flat import event_indices
 from mvakit.expressions.marks import Marks, is_mark, reading_marks
 from mvakit.expressions.masks import Role
 from mvakit.expressions.nodes import Name, Node, Number, walk
@@ -24,7 +25,6 @@ from mvakit.expressions.values import (
     MISSING,
     Value,
     broadcast,
-    event_indices,
     from_column,
     has_flags,
     integer_range,

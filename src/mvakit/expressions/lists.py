@@ -3,10 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mvakit import limits
+from mvakit.arrays import Array, Bool, Int64
 from mvakit.errors import Error
 from mvakit.expressions.arithmetic import truncate
+from mvakit.expressions.flat import common_length, event_indices, list_starts, ranges
 from mvakit.expressions.values import (
     INVALID,
     MISSING,
@@ -15,12 +18,8 @@ from mvakit.expressions.values import (
     Value,
     as_int64_if_possible,
     broadcast,
-    common_length,
-    event_indices,
     has_flags,
     integer_range,
-    list_starts,
-    local_indices,
     select,
 )
 
@@ -30,19 +29,38 @@ def element(lists: Value, index: Value, n_events: int) -> Value:
     if not lists.list_lengths:
         raise Error("It takes an element of something that is not a list.")
     lists, index = broadcast(lists, n_events), broadcast(truncate(index), n_events)
-    lengths, *inner = lists.list_lengths
+    places, found = _places(lists.list_lengths[0], index)
+    if lists.list_lengths[1:]:
+        return _sublists(lists, places[found], found, index)
+    return _gathered(lists, places, found, index, np.where(index.state == 0, PAST_END, index.state))
+
+
+def taken(lists: Value, index: Value) -> Value:
+    """`element` for lists of numbers, except that what is not found is simply missing."""
+    return _gathered(lists, *_places(lists.list_lengths[0], index), index, MISSING)
+
+
+def _places(lengths: Int64, index: Value) -> tuple[Int64, Bool]:
+    """Where each index points in the flat array, and whether that is within its list."""
     first = list_starts(lengths)
-    if index.list_lengths:
-        rows = event_indices(index.list_lengths)
-        lengths, first = lengths[rows], first[rows]
-    found = (index.state == 0) & (index.data >= 0) & (index.data < lengths)
-    chosen = first[found] + index.data[found].astype(np.int64)
-    if inner:
-        return _sublists(lists, chosen, found, index)
-    data = np.zeros(len(found), lists.data.dtype)
-    state = np.where(index.state == 0, PAST_END, index.state)
-    data[found], state[found] = lists.data[chosen], lists.state[chosen]
-    return Value(data, state, index.list_lengths, lists.text)
+    for counts in index.list_lengths:
+        first, lengths = ranges(first, counts, step=0), ranges(lengths, counts, step=0)
+    found = (index.data >= 0) & (index.data < lengths)
+    if has_flags(index.state):
+        found &= index.state == 0
+    return first + (index.data * found).astype(np.int64, copy=False), found
+
+
+def _gathered(
+    lists: Value, places: Int64, found: Bool, index: Value, otherwise: ArrayLike
+) -> Value:
+    if not len(lists.data):
+        lists = Value(np.zeros(1, lists.data.dtype), text=lists.text)
+    data = lists.data.take(places, mode="clip")
+    state = lists.state.take(places, mode="clip") if has_flags(lists.state) else VALID
+    if not found.all():
+        data[~found], state = np.zeros((), data.dtype), np.where(found, state, otherwise)
+    return Value(data, np.broadcast_to(state, data.shape), index.list_lengths, lists.text)
 
 
 def sliced(
@@ -60,7 +78,7 @@ def sliced(
     unknown = np.broadcast_to(bounds[0].state | bounds[1].state, n_events)
     counts = np.where(unknown == 0, np.maximum(-((start - stop) // step), 0), 1)
     if len(lists.list_lengths) > 1 or unknown.any():
-        places = start.repeat(counts) + local_indices(counts) * step
+        places = ranges(start, counts, step)
         state = np.where(unknown == 0, VALID, unknown & INVALID | MISSING).repeat(counts)
         return element(lists, Value(places, state, (counts,)), n_events)
     if all(common_length(part) is not None for part in (lengths, start, stop)):
@@ -68,8 +86,7 @@ def sliced(
         data = lists.data.reshape(n_events, lengths[0])[:, window].ravel()
         if not has_flags(lists.state):
             return Value(data, VALID, (counts,), lists.text)
-    first = list_starts(lengths) + start - list_starts(counts) * step
-    return lists.pick(first.repeat(counts) + np.arange(0, counts.sum() * step, step), (counts,))
+    return lists.pick(ranges(list_starts(lengths) + start, counts, step), (counts,))
 
 
 def _sublists(lists: Value, chosen: np.ndarray, found: np.ndarray, index: Value) -> Value:
@@ -78,9 +95,7 @@ def _sublists(lists: Value, chosen: np.ndarray, found: np.ndarray, index: Value)
     list_lengths = []
     for lengths in lists.list_lengths[1:]:
         list_lengths.append(lengths[chosen])
-        chosen = np.repeat(list_starts(lengths)[chosen], list_lengths[-1]) + local_indices(
-            list_lengths[-1]
-        )
+        chosen = ranges(list_starts(lengths)[chosen], list_lengths[-1])
     outer = np.zeros(len(found), np.int64)
     outer[found] = list_lengths[0]
     return lists.pick(chosen, (*index.list_lengths, outer, *list_lengths[1:]))
@@ -107,13 +122,19 @@ def reduce_lists(function: str, value: Value, n_events: int) -> Value:
         and max(map(abs, integer_range(data))) * int(counts.max(initial=0)) >= 2**63
     ):
         data = data.astype(object)
-    result, state = np.zeros(n_events, data.dtype), np.zeros(n_events, np.uint8)
-    first, filled = list_starts(counts)[counts > 0], counts > 0
     combine = {"Sum$": np.add, "Min$": np.minimum, "Max$": np.maximum}[function]
-    result[filled] = combine.reduceat(data, first)
-    if has_flags(value.state):
-        state[filled] = np.bitwise_or.reduceat(value.state, first)
+    result = _combined(combine, data, counts)
+    state = _combined(np.bitwise_or, value.state, counts) if has_flags(value.state) else VALID
     return Value(as_int64_if_possible(result) if result.dtype == object else result, state)
+
+
+def _combined(combine: np.ufunc, data: Array, counts: Int64) -> Array:
+    """Each list's elements combined, or 0 if it has none."""
+    if common_length(counts) == 2:  # pairs, as of the leading jets, are far quicker like this
+        return np.asarray(combine(data[::2], data[1::2]))
+    result, filled = np.zeros(len(counts), data.dtype), counts > 0
+    result[filled] = combine.reduceat(data, list_starts(counts)[filled])
+    return result
 
 
 def mask_elements(value: Value, condition: Value) -> Value:

@@ -14,6 +14,13 @@ from mvakit.arrays import Array, Bool, Int64
 from mvakit.errors import Error
 from mvakit.expressions import kinematics, lists, series
 from mvakit.expressions.arithmetic import OPERATORS, Function, truncate
+from mvakit.expressions.flat import (
+    common_length,
+    count_flags,
+    event_indices,
+    local_indices,
+    ranges,
+)
 from mvakit.expressions.values import (
     INVALID,
     MISSING,
@@ -21,11 +28,7 @@ from mvakit.expressions.values import (
     Value,
     align_lists,
     broadcast,
-    common_length,
-    event_indices,
     has_flags,
-    list_starts,
-    local_indices,
     select,
 )
 
@@ -65,13 +68,14 @@ def masked(values: Value, mask: Value, n_events: int) -> Value:
 
 
 def _passes(value: Value) -> Bool:
+    if value.data.dtype == bool and not has_flags(value.state):
+        return value.data
     return (value.data != 0) & ~value.missing()
 
 
 def _count(value: Value, flags: Bool) -> Int64:
     """How many elements of each event's list have the flag."""
-    before = np.concatenate([[0], np.cumsum(flags)])
-    return np.diff(before[np.cumsum(value.list_lengths[0])], prepend=0)
+    return count_flags(flags, value.list_lengths[0])
 
 
 def _reduce(function: str, value: Value) -> Value:
@@ -136,25 +140,22 @@ def _sort(value: Value) -> Value:
 
 def _reverse(value: Value) -> Value:
     (lengths,) = value.list_lengths
-    last = np.repeat(np.cumsum(lengths) - 1, lengths)
-    return value.pick(last - local_indices(lengths), value.list_lengths)
+    return value.pick(ranges(np.cumsum(lengths) - 1, lengths, step=-1), value.list_lengths)
 
 
 def _take(value: Value, which: Value, default: Value | None = None) -> Value:
     """The elements at a list of indices, or the first `n`, or for a negative `n` the last."""
     (lengths,) = value.list_lengths
     indices = truncate(which) if which.list_lengths else _first_or_last(lengths, truncate(which))
+    taken = lists.taken(value, indices)
+    if default is None:
+        return taken
+    if default.list_lengths:
+        raise Error("The third argument of Take must be one value, not a list.")
     rows = event_indices(indices.list_lengths)
     found = (indices.state == 0) & (indices.data >= 0) & (indices.data < lengths[rows])
-    chosen = list_starts(lengths)[rows[found]] + indices.data[found].astype(np.int64)
-    data, state = np.zeros(len(rows), value.data.dtype), np.full(len(rows), MISSING)
-    data[found], state[found] = value.data[chosen], value.state[chosen]
-    if default is not None:
-        if default.list_lengths:
-            raise Error("The third argument of Take must be one value, not a list.")
-        data = select(found, data, default.data[rows])
-        state = np.where(found, state, default.state[rows])
-    return Value(data, state, indices.list_lengths)
+    data = select(found, taken.data, default.data[rows])
+    return Value(data, np.where(found, taken.state, default.state[rows]), indices.list_lengths)
 
 
 def _first_or_last(lengths: Int64, n: Value) -> Value:
@@ -163,7 +164,7 @@ def _first_or_last(lengths: Int64, n: Value) -> Value:
         raise Error(f"Take can lengthen a list by at most {MAX_PADDING:,} elements.")
     counts = np.abs(wanted).astype(np.int64)
     first = np.where(wanted < 0, lengths - counts, 0)
-    return Value(np.repeat(first, counts) + local_indices(counts), VALID, (counts,))
+    return Value(ranges(first, counts), VALID, (counts,))
 
 
 def _where(condition: Value, a: Value, b: Value) -> Value:

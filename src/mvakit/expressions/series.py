@@ -10,7 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mvakit.arrays import Array
-from mvakit.expressions.values import VALID, Value, common_length, list_starts
+from mvakit.expressions.flat import common_length, list_starts
+from mvakit.expressions.values import VALID, Value
 from mvakit.runtime.threads import over_rows
 
 _BLOCK_VALUES = 1 << 17  # so that each pass finds the series in the cache
@@ -33,7 +34,7 @@ def standard_deviation(x: Array) -> Array:
 
 
 def cumulative_sum(x: Array) -> Array:
-    from mvakit.expressions.running_sums import running_sums  # Numba is slow to import
+    from mvakit.expressions.kernels import running_sums  # Numba is slow to import
 
     return running_sums(np.ascontiguousarray(x))
 
@@ -43,7 +44,7 @@ def smooth(x: Array, width: int = 3) -> Array:
 
     An even width takes one more sample before than after.
     """
-    from mvakit.expressions.running_sums import window_means
+    from mvakit.expressions.kernels import window_means
 
     return window_means(np.ascontiguousarray(x), width // 2, (width + 1) // 2)
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from mvakit.arrays import Array, Int64
 from mvakit.errors import Error, suggest
+from mvakit.expressions.flat import ranges
 
 if TYPE_CHECKING:
     import awkward as ak
@@ -144,9 +145,10 @@ def _rows_of(column: Any, rows: Array | slice) -> Any:
     if isinstance(rows, slice) or rows.dtype != bool or not is_plain or layout.parameters:
         return ak.to_packed(column[rows])
     offsets = layout.offsets.data
-    lengths, content = np.diff(offsets), layout.content.data[offsets[0] : offsets[-1]]
-    kept = ak.contents.NumpyArray(content[rows.repeat(lengths)])
-    starts = ak.index.Index64(np.append(0, lengths[rows].cumsum()))
+    rows = np.flatnonzero(rows)
+    lengths = np.diff(offsets)[rows]
+    kept = ak.contents.NumpyArray(layout.content.data.take(ranges(offsets[rows], lengths), axis=0))
+    starts = ak.index.Index64(np.append(0, lengths.cumsum()))
     return ak.Array(ak.contents.ListOffsetArray(starts, kept))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mvakit.arrays import Array, Bool, Int64
 from mvakit.errors import Error
+from mvakit.expressions.flat import list_starts, ranges
 from mvakit.expressions.table import is_awkward
 
 # The flags in `Value.state`: a missing input, invalid arithmetic, and an index past the end of a
@@ -47,13 +48,15 @@ class Value:
     def pick(self, index: Array, list_lengths: tuple[Int64, ...] = ()) -> "Value":
         """Select elements by an index array or a mask, and give them new list lengths."""
         data = self.data[index] if self.data.ndim else self.data
-        state = self.state[index] if self.state.ndim else self.state
+        state = self.state
+        if state.ndim:
+            state = state[index] if has_flags(state) else np.broadcast_to(VALID, data.shape)
         return replace(self, data=data, state=state, list_lengths=list_lengths)
 
     def missing(self) -> Bool:
         """Which elements are flagged or NaN."""
         if self.data.dtype.kind != "f":
-            return self.state != 0
+            return self.state != 0 if has_flags(self.state) else np.zeros(self.state.shape, bool)
         nans = np.isnan(self.data)
         return nans if nans.ndim and not has_flags(self.state) else nans | (self.state != 0)
 
@@ -96,7 +99,9 @@ def _flatten(column: Any) -> tuple[Array, tuple[Int64, ...]]:
     if isinstance(layout, ak.contents.ListOffsetArray) and layout.content.is_numpy:
         offsets, elements = layout.offsets.data, layout.content.data
         if elements.ndim == 1 and not layout.parameters:  # plain lists of numbers need no copy
-            return elements[offsets[0] : offsets[-1]], (np.diff(offsets).astype(np.int64),)
+            return elements[offsets[0] : offsets[-1]], (
+                np.diff(offsets).astype(np.int64, copy=False),
+            )
     lengths = []
     try:
         while column.ndim > 1:
@@ -131,32 +136,9 @@ def integer_range(integers: Array) -> tuple[int, int]:
     return (int(integers.min()), int(integers.max())) if integers.size else (0, 0)
 
 
-def list_starts(lengths: Int64) -> Int64:
-    """The index of each list's first element in the flat array."""
-    return np.cumsum(lengths) - lengths
-
-
-def common_length(lengths: Int64) -> int | None:
-    """The length of all the lists, if they share one, as fixed arrays do."""
-    return int(lengths[0]) if len(lengths) and (lengths == lengths[0]).all() else None
-
-
 def has_flags(state: Array) -> bool:
     """`state.any()`, which is quick also for a constant that has been broadcast."""
     return bool(state[:1].any() if state.strides == (0,) else state.any())
-
-
-def local_indices(lengths: Int64) -> Int64:
-    """The index of each element within its list."""
-    return np.arange(lengths.sum()) - np.repeat(list_starts(lengths), lengths)
-
-
-def event_indices(list_lengths: tuple[Int64, ...]) -> Int64:
-    """The index of the event that each element belongs to."""
-    rows = np.arange(len(list_lengths[0]))
-    for lengths in list_lengths:
-        rows = np.repeat(rows, lengths)
-    return rows
 
 
 def align_lists(values: list[Value]) -> list[Value]:
@@ -185,8 +167,7 @@ def _match_lengths(value: Value, list_lengths: tuple[Int64, ...]) -> Value:
     if same_lengths(value.list_lengths, list_lengths):
         return value
     if value.list_lengths:
-        first = np.repeat(list_starts(value.list_lengths[0]), list_lengths[0])
-        return value.pick(first + local_indices(list_lengths[0]), list_lengths)
+        return value.pick(ranges(list_starts(value.list_lengths[0]), list_lengths[0]), list_lengths)
     data, state = value.data, value.state
     for lengths in list_lengths:
         data = data.repeat(lengths) if data.ndim else data
@@ -195,7 +176,9 @@ def _match_lengths(value: Value, list_lengths: tuple[Int64, ...]) -> Value:
 
 
 def same_lengths(a: tuple[Int64, ...], b: tuple[Int64, ...]) -> bool:
-    return len(a) == len(b) and all(map(np.array_equal, a, b))
+    return len(a) == len(b) and all(
+        x is y or np.array_equal(x, y) for x, y in zip(a, b, strict=True)
+    )
 
 
 def broadcast(value: Value, n_events: int) -> Value:

@@ -7,14 +7,11 @@ import numpy as np
 from mvakit.arrays import Array, Float32, Float64, Int32, Int64
 from mvakit.predictors.base import Predictor, for_kernel
 from mvakit.predictors.linear import affine_map
-from mvakit.predictors.trees.vectors import make_count_below
 from mvakit.runtime.jit import kernel
+from mvakit.runtime.searching import SEARCHED_TOGETHER, search, search_tables
 from mvakit.runtime.threads import over_rows
 
-_SEARCHED_TOGETHER, _WINDOW = 128, 16
 _INFINITY = 0x7F800000  # as the bits of a float32
-
-_count_below = make_count_below(_WINDOW)
 
 
 class Columns(Predictor, kind="columns"):
@@ -189,21 +186,7 @@ class Interpolate(Predictor, kind="interpolate"):
 
     @cached_property
     def _search_tables(self) -> tuple[Float64, Int64]:
-        """For each column, tables of the knots between its ends, and where each table starts.
-
-        The last table has all those knots, and each other has every 16th entry of the next. All
-        end in infinity. The knots are lowered by one bit, so that a value on one is above it.
-        """
-        n_levels = (int(np.diff(self.starts).max()).bit_length() + 3) // 4
-        tables: list[Float64] = []
-        for knots in np.split(self.knots, self.starts[1:-1]):
-            entries, levels = np.append(np.nextafter(knots[1:-1], -np.inf), np.inf), []
-            for _ in range(n_levels):
-                levels.append(np.append(entries, [np.inf] * (-len(entries) % _WINDOW)))
-                entries = levels[-1][_WINDOW - 1 :: _WINDOW]
-            tables += levels[::-1]
-        starts = np.cumsum([0, *map(len, tables[:-1])])
-        return np.concatenate(tables), starts.reshape(self.n_inputs, n_levels)
+        return search_tables([knots[1:-1] for knots in np.split(self.knots, self.starts[1:-1])])
 
 
 @kernel
@@ -216,22 +199,15 @@ def _interpolate(
     table_starts: Int64,
     out: Array,
 ) -> None:
-    """`x` and `out` have the shape (n_events, n_columns).
-
-    The events of a block take each step of the search together. So no step has a branch, or waits
-    for the one before.
-    """
-    given, lows = np.empty(_SEARCHED_TOGETHER), np.empty(_SEARCHED_TOGETHER, np.uint64)
-    for first in range(0, len(x), _SEARCHED_TOGETHER):
-        n = min(_SEARCHED_TOGETHER, len(x) - first)
+    """`x` and `out` have the shape (n_events, n_columns)."""
+    given, lows = np.empty(SEARCHED_TOGETHER), np.empty(SEARCHED_TOGETHER, np.uint64)
+    for first in range(0, len(x), SEARCHED_TOGETHER):
+        n = min(SEARCHED_TOGETHER, len(x) - first)
         for column in range(x.shape[1]):
             start, last = np.uint64(starts[column]), np.uint64(starts[column + 1] - 1)
             for i in range(n):
-                given[i], lows[i] = x[np.uint64(first + i), column], 0
-            for table in table_starts[column]:
-                for i in range(n):
-                    passed = np.uint64(_WINDOW) * lows[i]
-                    lows[i] = passed + _count_below(tables, np.uint64(table) + passed, given[i])
+                given[i] = x[np.uint64(first + i), column]
+            search(tables, table_starts[column], given, lows, n)
             step = np.uint64(last > start)
             for i in range(n):
                 value, low, high = given[i], start + lows[i], start + lows[i] + step

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from mvakit.arrays import Array
-from mvakit.runtime import quotas
+from mvakit.runtime import quotas, threads
 from mvakit.runtime.outputs import writing_temporary
 
+_LEAST_FOR_THREADS = 1 << 22  # bytes
 SMALLEST_ON_DISK = 1 << 24  # bytes: a smaller array is not worth a file
 
 
@@ -86,4 +87,9 @@ def take(array: Array, index: Any, axis: int = 0) -> Array:
 def joined(arrays: list[Array], on_disk: bool) -> Array:
     shape = sum(map(len, arrays)), *arrays[0].shape[1:]
     dtype = np.result_type(*{array.dtype for array in arrays})
-    return np.concatenate(arrays, out=empty(shape, dtype, on_disk))
+    whole, ends = empty(shape, dtype, on_disk), np.cumsum(list(map(len, arrays)))
+    places = zip(np.split(whole, ends[:-1]), arrays, strict=True)
+    # Most of the time goes into getting new pages from the system, which threads do side by side.
+    with threads.limit(None if whole.nbytes > _LEAST_FOR_THREADS else 1):
+        threads.parallel(lambda pair: np.copyto(*pair), places)
+    return whole

@@ -15,7 +15,6 @@ from numpy.typing import ArrayLike
 
 from mvakit.arrays import Array, Bool, Float64, Int64
 from mvakit.errors import Error, check_choice
-from mvakit.runtime.threads import over_rows
 from mvakit.stats.depletion import tail_weight, unseen_variance, unseen_yield
 from mvakit.stats.events import select, variance_steps
 from mvakit.stats.inputs import Scored, check_between, scored, scored_groups
@@ -28,7 +27,7 @@ from mvakit.stats.merit import (
 )
 from mvakit.stats.on_off import Peak, RegionRows, find_peak
 from mvakit.stats.steady import expected_effective, smoothed_peak
-from mvakit.stats.weighted import Estimate, quantiles
+from mvakit.stats.weighted import Estimate, first_passed, quantiles
 
 MeritName = Literal[
     "asimov",
@@ -435,12 +434,10 @@ def yields_past(events: CutEvents, thresholds: Float64) -> Float64:
     """The yields that pass each falling threshold, of shape (PARTS, n_rows, n_thresholds)."""
     (signal, score, weight), part = events.scored, events.part
     width = len(thresholds) + 1
-    first_passed = np.concatenate(
-        over_rows(lambda rows: np.searchsorted(-thresholds, -score[rows]), len(score), 1 << 16)
-    )
+    first = first_passed(score, thresholds)
 
     def passing(values: Float64, group: Int64, n_groups: int) -> Float64:
-        cell = (part * n_groups + group) * width + first_passed
+        cell = (part * n_groups + group) * width + first
         sums = np.bincount(cell, values, PARTS * n_groups * width)
         return sums.reshape(PARTS, n_groups, width)[..., :-1].cumsum(axis=2)
 

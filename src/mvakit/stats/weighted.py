@@ -10,7 +10,7 @@ from mvakit.stats.events import binned_variance, per_event, select
 from mvakit.stats.inputs import checked_groups, checked_weights
 
 _BLOCK_VALUES = 1 << 20
-_FEW_EDGES, _MANY_VALUES = 64, 1 << 17
+_MANY_VALUES = 1 << 16
 
 
 class Estimate(NamedTuple):
@@ -130,16 +130,21 @@ def mean_with_error(values: Array, weight: Float64, cluster: Int64 | None = None
 
 def bin_index(values: Array, edges: Any) -> Int64:
     """Each value's bin. A bin includes its lower edge, and the end bins under- and overflow."""
-    inner = np.asarray(edges, np.float64)[1:-1]
-    if len(inner) > _FEW_EDGES or np.size(values) < _MANY_VALUES:
-        return np.searchsorted(inner, values, side="right")
-    # Comparing with every edge is several times faster than a search, whose branches are random.
-    index, flat = np.full(values.size, len(inner), np.uint8), values.reshape(-1)
-    for start in range(0, len(flat), _MANY_VALUES):
-        block = flat[start : start + _MANY_VALUES].astype(np.float64)
-        for edge in inner:
-            index[start : start + _MANY_VALUES] -= (block < edge).view(np.uint8)
-    return index.astype(np.int64).reshape(values.shape)
+    return edges_passed(values, np.asarray(edges, np.float64)[1:-1])
+
+
+def edges_passed(values: Array, edges: Float64) -> Int64:
+    """How many of the rising edges lie at or below each value."""
+    if np.size(values) < _MANY_VALUES or np.isnan(edges).any():
+        return np.searchsorted(edges, values, side="right")
+    from mvakit.runtime.searching import count_at_or_below  # Numba is slow to import
+
+    return count_at_or_below(edges, values.reshape(-1)).reshape(values.shape)
+
+
+def first_passed(scores: Float64, thresholds: Float64) -> Int64:
+    """The first of the falling thresholds that each score reaches, or else their number."""
+    return len(thresholds) - edges_passed(scores, thresholds[::-1])
 
 
 def histogram(

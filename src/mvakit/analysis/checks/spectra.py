@@ -21,9 +21,9 @@ from mvakit.arrays import Array, Bool, Float64, Int64
 from mvakit.records.cut import CutRecord
 from mvakit.records.histograms import BinContents, SampleHistogram
 from mvakit.records.plots import ScoreSpectrum, Spectrum, VariableSpectra
-from mvakit.stats.events import select
+from mvakit.stats.events import binned_variance, select
 from mvakit.stats.metrics import balanced, has_all_classes
-from mvakit.stats.weighted import bin_index, histogram
+from mvakit.stats.weighted import bin_index
 
 MOST_VARIABLES = 100
 _RARE_SIGNAL = 1e-3  # of the background's yield
@@ -96,9 +96,9 @@ class _Events:
         return scores >= self.cut["threshold"]
 
     @cached_property
-    def label(self) -> Int64:
+    def label(self) -> Array:
         events = self.events
-        return events.y.astype(np.int64) if events.classes else np.zeros(len(events), np.int64)
+        return events.y if events.classes else np.zeros(len(events), np.int32)
 
     def values(self, name: str | None) -> Array:
         """Of a variable, or for None of the score: a probability as log₁₀ of its odds."""
@@ -118,9 +118,17 @@ class _Events:
         values, events, n_bins = self.values(name), self.events, len(edges) - 1
         rows = rows & ~np.isnan(values)
         cell = (group * n_bins + bin_index(values, edges))[rows]
-        cells, cluster = np.arange(groups * n_bins + 1), select(events.cluster, rows)
-        yields, variances = histogram(cell, events.weight[rows], cells, cluster)
+        weight, n_cells = events.weight[rows], groups * n_bins
+        yields = np.bincount(cell, weight, n_cells).astype(float)
+        variances = binned_variance(cell, weight, n_cells, select(events.cluster, rows))
         return yields.reshape(groups, -1), variances.reshape(groups, -1)
+
+    def background(self, name: str | None, edges: Float64, region: _Region) -> Float64:
+        """Its total yields alone, which are much quicker than `sums`."""
+        values = self.values(name)
+        rows = self.inside(region) & (self.label != self.run.signal) & ~np.isnan(values)
+        index = bin_index(values, edges)
+        return np.bincount(index, self.events.weight * rows, len(edges) - 1).astype(float)
 
     def inside(self, region: _Region) -> Bool:
         if region == "all":
@@ -219,8 +227,7 @@ class _Spectra:
                 continue
             shifts = []
             for varied in (self.varied[key + side] for side in systematic.sides):
-                rows = varied.inside(region) & (varied.label != self.signal)
-                total = varied.sums(name, edges, rows)[0][0]
+                total = varied.background(name, edges, region)
                 shifts.append(total - yields[is_background].sum(axis=0))
             yield shifts[0], shifts[1] if len(shifts) > 1 else -shifts[0]
 

@@ -1,7 +1,7 @@
 """How the systematics of an analysis move the background that passes a cut."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mvakit.arrays import Bool, Float64, Int64
 from mvakit.folds import uniform
 from mvakit.stats.cut import PARTS
 from mvakit.stats.events import numbered
+from mvakit.stats.weighted import first_passed
 
 _PART_SEED = 1 << 33  # differs from every seed that splits events for training
 
@@ -35,12 +36,10 @@ class BackgroundShifts:
     run: TrainedAnalysis
     method: str
     counts: Callable[[Dataset], Bool] | None = None  # which events do, if not all
-    _scores: dict[str, Float64] = field(default_factory=dict)  # of each variation
 
     def __call__(self, thresholds: Float64) -> Float64:
         run = self.run
-        scores, n_samples = run.methods[self.method].scores, len(run.events.samples)
-        by_sample = self._passing(run.events, run.events.y != 1, scores, thresholds)
+        n_samples, by_sample = len(run.events.samples), self._passing(None, thresholds)
         nominal = by_sample.sum(axis=1)
         rates: list[Float64] = [np.zeros(n_samples)]
         shifts: list[Float64] = []
@@ -55,20 +54,22 @@ class BackgroundShifts:
         return np.stack([*of_rates, *shifts], axis=1)
 
     def _varied(self, variation: str, thresholds: Float64) -> Float64:
-        events, signal = self.run.variations[variation], self.run.signal
-        if variation not in self._scores:
-            scores = self.run.scores_on(self.method, events)
-            self._scores[variation] = scores if scores.ndim == 1 else scores[:, signal]
-        by_sample = self._passing(events, events.y != signal, self._scores[variation], thresholds)
-        return by_sample.sum(axis=1)
+        return self._passing(variation, thresholds).sum(axis=1)
 
-    def _passing(
-        self, events: Dataset, background: Bool, scores: Float64, thresholds: Float64
-    ) -> Float64:
+    def _passing(self, variation: str | None, thresholds: Float64) -> Float64:
         """The yields, as parts by samples by thresholds."""
-        rows = background & self.counts(events) if self.counts else background
+        events, scores = self.run.events, self.run.methods[self.method].scores
+        signal: int | None = 1
+        if variation:
+            events, signal = self.run.variations[variation], self.run.signal
+            scores = self.run.scores_on(self.method, events)
+            scores = scores if scores.ndim == 1 else scores[:, signal]
+        counted = events.y != signal
+        if self.counts:
+            counted &= self.counts(events)
         shape = PARTS, len(events.samples), len(thresholds) + 1
-        first_passed = np.searchsorted(-thresholds, -scores[rows])
-        place = parts_of(events, self.run.seed)[rows], events.sample[rows], first_passed
-        sums = np.bincount(np.ravel_multi_index(place, shape), events.weight[rows], np.prod(shape))
+        cell = parts_of(events, self.run.seed) * shape[1] + events.sample
+        cell *= shape[2]
+        cell += first_passed(scores, thresholds)
+        sums = np.bincount(cell, events.weight * counted, np.prod(shape))
         return sums.reshape(shape)[..., :-1].cumsum(axis=2, dtype=np.float64)

@@ -92,6 +92,11 @@ class Dataset:
         return {n: shifts[n].undone(x) if n in shifts else x for n, x in columns.items()}
 
     @cached_property
+    def kept_scores(self) -> dict[str, tuple[object, Float64]]:
+        """A method's model and its scores of these events, which several checks need."""
+        return {}
+
+    @cached_property
     def order(self) -> Int64:
         """The rows, file by file, however the files are listed. Random draws follow this order."""
         if len(self.files) < 2 or not len(self):

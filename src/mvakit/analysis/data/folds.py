@@ -93,11 +93,10 @@ class FoldPlan:
         if self.rows_share_events:
             by_entry = self.rule.source == "entry"
             keys = [events.file if by_entry else events.sample, events.event_id, *copy]
-            links.append(numbered(combined_id(keys)))
-            if links[0].max() + 1 < len(events) and not (
-                by_entry or self.grouped or self.trusts_ids
-            ):
-                links[0] = numbered(combined_id([links[0], numbering_of(events)]))
+            if count_distinct(key := combined_id(keys)) < len(events):
+                links.append(numbered(key))
+                if not (by_entry or self.grouped or self.trusts_ids):
+                    links[0] = numbered(combined_id([links[0], numbering_of(events)]))
         if self.has_copies and not (self.grouped or self.trusts_ids):
             links.append(numbered(combined_id([copy_groups(events), *copy])))
         cluster = _linked(*links) if len(links) == 2 else next(iter(links), None)

@@ -26,8 +26,8 @@ class Bins:
     def index(self, placement: Placement) -> Int64:
         """Each event's bin, or −1."""
         inside = _inside(placement, self.category, self.chosen_edges)
-        index = np.full(len(inside), -1)
-        index[inside] = bin_index(placement.value[inside], self.edges)
+        index = bin_index(placement.value, self.edges)
+        index[~inside] = -1
         return index
 
 

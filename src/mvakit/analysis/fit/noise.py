@@ -3,14 +3,15 @@
 Where both hold the same events, only those that change their bin or weight add to it.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mvakit.analysis.data.dataset import Dataset
-from mvakit.arrays import Array, Float64, Int64
+from mvakit.arrays import Array, Float64, Int32, Int64
 from mvakit.folds import combined_id
-from mvakit.runtime import threads
+from mvakit.runtime.jit import kernel
 from mvakit.stats.events import binned_variance, select
 
 
@@ -31,23 +32,43 @@ def partners(nominal: Dataset, varied: Dataset) -> Int64:
     pairs = (nominal.sample, varied.sample), (nominal.event_id, varied.event_id)
     if all(np.array_equal(*pair) for pair in pairs):
         return np.arange(len(varied))
-    (known, order), (wanted, own_order) = threads.parallel(_sorted_keys, [nominal, varied])
-    places, found = (
-        np.searchsorted(known, wanted).clip(max=len(known) - 1),
-        np.empty_like(own_order),
-    )
-    found[own_order] = np.where(known[places] == wanted, order[places], -1)
+    # Most rows come from the same entry of the same file, which needs no sorting to see.
+    found = _same_entries(nominal.file, nominal.entry, varied.file, varied.entry)
+    for of_nominal, of_varied in pairs:
+        found[of_nominal[found] != of_varied] = -1
+    is_left = np.ones(len(nominal) + 1, bool)
+    is_left[found] = False
+    left, lacking = np.flatnonzero(is_left[:-1]), np.flatnonzero(found < 0)
+    if len(left) and len(lacking):
+        known, order = _sorted_keys(nominal, left)
+        wanted, own_order = _sorted_keys(varied, lacking)
+        places = np.searchsorted(known, wanted).clip(max=len(known) - 1)
+        found[own_order] = np.where(known[places] == wanted, order[places], -1)
     return found
 
 
-def _sorted_keys(events: Dataset) -> tuple[Array, Int64]:
-    """A key for each row, rising, and those rows. Rows of one id are told apart by their order."""
-    keys = combined_id([events.sample, events.event_id])
+@kernel
+def _same_entries(files: Int32, entries: Int64, other_files: Int32, other_entries: Int64) -> Int64:
+    """For each of the other rows, the one with its file and entry, or −1. Both are in order."""
+    found, row = np.full(len(other_files), -1), 0
+    for k in range(len(found)):
+        wanted = other_files[k], other_entries[k]
+        while row < len(files) and (files[row], entries[row]) < wanted:
+            row += 1
+        if row < len(files) and (files[row], entries[row]) == wanted:
+            found[k] = row
+            row += 1
+    return found
+
+
+def _sorted_keys(events: Dataset, rows: Int64) -> tuple[Array, Int64]:
+    """The keys of these rows, rising, and the rows. Those of one id are told apart by order."""
+    keys = combined_id([events.sample[rows], events.event_id[rows]])
     order = np.argsort(keys)
     if not np.diff(keys[order]).all():
         order = np.argsort(keys, kind="stable")
         keys[order] += np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return keys[order], order
+    return keys[order], rows[order]
 
 
 class Nominal:
@@ -59,6 +80,10 @@ class Nominal:
         self.cell = (rows.process * shape[1] + rows.bin)[self.inside]
         self.weight = rows.weight[self.inside]
         self.yields, self.squares = self.summed(self.weight), self.summed(self.weight**2)
+
+    @cached_property
+    def counts(self) -> Float64:
+        return self.summed(None)
 
     def summed(self, terms: Float64 | None) -> Float64:
         size = self.shape[0] * self.shape[1]
@@ -89,12 +114,12 @@ class Varied(Nominal):
     def covariance(self, process: int) -> Float64:
         """Each bin gets one more event than it shows, so that none is taken as exact."""
         n_bins, nominal = self.shape[1], self._nominal
-        squares, counts = nominal.squares[process], nominal.summed(None)[process]
+        squares, counts = nominal.squares[process], nominal.counts[process]
         one_event = np.where(counts > 0, squares / counts.clip(1), squares.sum() / counts.sum())
         own = self.cell // n_bins == process
-        paired = own & (self._was_in >= 0)
-        was_in, is_in = self._was_in[paired], self.cell[paired] % n_bins
-        if 2 * paired.sum() <= own.sum() or np.mean((is_in - was_in) ** 2) > was_in.var():
+        paired = np.flatnonzero(own & (self._was_in >= 0))
+        was_in, is_in = self._was_in[paired], self.cell[paired] - process * n_bins
+        if 2 * len(paired) <= own.sum() or np.mean((is_in - was_in) ** 2) > was_in.var():
             return np.diag(self._of_other_events(process) + one_event)
         shared = np.bincount(was_in * n_bins + is_in, self._products[paired], n_bins**2)
         crossed = self._ratios[process, :, None] * shared.reshape(n_bins, n_bins)

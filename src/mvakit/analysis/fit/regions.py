@@ -18,8 +18,6 @@ from mvakit.arrays import Bool, Float64, Int64
 from mvakit.expressions import Table, parse, quote
 from mvakit.expressions.table import Unmarked
 
-_MOST_KEPT_SCORES = 30_000_000
-
 
 class ScoredEvents(NamedTuple):
     events: Dataset
@@ -80,16 +78,8 @@ class Search:
         return ScoredEvents(self.run.events, lambda method: self.run.methods[method].scores)
 
     def varied(self, name: str) -> ScoredEvents:
-        """The trial bins and the final ones share the scores, unless they are too many to keep."""
-        run, events = self.run, self.run.variations[name]
-        scored = ScoredEvents(events, cache(partial(run.scores_on, events=events)))
-        if len(events) * len(run.methods) * len(run.variations) > _MOST_KEPT_SCORES:
-            return scored
-        return self._varied.setdefault(name, scored)
-
-    @cached_property
-    def _varied(self) -> dict[str, ScoredEvents]:
-        return {}
+        events = self.run.variations[name]
+        return ScoredEvents(events, cache(partial(self.run.scores_on, events=events)))
 
     def target_class(self, category: int) -> int:
         """The class that a category is meant to hold."""
@@ -126,7 +116,7 @@ class Search:
             category[~self.passes(fit.selection, scored)] = -1
         value = None
         for text in dict.fromkeys(map(self.expression, own)):
-            rows = np.isin(category, [k for k in own if self.expression(k) == text])
+            rows = np.any([category == k for k in own if self.expression(k) == text], axis=0)
             values = self.evaluate(text, scored) if text else score()
             value = values if value is None else np.where(rows, values, value)
             if text and method in self.thresholds:

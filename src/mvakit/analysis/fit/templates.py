@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mvakit.analysis.config.systematics import Systematic
+from mvakit.analysis.data.dataset import Dataset
 from mvakit.analysis.fit import variations
 from mvakit.analysis.fit.bins import Bins
 from mvakit.analysis.fit.free import free_factors
@@ -16,6 +17,7 @@ from mvakit.analysis.fit.smoothing import Noisy, smoothed
 from mvakit.arrays import Bool, Float64
 from mvakit.records.fit import Channel
 from mvakit.records.histograms import BinContents, SampleHistogram
+from mvakit.runtime import threads
 from mvakit.stats.weighted import histogram
 
 # Combine drops a process without a yield, with its uncertainty. So an empty histogram gets this
@@ -123,12 +125,17 @@ def _add_variations(search: Search, found: list[Templates]) -> None:
     if not shapes:
         return
     sizes = [(len(search.names), len(one.bins.edges) - 1) for one in found]
-    nominal = list(map(Nominal, _rows(search, search.nominal, found), sizes))
+    nominal = list(
+        map(Nominal, _rows(search, _placed(search, search.nominal, found), found), sizes)
+    )
+
+    def one_side(placed: _Placed) -> list[Varied]:
+        partner, rows = partners(search.run.events, placed.events), _rows(search, placed, found)
+        return [Varied(*pair, partner) for pair in zip(rows, nominal, strict=True)]
+
     for name, systematic in shapes.items():
-        sides = []
-        for scored in (search.varied(name + side) for side in systematic.sides):
-            partner, rows = partners(search.run.events, scored.events), _rows(search, scored, found)
-            sides.append([Varied(*pair, partner) for pair in zip(rows, nominal, strict=True)])
+        scored = (search.varied(name + side) for side in systematic.sides)
+        sides = threads.parallel(one_side, [_placed(search, one, found) for one in scored])
         touched = search.processes.members @ _touched(search, systematic) > 0
         for templates, *varied in zip(found, *sides, strict=True):
             _add_variation(
@@ -136,12 +143,19 @@ def _add_variations(search: Search, found: list[Templates]) -> None:
             )
 
 
-def _rows(search: Search, scored: ScoredEvents, found: list[Templates]) -> list[Rows]:
-    events, source = scored.events, search.processes.source_of(scored.events)
-    process = np.where(source >= 0, search.processes.process[source], -1)
-    placements: dict[str, Placement] = {
-        method: search.place(method, scored) for method in {one.method for one in found}
-    }
+class _Placed(NamedTuple):
+    events: Dataset
+    placements: dict[str, Placement]  # by method
+
+
+def _placed(search: Search, scored: ScoredEvents, found: list[Templates]) -> _Placed:
+    methods = {one.method for one in found}
+    return _Placed(scored.events, {method: search.place(method, scored) for method in methods})
+
+
+def _rows(search: Search, placed: _Placed, found: list[Templates]) -> list[Rows]:
+    events, placements = placed
+    process = np.append(search.processes.process, -1)[search.processes.source_of(events)]
     indices = (one.bins.index(placements[one.method]) for one in found)
     return [Rows(process, index, events.weight, events.cluster) for index in indices]
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64, Int32, Int64, UInt8
 from mvakit.methods.hoeffding.splitting import HoeffdingParams, allowed_split
-from mvakit.predictors.trees.vectors import make_count_below
 from mvakit.runtime.jit import kernel
+from mvakit.runtime.searching import make_count_below
 
 # The columns of `GrowingTree.nodes`. LEFT is the index of the left child, or 0 in a leaf, and the
 # right child is at LEFT + 1. SLOT is a leaf's index in the arrays that exist only for leaves.

@@ -7,9 +7,9 @@ import numpy as np
 from mvakit import limits
 from mvakit.arrays import Bool, Float32, UInt8
 from mvakit.methods.data import TrainingSet
-from mvakit.predictors.trees.vectors import make_count_below
 from mvakit.runtime import threads
 from mvakit.runtime.jit import kernel
+from mvakit.runtime.searching import make_count_below
 
 MAX_BINS = 255
 _QUANTILE_SAMPLE_SIZE = 100_000  # the most events from which quantiles are computed

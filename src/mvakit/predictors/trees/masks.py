@@ -23,11 +23,11 @@ from mvakit.predictors.trees.vectors import (
     bitwise_or,
     bitwise_xor,
     load,
-    make_count_below,
     repeat_byte,
     store,
 )
 from mvakit.runtime.jit import inline
+from mvakit.runtime.searching import make_count_below
 
 BLOCK_EVENTS = 8 * VECTOR_BYTES
 _MIN_WINDOW = 8  # this many cuts are compared at once

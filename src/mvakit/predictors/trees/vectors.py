@@ -139,23 +139,3 @@ def transpose_bits(typing_context: Any, rows: Any, first_row: Any) -> Any:
             builder.store(vector, pointer, align=1)
 
     return types.void(rows, first_row), emit
-
-
-def make_count_below(window: int) -> Any:
-    """Make `count_below(cuts, first, value)`, which is `sum(cuts[first:first + window] < value)`.
-
-    The cuts are all compared at once, with the value converted to their type.
-    """
-
-    @intrinsic
-    def count_below(typing_context: Any, cuts: Any, first: Any, value: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            floats = ir.VectorType(context.get_value_type(cuts.dtype), window)
-            loaded = builder.load(_pointer(context, builder, signature, args, 1, floats), align=4)
-            is_below = builder.fcmp_ordered("<", loaded, broadcast(builder, args[2], floats))
-            word = builder.zext(builder.bitcast(is_below, ir.IntType(window)), ir.IntType(64))
-            return builder.ctpop(word)
-
-        return types.uint64(cuts, first, cuts.dtype), emit
-
-    return count_below
