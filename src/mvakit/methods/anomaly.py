@@ -5,17 +5,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mvakit.arrays import Float32, Float64
+from mvakit.arrays import Float32, Float64, Int64
 from mvakit.methods import moments
 from mvakit.methods.base import Estimator
 from mvakit.methods.constraints import POSITIVE_INTEGER, Constraints, Interval
 from mvakit.methods.data import TrainingSet
+from mvakit.methods.trees.nodes import random_bits, random_index
 from mvakit.model.model import ScoreKind
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
 from mvakit.predictors.links import Link
 from mvakit.predictors.radial import Distances
 from mvakit.predictors.trees.assemble import TreeArrays, assemble
+from mvakit.runtime.jit import inline, kernel
 
 
 class _AnomalyDetector(Estimator):
@@ -126,32 +128,60 @@ class IsolationForest(_AnomalyDetector):
             )
         else:
             samples = [rng.choice(len(data), n_drawn, False) for _ in range(self.n_estimators)]
-        value_per_level = -np.log(2) / (self.n_estimators * max(_expected_depth(n_drawn), 1))
-        trees = [_isolation_tree(data.x[rows], value_per_level, rng) for rows in samples]
+        value_per_level = -np.log(2) / (self.n_estimators * max(float(_expected_depth(n_drawn)), 1))
+        seeds = rng.integers(1 << 63, size=len(samples))
+        trees = []
+        for rows, seed in zip(samples, seeds, strict=True):
+            feature, cut, left, depth, cover = _isolation_tree(data.x[rows], seed)
+            values = value_per_level * (depth + _expected_depth(cover)) * (feature < 0)
+            right = np.where(feature < 0, -1, left + 1)
+            trees.append(TreeArrays(feature, cut, left, right, values, cover=cover))
         return chain(assemble(trees, data.x.shape[1], 0.0), Link("exp"))
 
 
-def _expected_depth(n: int) -> float:
+def _expected_depth(n: Any) -> Float64:
     """The mean path length of a failed search in a random binary tree of n events."""
-    return 2 * (np.log(n - 1) + np.euler_gamma - (n - 1) / n) if n > 2 else n - 1.0
+    harmonic = np.log(np.maximum(n - 1, 1)) + np.euler_gamma
+    return np.where(n > 2, 2 * (harmonic - (n - 1) / n), n - 1.0)
 
 
-def _isolation_tree(x: Float32, value_per_level: float, rng: np.random.Generator) -> TreeArrays:
-    """A tree of random cuts, whose leaves hold their path length times `value_per_level`."""
-    max_depth = (len(x) - 1).bit_length()
-    nodes: list[tuple[int, float, int, int, float]] = []
-    queue, cover = [(x, 0)], []
-    for events, depth in queue:  # grows as children are added
-        cover.append(len(events))
-        if depth < max_depth and len(events) > 1:
-            low, high = events.min(axis=0), events.max(axis=0)
-            if len(varying := np.flatnonzero(low < high)):
-                feature = varying[rng.integers(len(varying))]
-                cut = np.float64(rng.uniform(low[feature], high[feature]))
-                left = events[:, feature] <= cut
-                nodes.append((feature, cut, len(queue), len(queue) + 1, 0.0))
-                queue += [(events[left], depth + 1), (events[~left], depth + 1)]
-                continue
-        nodes.append((-1, 0.0, -1, -1, value_per_level * (depth + _expected_depth(len(events)))))
-    features, cuts, lefts, rights, values = zip(*nodes, strict=True)
-    return TreeArrays(features, cuts, lefts, rights, values, cover=cover)
+@kernel
+def _isolation_tree(x: Float32, seed: int) -> tuple[Int64, Float64, Int64, Int64, Int64]:
+    """A tree of random cuts. For each node: feature, cut, left child, depth and number of events.
+
+    The rows of `x` are reordered, so that those of each node lie together.
+    """
+    size, max_depth = 2 * len(x), np.ceil(np.log2(len(x)))
+    feature, cut, left = np.full(size, -1), np.zeros(size), np.full(size, -1)
+    depth, first, cover = np.zeros(size, np.int64), np.zeros(size, np.int64), np.full(size, len(x))
+    untried, node, n_nodes, n_draws = np.arange(x.shape[1]), 0, 1, 0
+    while node < n_nodes:
+        events = x[first[node] : first[node] + cover[node]]
+        for n_tried in range(len(untried) if depth[node] < max_depth and len(events) > 1 else 0):
+            n_draws += 2
+            k = n_tried + random_index(random_bits(seed, n_draws), len(untried) - n_tried)
+            untried[n_tried], untried[k] = j, _ = untried[k], untried[n_tried]
+            low, high = np.float64(events[:, j].min()), np.float64(events[:, j].max())
+            if low < high:
+                share = (random_bits(seed, n_draws + 1) >> np.uint64(44)) * 2.0**-20
+                feature[node], cut[node], left[node] = j, low + share * (high - low), n_nodes
+                n_left = _move_left(events, j, cut[node])
+                first[n_nodes], first[n_nodes + 1] = first[node], first[node] + n_left
+                cover[n_nodes], cover[n_nodes + 1] = n_left, len(events) - n_left
+                depth[n_nodes] = depth[n_nodes + 1] = depth[node] + 1
+                n_nodes += 2
+                break
+        node += 1
+    return feature[:node], cut[:node], left[:node], depth[:node], cover[:node]
+
+
+@inline
+def _move_left(events: Float32, feature: int, cut: float) -> int:
+    """Move the events at or below the cut to the front, and return their number."""
+    n_left = 0
+    for row in range(len(events)):
+        if events[row, feature] <= cut:
+            for j in range(events.shape[1]):
+                events[row, j], events[n_left, j] = events[n_left, j], events[row, j]
+            n_left += 1
+    return n_left

@@ -47,6 +47,12 @@ def _as_our_errors() -> Iterator[None]:
         raise Error(str(error)) from None
 
 
+def _is_plain(array: Any, ndim: int = 2, kinds: str = "f") -> bool:
+    """Whether scikit-learn's checks would pass it. They take longer than scoring many events."""
+    is_array = type(array) is np.ndarray and array.ndim == ndim and array.size > 0
+    return is_array and array.dtype.kind in kinds and array.dtype.char not in "eg"
+
+
 class Learner(BaseEstimator, ABC):
     """Anything fitted to weighted events: estimators and feature selectors."""
 
@@ -94,9 +100,10 @@ class Learner(BaseEstimator, ABC):
     def _training_set(self, X: Any, y: Any, sample_weight: Any, reset: bool = True) -> TrainingSet:
         with _as_our_errors():
             if self.__sklearn_tags__().target_tags.required:
-                x, y = validate_data(self, X, y, reset=reset, **_ARRAY)
+                has_labels = _is_plain(y, 1, "biu") and _is_plain(X) and len(y) == len(X)
+                x, y = validate_data(self, X, y, reset=reset, skip_check_array=has_labels, **_ARRAY)
             else:
-                x = validate_data(self, X, reset=reset, **_ARRAY)
+                x = validate_data(self, X, reset=reset, skip_check_array=_is_plain(X), **_ARRAY)
                 y = np.zeros(len(x))
             w = checked_weights(sample_weight, len(x))
             y, classes = self._targets(y, w)
@@ -114,8 +121,11 @@ class Learner(BaseEstimator, ABC):
 
     def _events(self, X: Any) -> Float32:
         check_is_fitted(self)
+        fits = _is_plain(X) and X.shape[1] == self.n_features_in_
         with _as_our_errors():
-            return as_float32(validate_data(self, X, reset=False, **_ARRAY), self._shifts)
+            if not fits or hasattr(self, "feature_names_in_"):
+                X = validate_data(self, X, reset=False, **_ARRAY)
+            return as_float32(X, self._shifts)
 
     def _threads(self) -> Any:
         return threads.limit(getattr(self, "n_jobs", None))
@@ -222,7 +232,8 @@ class Estimator(Learner):
 
 def class_indices(y: Array, w: Float64) -> tuple[Array, Array]:
     """The classes of the events that have a weight, and each event's index among them."""
-    check_classification_targets(y)
+    if not _is_plain(y, 1, "biu"):
+        check_classification_targets(y)
     classes = np.unique(y if w.all() or not w.any() else y[w != 0])
     if len(classes) < 2:
         raise Error(f"All events are of one class, {str(classes[0])!r}; at least two are needed.")

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import ClusterMixin
 from sklearn.cluster import kmeans_plusplus
 
@@ -300,7 +301,9 @@ def _initial_centres(
     if not (w > 0).all():
         x, w = x[w > 0], w[w > 0]
     for seed in rng.integers(2**31, size=n_starts):
-        centres = kmeans_plusplus(x, min(n_clusters, len(x)), sample_weight=w, random_state=seed)[0]
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            size = min(n_clusters, len(x))
+            centres = kmeans_plusplus(x, size, sample_weight=w, random_state=seed)[0]
         if (found := len(np.unique(centres, axis=0))) < n_clusters:
             raise Error(
                 f"{n_clusters} clusters need as many different events, but there are only {found}. "

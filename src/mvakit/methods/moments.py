@@ -39,7 +39,8 @@ def variance(x: Array, w: Float64, centre: Float64) -> Float64:
 
 def summed_over_blocks(term: Callable[[slice], Float64], n_events: int, width: int) -> Float64:
     """The blocks share the threads, and are added in order. So the threads change no bit."""
-    return np.sum(threads.parallel(term, blocks(n_events, width)), axis=0)
+    terms = threads.parallel(term, blocks(n_events, width))
+    return terms[0] if len(terms) == 1 else np.sum(terms, axis=0)
 
 
 def _power_sums(x: Array, w: Float64, origin: Float64) -> Float64:

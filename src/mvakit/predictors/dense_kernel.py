@@ -45,7 +45,8 @@ def dense_layout(
 ) -> DenseLayout:
     groups = []
     for matrix, bias in zip(weights, biases, strict=True):
-        padded = np.pad(np.vstack([bias, matrix]), [(0, 0), (0, -len(bias) % GROUP_UNITS)])
+        padded = np.zeros((1 + len(matrix), len(bias) + -len(bias) % GROUP_UNITS))
+        padded[0, : len(bias)], padded[1:, : len(bias)] = bias, matrix
         groups.append(padded.reshape(len(padded), -1, GROUP_UNITS).transpose(1, 0, 2).ravel())
     layers = [
         (*w.shape, _ACTIVATIONS.index(name)) for w, name in zip(weights, activations, strict=True)

@@ -16,6 +16,7 @@ from mvakit.predictors.trees.walk import add_leaves, find_leaves, mean_around_me
 from mvakit.runtime.threads import over_rows
 
 _MIN_EVENTS_FOR_LAYOUT = 8  # for fewer events, the general kernel is faster
+_LEAVES_A_THREAD = 1 << 17  # events times trees; a feature costs about as much as a tree
 _LEAVES_PER_BATCH = 1 << 18
 
 
@@ -99,7 +100,8 @@ class Forest(Predictor, kind="forest"):
             self._add_by_walking(x, out)
         else:
             add = self._add_by_walking if self._layout is None else self._layout.add
-            over_rows(lambda rows: add(x[rows], out[rows]), len(x), 512)
+            least = max(_LEAVES_A_THREAD // (self.n_trees + self.n_features), 512)
+            over_rows(lambda rows: add(x[rows], out[rows]), len(x), least)
         return out
 
     def leaves(self, x: Array) -> Int32:

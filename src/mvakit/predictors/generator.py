@@ -9,7 +9,7 @@ from mvakit.predictors.base import Predictor
 from mvakit.predictors.marginal import Marginal
 from mvakit.runtime.threads import parallel
 
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 8192
 _OWN_SEED = 1 << 40  # with a seed that an analysis uses, draws would depend on folds and splits
 _MOST_GRIDS = 3  # conditions between whose points it interpolates; each can double the work
 

@@ -7,8 +7,14 @@ import numpy as np
 
 from mvakit.arrays import Array, Float32, Float64, Int64
 from mvakit.predictors.base import Predictor
+from mvakit.predictors.neighbour_distances import (
+    POINTS_AT_ONCE,
+    any_within,
+    box_distance,
+    roughly_within,
+)
+from mvakit.runtime import threads
 from mvakit.runtime.jit import inline, kernel
-from mvakit.runtime.threads import over_rows
 
 _LEAF_POINTS, _EVENTS_TOGETHER = 128, 128
 _MIN_NET_WEIGHT = 0.05  # as a fraction of the sum of absolute weights
@@ -48,10 +54,13 @@ class Neighbours(Predictor, kind="neighbours"):
         tree, (terms, lowest, highest) = self._tree, self._terms
         sums = np.zeros((len(x), terms.shape[1]))
 
-        def work(rows: slice) -> None:
+        def work(start: int) -> None:
+            rows = slice(start, start + step)
             _sum_neighbours(x[rows].astype(float, "C"), *tree, terms, self.k, sums[rows])
 
-        over_rows(work, len(x), least=64)
+        # Some events take far longer than others, so each thread gets several parts.
+        step = _EVENTS_TOGETHER * (len(x) // (8 * _EVENTS_TOGETHER * threads.count()) + 1)
+        threads.parallel(work, range(0, len(x), step))
         signed, unsigned = np.hsplit(sums, 2)
         sums = np.where(signed[:, :1] > _MIN_NET_WEIGHT * unsigned[:, :1], signed, unsigned)
         with np.errstate(invalid="ignore"):
@@ -91,7 +100,7 @@ class _Found(NamedTuple):
 def _build_tree(points: Float32) -> _KDTree:
     n_points, width = points.shape
     n_leaves = 1 << ((n_points - 1) // _LEAF_POINTS).bit_length()
-    leaf_size = 32 * -(-n_points // (32 * n_leaves))  # padded to a multiple of the vector width
+    leaf_size = POINTS_AT_ONCE * -(-n_points // (POINTS_AT_ONCE * n_leaves))
     leaves = np.full((n_leaves, width, leaf_size), np.nan, np.float32)
     members = np.full((n_leaves, leaf_size), -1)
     by_feature, pending = np.ascontiguousarray(points.T), [(1, np.arange(n_points))]
@@ -113,16 +122,6 @@ def _node_bounds(ufunc: np.ufunc, leaves: Float32) -> Float32:
     while len(levels[0]) > 1:
         levels.insert(0, ufunc(levels[0][::2], levels[0][1::2]))
     return np.concatenate([levels[0], *levels])
-
-
-@inline
-def _box_distance(events: Float64, e: int, low: Float32, high: Float32, node: int) -> float:
-    """The squared distance from an event to the nearest point of a node's box, or NaN."""
-    total, row, own = 0.0, np.uint64(e), np.uint64(node)
-    for j in range(events.shape[1]):
-        outside = events[row, j] - min(max(low[own, j], events[row, j]), high[own, j])
-        total += outside * outside
-    return total
 
 
 @inline
@@ -176,12 +175,11 @@ def _sum_neighbours(
     active, n_active = np.empty((n_levels + 1, size), np.int64), np.zeros(n_levels + 1, np.int64)
     # Most leaves are ruled out in float32, with room for its rounding.
     rounded, room = np.empty((size, x.shape[1]), np.float32), np.empty(size)
-    rough = np.empty(leaves.shape[2], np.float32)
     for first in range(0, len(x), _EVENTS_TOGETHER):
         events, n_active[0] = x[first : first + size], 0
         distances[:], nearest[:], tied[:], n_tied[:] = np.inf, 0, 0.0, 0
         for e in range(len(events)):
-            if not _box_distance(events, e, low, high, 1) < np.inf:
+            if not box_distance(events, e, low, high, 1) < np.inf:
                 continue
             active[0, n_active[0]], node = e, 1
             n_active[0] += 1
@@ -190,28 +188,28 @@ def _sum_neighbours(
                 rounded[e, j] = events[e, j]
                 room[e] = room[e] if rounded[e, j] == events[e, j] else np.inf
             while node < n_homes:
-                left = _box_distance(events, e, low, high, 2 * node)
-                node = 2 * node + (_box_distance(events, e, low, high, 2 * node + 1) < left)
+                left = box_distance(events, e, low, high, 2 * node)
+                node = 2 * node + (box_distance(events, e, low, high, 2 * node + 1) < left)
             home[e] = node - n_homes
             for leaf in range(home[e] * home_leaves, (home[e] + 1) * home_leaves):
-                if _any_within(events, e, leaves, leaf, distances[e, 0], leaf_distances):
+                if any_within(events, e, leaves, leaf, distances[e, 0], leaf_distances):
                     _take_nearer(found, e, leaf_distances, members[leaf], terms)
         node, level = 1, 0
         while node:
             n_active[level + 1], leaf = 0, node - len(leaves)
             for place in range(n_active[level]):
                 e = active[level, place]
-                if _box_distance(events, e, low, high, node) > distances[e, 0]:
+                if box_distance(events, e, low, high, node) > distances[e, 0]:
                     continue
                 if leaf < 0:
                     active[level + 1, n_active[level + 1]] = e
                     n_active[level + 1] += 1
                 elif (
                     leaf // home_leaves != home[e]
-                    and _any_within(
-                        rounded, e, leaves, leaf, (distances[e, 0] + 1e-30) * room[e], rough
+                    and roughly_within(
+                        rounded, e, leaves, leaf, (distances[e, 0] + 1e-30) * room[e]
                     )
-                    and _any_within(events, e, leaves, leaf, distances[e, 0], leaf_distances)
+                    and any_within(events, e, leaves, leaf, distances[e, 0], leaf_distances)
                 ):
                     _take_nearer(found, e, leaf_distances, members[leaf], terms)
             if n_active[level + 1]:
@@ -246,28 +244,3 @@ def _take_nearer(
             found.n_tied[e] += 1
         elif found.n_tied[e]:
             tied[:], found.n_tied[e] = 0.0, 0
-
-
-@inline
-def _any_within(
-    events: Array, e: int, leaves: Float32, leaf: int, max_distance: float, out: Array
-) -> bool:
-    """Fill in the squared distances to a leaf's points, and say whether any is near enough."""
-    own, width = np.uint64(leaf), events.shape[1]
-    for i in range(len(out)):
-        out[i] = 0.0
-    for j in range(0, width - 3, 4):
-        j0, j1, j2, j3 = np.uint64(j), np.uint64(j + 1), np.uint64(j + 2), np.uint64(j + 3)
-        v0, v1, v2, v3 = events[e, j0], events[e, j1], events[e, j2], events[e, j3]
-        for i in range(len(out)):
-            a, b = v0 - leaves[own, j0, i], v1 - leaves[own, j1, i]
-            c, d = v2 - leaves[own, j2, i], v3 - leaves[own, j3, i]
-            out[i] = out[i] + a * a + b * b + c * c + d * d
-    for j in range(width - width % 4, width):
-        value = events[e, j]
-        for i in range(len(out)):
-            out[i] += (value - leaves[own, np.uint64(j), i]) ** 2
-    count, limit = np.int32(0), out.dtype.type(max_distance if max_distance < 1e38 else np.inf)
-    for i in range(len(out)):
-        count = np.int32(count + (out[i] <= limit))
-    return bool(count > 0)

@@ -17,7 +17,7 @@ from mvakit.arrays import Array, Bool, Float64, Int64
 from mvakit.errors import Error, check_choice
 from mvakit.stats.depletion import tail_weight, unseen_variance, unseen_yield
 from mvakit.stats.events import select, variance_steps
-from mvakit.stats.inputs import Scored, check_between, scored, scored_groups
+from mvakit.stats.inputs import Scored, as_indices, check_between, scored, scored_groups
 from mvakit.stats.merit import (
     li_ma_significance,
     profiled_significance,
@@ -105,6 +105,7 @@ class CutEvents:
 
     def take(self, rows: Any) -> "CutEvents":
         """Without the `shifts`, which belong to all rows together."""
+        rows = as_indices(rows)
         optional: Any = (
             None if a is None else a[rows]
             for a in (self.cluster, self.theta2, self.learned, self.position)
@@ -124,7 +125,7 @@ class CutEvents:
     def backgrounds(self) -> dict[int, "CutEvents"]:
         """The background of each sample that has some."""
         background = ~self.scored.signal
-        present = np.flatnonzero(np.bincount(self.sample[background])).tolist()
+        present = np.flatnonzero(np.bincount(self.sample.compress(background))).tolist()
         return {k: self.take(background & (self.sample == k)) for k in present}
 
     def tail_weight(self) -> float:
@@ -303,10 +304,13 @@ def best_cut(
     cluster = scored_groups("event_id", event_id, y, weight)
     samples = scored_groups("sample", sample, y, weight)
     # Parts are assigned in order of score or id, so that the order of the input does not matter.
-    rng, part = np.random.default_rng(seed), np.empty(len(events.score), np.int64)
+    rng = np.random.default_rng(seed)
     if cluster is None:
-        order = np.lexsort(events[::-1]) if _has_ties(events) else np.argsort(events.score)
-        part[order] = rng.permutation(len(part)) % PARTS
+        order = np.argsort(events.score)
+        if not np.diff((ordered := events.take(order)).score).all():  # some are tied
+            ordered = events.take(order := np.lexsort(events[::-1]))
+        events, samples = ordered, select(samples, order)
+        part = rng.permutation(len(order)) % PARTS
     else:
         part = rng.permutation(cluster.max() + 1)[cluster] % PARTS
     rows = CutEvents(events, part, np.zeros_like(part) if samples is None else samples, cluster)
@@ -415,7 +419,7 @@ def _candidate_thresholds(events: Scored, steady: bool) -> Float64:
     points = np.sort(events.score)
     points = points[np.append(True, points[1:] != points[:-1])]
     if len(points) > 2 * _N_CANDIDATES:
-        background = np.sort(events.score[~events.signal])
+        background = np.sort(events.score.compress(~events.signal))
         tail = background[-np.geomspace(1, len(background), _N_CANDIDATES).astype(int)]
         above = np.minimum(np.searchsorted(points, tail) + (not steady), len(points) - 1)
         points = points[
@@ -441,8 +445,8 @@ def yields_past(events: CutEvents, thresholds: Float64) -> Float64:
         sums = np.bincount(cell, values, PARTS * n_groups * width)
         return sums.reshape(PARTS, n_groups, width)[..., :-1].cumsum(axis=2)
 
-    steps = np.empty(len(weight))
-    for rows in (signal, ~signal):
+    steps = weight**2
+    for rows in () if events.cluster is None else (signal, ~signal):
         steps[rows] = variance_steps(score[rows], weight[rows], select(events.cluster, rows))
     variances = passing(steps, (~signal).astype(np.int64), 2).clip(0)
     sums = passing(weight, np.where(signal, 0, events.sample + 1), int(events.sample.max()) + 2)
@@ -514,10 +518,6 @@ def _curvature_bias(quoted: Array, merit: Merit) -> float:
     varied = b + step * np.sqrt(variance) * np.array([-1, 0, 1])
     low, middle, high = merit.significance(s, varied, systematic)
     return float((low - 2 * middle + high) / (2 * step**2))
-
-
-def _has_ties(events: Scored) -> bool:
-    return not np.diff(np.sort(events.score)).all()
 
 
 def _best_index(

@@ -17,7 +17,13 @@ class Scored(NamedTuple):
     weight: Float64
 
     def take(self, rows: Any) -> "Scored":
+        rows = as_indices(rows)
         return Scored(self.signal[rows], self.score[rows], self.weight[rows])
+
+
+def as_indices(rows: Any) -> Any:
+    """NumPy applies a mask several times more slowly than it finds and takes the same rows."""
+    return np.flatnonzero(rows) if getattr(rows, "dtype", None) == np.bool_ else rows
 
 
 def checked_numbers(name: str, given: Any, size: int | None = None) -> Float64:
@@ -93,8 +99,8 @@ def scored(y: Any, score: Any, weight: Any, name: str = "score") -> Scored:
     if not (nonzero := events.weight != 0).all():
         events = events.take(nonzero)
     check_no_nan(name, events.score)
-    check_positive_total("the signal", events.weight[events.signal])
-    check_positive_total("the background", events.weight[~events.signal])
+    check_positive_total("the signal", events.weight.compress(events.signal))
+    check_positive_total("the background", events.weight.compress(~events.signal))
     return events
 
 
