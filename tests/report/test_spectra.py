@@ -10,7 +10,7 @@ from toys import analyse, gaussians
 import mvakit
 from mvakit.analysis.checks.bins import rounded_edges
 from mvakit.report import drawing, style
-from mvakit.report.stacks import stacked_plot
+from mvakit.report.stacks import stacked_figure
 
 EDGES = np.linspace(0, 200, 11)
 
@@ -149,7 +149,7 @@ def test_empty_and_negative_bins_can_be_drawn(yields, log):
     samples = {f"b{k}": {**sums, "signal": k == 0} for k in range(10)}
     data = {"yields": [0, None], "variances": [0, None]}
     histograms = {"edges": [0, 1, 2], "samples": samples, "recorded": data}
-    figure = stacked_plot("x", histograms, "x", log=log).figure
+    figure = stacked_figure(histograms, "x", log=log)
     assert "3 others" in texts(figure)
     assert np.isfinite([axes.get_ylim() for axes in figure.axes]).all()
 

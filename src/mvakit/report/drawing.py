@@ -1,6 +1,7 @@
 """Helpers for drawing the plots."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from math import ceil, floor, log10
 from typing import Any
 
@@ -16,7 +17,7 @@ from mvakit.records.common import Numbers
 from mvakit.report import style
 from mvakit.report.style import COLOURS as COLOURS
 from mvakit.report.style import StyledFigure
-from mvakit.report.ticks import merge_minor_ticks
+from mvakit.report.ticks import simplifying_axes
 
 SIGNAL, BACKGROUND, GREY = COLOURS[0], COLOURS[2], COLOURS[8]
 WIDTH, HEIGHT = 5.2, 3.8  # inches of a plot that fills half the page's width
@@ -154,15 +155,14 @@ def finish(figure: Figure, is_final: bool = False) -> None:
             formatter.set_locs(np.linspace(*axes.get_xlim(), 3).tolist())
             if formatter.get_offset():  # such as +1.7e9, which stands where the title would
                 axes.xaxis.labelpad = 15
-    if is_final:
-        merge_minor_ticks(figure)
-    style.typeset_formulas(figure)
-    engine = figure.get_layout_engine()
-    if isinstance(engine, ConstrainedLayoutEngine):
-        engine.execute(figure)
-        figure.set_layout_engine(None)
-    if style.has_label():
-        _add_label(figure)
+    with simplifying_axes(figure) if is_final else nullcontext():
+        style.typeset_formulas(figure)
+        engine = figure.get_layout_engine()
+        if isinstance(engine, ConstrainedLayoutEngine):
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        if style.has_label():
+            _add_label(figure)
 
 
 def _add_label(figure: Figure) -> None:

@@ -6,7 +6,7 @@ import pkgutil
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from itertools import count
 from pathlib import Path
@@ -42,11 +42,21 @@ class _Picture(NamedTuple):
 
 
 _DrawnSections = list[tuple[str, list[Item | _Picture]]]
+_DrawnModule = tuple[list[KeyPath], _DrawnSections]  # what it has read of the results, and made
+
+
+class _Share(NamedTuple):
+    """One process's part of a module's plots."""
+
+    module: ModuleType
+    number: int
+    n_shares: int
 
 
 def prepare() -> None:
     """Load the code of the sections and the plots' formats, which drawing otherwise does first."""
     _section_modules()
+    _template()
     for file_format in ("pdf", "svg"):
         get_registered_canvas_class(file_format)
 
@@ -63,10 +73,10 @@ def write_report(results: RunRecord, folder: Path, steps: Steps | None = None) -
         if kept and kept[1] == steps.key(values_at(results, kept[0])):
             drawn[k] = kept[2]
     waiting = [k for k in range(len(modules)) if k not in drawn]
-    jobs = [modules[k] for k in waiting]
-    for place, (read, found) in side_by_side(partial(_draw, results), jobs, threads.count()):
-        drawn[waiting[place]] = found
-        steps.save(keys[waiting[place]], (read, steps.key(values_at(results, read)), found))
+    new = _draw_side_by_side(results, [modules[k] for k in waiting])
+    for k, (read, found) in zip(waiting, new, strict=True):
+        drawn[k] = found
+        steps.save(keys[k], (read, steps.key(values_at(results, read)), found))
     names, page_sections = set[str](), []
     (folder / "plots").mkdir(exist_ok=True)
     for title, items in (section for k in sorted(drawn) for section in drawn[k]):
@@ -77,6 +87,12 @@ def write_report(results: RunRecord, folder: Path, steps: Steps | None = None) -
                     (folder / "plots" / f"{item.name}.{ending}").write_bytes(content)
         page_sections.append({"title": title, "parts": items})
     write_tables(results, folder)
+    page = _template().render(results=results, sections=page_sections)
+    (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+@cache
+def _template() -> jinja2.Template:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -85,8 +101,7 @@ def write_report(results: RunRecord, folder: Path, steps: Steps | None = None) -
         undefined=jinja2.StrictUndefined,
     )
     pages.filters["kind"] = lambda item: type(item).__name__
-    page = pages.get_template("page.html.jinja").render(results=results, sections=page_sections)
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    return pages.get_template("page.html.jinja")
 
 
 def plot_names(results: RunRecord) -> list[str]:
@@ -135,14 +150,37 @@ def _unused_name(wanted: str, taken: set[str]) -> str:
     return name
 
 
-def _draw(results: RunRecord, module: ModuleType) -> tuple[list[KeyPath], _DrawnSections]:
-    """What the module has read of the results, and its sections."""
+def _draw_side_by_side(results: RunRecord, modules: list[ModuleType]) -> list[_DrawnModule]:
+    """A module with `MANY_PLOTS` leaves its figures for later, and all processes share them."""
+    n_processes = threads.count()
+    jobs = [
+        _Share(module, number, n_shares)
+        for module in sorted(modules, key=lambda module: not hasattr(module, "MANY_PLOTS"))
+        for n_shares in [n_processes if hasattr(module, "MANY_PLOTS") else 1]
+        for number in range(n_shares)
+    ]
+    done = dict(side_by_side(partial(_draw, results), jobs, n_processes))
+    found: dict[ModuleType, _DrawnModule] = {}
+    for place, job in enumerate(jobs):
+        read, drawn = found.setdefault(job.module, done[place])
+        read += [path for path in done[place][0] if path not in read]
+        for (_, items), (_, others) in zip(drawn, done[place][1], strict=True):
+            items[:] = [item or other for item, other in zip(items, others, strict=True)]
+    return [found[module] for module in modules]
+
+
+def _draw(results: RunRecord, share: _Share) -> _DrawnModule:
+    """The plots of other shares are left empty."""
     watched: Any = Watched(results)
+    numbers = count()
+
+    def finished(item: Item) -> Item | _Picture:
+        if not isinstance(item, Plot):
+            return item
+        return _drawn(item) if next(numbers) % share.n_shares == share.number else ""
+
     with style.using(watched.get("plot_style", {})), collector_paused():
-        found = [
-            (section.title, [_drawn(i) if isinstance(i, Plot) else i for i in section.items])
-            for section in module.sections(watched)
-        ]
+        found = [(s.title, list(map(finished, s.items))) for s in share.module.sections(watched)]
     return list(watched.read), found
 
 

@@ -1,8 +1,9 @@
 """The building blocks of a report. All text is plain text, which the page escapes."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,8 +13,12 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Plot:
     name: str  # of its files, and for `Results.plot`
-    figure: "Figure"
+    source: "Figure | Callable[[], Figure]"  # a function is called only if the figure is needed
     caption: str = ""
+
+    @cached_property
+    def figure(self) -> "Figure":
+        return self.source() if callable(self.source) else self.source
 
 
 @dataclass(frozen=True)

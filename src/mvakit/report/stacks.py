@@ -1,21 +1,20 @@
 """Stacked backgrounds with their uncertainty, the signal over them, and data with a ratio panel."""
 
+from itertools import pairwise
 from math import floor, log10
 from typing import Any, NamedTuple
 
-import hist
-import mplhep
 import numpy as np
-from hist.intervals import poisson_interval
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy.special import gammaincinv, ndtr
 
 from mvakit.arrays import Float64
 from mvakit.records.common import Numbers
 from mvakit.records.histograms import BinContents, SampleHistogram, ScoreHistograms
 from mvakit.report import drawing, style
 from mvakit.report.drawing import as_array, short_label
-from mvakit.report.parts import Plot
 from mvakit.report.style import StyledFigure
 from mvakit.report.wording import number
 
@@ -35,18 +34,16 @@ class _Prediction(NamedTuple):
     high: Float64
 
 
-def stacked_plot(
-    name: str,
+def stacked_figure(
     histograms: ScoreHistograms,
     variable: str,
-    caption: str = "",
     *,
     systematic: tuple[Numbers, Numbers] | None = None,
     equal_widths: bool = False,
     log: bool | None = None,
     note: str = "",
     fitted_errors: Numbers | None = None,
-) -> Plot:
+) -> Figure:
     """Draw the yields of each sample, and the data where they are not blinded.
 
     `systematic` is how far the total background may fall and rise in each bin. `equal_widths` draws
@@ -56,27 +53,27 @@ def stacked_plot(
     edges = as_array(histograms["edges"])
     x = np.arange(len(edges), dtype=float) if equal_widths else edges
     samples = histograms["samples"]
-    signals = {n: _histogram(x, sums) for n, sums in samples.items() if sums["signal"]}
-    backgrounds = {n: _histogram(x, sums) for n, sums in samples.items() if not sums["signal"]}
+    signals = {n: _yields(sums) for n, sums in samples.items() if sums["signal"]}
+    backgrounds = {n: sums for n, sums in samples.items() if not sums["signal"]}
     prediction = _prediction(x, list(backgrounds.values()), systematic)
     if fitted_errors is not None:
-        total = sum((h.values() for h in signals.values()), prediction.total)
+        total = sum(signals.values(), prediction.total)
         prediction = _Prediction(total, total - fitted_errors, total + fitted_errors)
     data = histograms["recorded"]
     counts = as_array(data["yields"]) if data else np.full(len(x) - 1, np.nan)
     has_ratio = bool(np.isfinite(counts).any())
     if log is None:
-        log = _needs_log(prediction.total, [h.values() for h in signals.values()], counts)
+        log = _needs_log(prediction.total, list(signals.values()), counts)
 
     figure, axes, lowest = _panels(has_ratio)
-    stacked = _draw_backgrounds(axes, backgrounds, samples)
+    stacked = _draw_backgrounds(axes, x, backgrounds)
     if not np.allclose(stacked, prediction.total, rtol=0.01, atol=0):
         axes.stairs(prediction.total, x, baseline=None, color="black", linewidth=1, zorder=3)
         axes.plot([], [], color="black", linewidth=1, label="Total")
     label = "Stat. unc." if systematic is None else "Stat. + syst. unc."
     label = label if fitted_errors is None else "Fitted unc."
     axes.stairs(prediction.high, x, baseline=prediction.low, label=label, **_BAND)
-    lines = _draw_signals(axes, signals, prediction.total, log)
+    lines = _draw_signals(axes, x, signals, prediction.total, log)
     # A logarithmic axis shows the top of each signal, but not its far tails.
     drawn = [prediction.total, counts, as_array([line.max() / 10 for line in lines])]
     tops = [prediction.high, stacked, *lines]
@@ -96,24 +93,21 @@ def stacked_plot(
         lowest.set_xscale("log")
     elif np.allclose(np.diff(edges), 1) and edges[0] % 1 == 0.5:
         lowest.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    return Plot(name, figure, caption)
-
-
-def _histogram(edges: Float64, sums: BinContents) -> Any:
-    contents = np.nan_to_num(as_array([sums["yields"], sums["variances"]]))
-    histogram = hist.Hist(hist.axis.Variable(edges, flow=False), storage=hist.storage.Weight())
-    histogram[...] = contents.T
-    return histogram
+    return figure
 
 
 def _prediction(
-    edges: Float64, backgrounds: list[Any], systematic: tuple[Numbers, Numbers] | None
+    edges: Float64, backgrounds: list[SampleHistogram], systematic: tuple[Numbers, Numbers] | None
 ) -> _Prediction:
     zeros = np.zeros(len(edges) - 1)
-    total = sum((h.values() for h in backgrounds), zeros)
-    error = np.sqrt(sum((h.variances() for h in backgrounds), zeros))
+    total = sum(map(_yields, backgrounds), zeros)
+    error = np.sqrt(sum((np.nan_to_num(as_array(h["variances"])) for h in backgrounds), zeros))
     down, up = as_array((zeros, zeros) if systematic is None else systematic)
     return _Prediction(total, total - np.hypot(error, down), total + np.hypot(error, up))
+
+
+def _yields(sample: SampleHistogram) -> Float64:
+    return np.nan_to_num(as_array(sample["yields"]))
 
 
 def _needs_log(background: Float64, signals: list[Float64], counts: Float64) -> bool:
@@ -143,14 +137,12 @@ def _panels(has_ratio: bool) -> tuple[StyledFigure, Axes, Axes]:
     return figure, axes, ratio
 
 
-def _draw_backgrounds(
-    axes: Axes, backgrounds: dict[str, Any], samples: dict[str, SampleHistogram]
-) -> Float64:
+def _draw_backgrounds(axes: Axes, edges: Float64, samples: dict[str, SampleHistogram]) -> Float64:
     """The largest lies on top. A sample has the same colour in every plot, where they suffice.
 
     What is negative cannot be stacked, and shows only in the total. Return the stack's heights.
     """
-    parts = {name: histogram.values().clip(0) for name, histogram in backgrounds.items()}
+    parts = {name: _yields(sample).clip(0) for name, sample in samples.items()}
     largest_first = sorted(parts, key=lambda name: -parts[name].sum())
     n_colours, chosen = len(_BACKGROUND_COLOURS), style.current().get("colours", {})
     automatic = [name for name in largest_first if name not in chosen]
@@ -167,11 +159,11 @@ def _draw_backgrounds(
         layers.append((others, f"{len(rest)} others", _BACKGROUND_COLOURS[-1]))
     if not layers:
         return np.zeros(1)
-    heights, labels, fills = (list(column) for column in zip(*layers[::-1], strict=True))
-    edges = next(iter(backgrounds.values())).axes[0].edges
-    options: Any = {"stack": True, "histtype": "fill", "flow": "none", "ax": axes}
-    mplhep.histplot(heights, edges, label=labels, color=fills, **options)
-    return np.sum(heights, axis=0)
+    levels = np.cumsum([0 * edges[1:], *(heights for heights, _, _ in layers[::-1])], axis=0)[::-1]
+    for (_, label, fill), (top, bottom) in zip(layers, pairwise(levels), strict=True):
+        axes.stairs(top, edges, baseline=bottom, fill=True, color=fill, linewidth=0, label=label)
+    stacked: Float64 = levels[0]
+    return stacked
 
 
 def _label_of(name: str, sample: SampleHistogram) -> str:
@@ -183,13 +175,13 @@ def _colour_of(name: str, default: str) -> str:
 
 
 def _draw_signals(
-    axes: Axes, signals: dict[str, Any], background: Float64, log: bool
+    axes: Axes, edges: Float64, signals: dict[str, Float64], background: Float64, log: bool
 ) -> list[Float64]:
     """Draw each as a line, enlarged by a power of ten if it would vanish. Return the heights."""
     names = list(signals)[: len(_SIGNAL_COLOURS) * len(_SIGNAL_LINES)]
     heights = []
     for k, name in enumerate(names):
-        yields, label = signals[name].values(), short_label(name, 22)
+        yields, label = signals[name], short_label(name, 22)
         if not log and 0 < yields.max() < background.max() / 10:
             factor = 10.0 ** floor(log10(background.max() / yields.max()))
             yields, label = yields * factor, f"{label} × {number(factor)}"
@@ -198,7 +190,6 @@ def _draw_signals(
             "color": _colour_of(name, _SIGNAL_COLOURS[colour]),
             "linestyle": _SIGNAL_LINES[line],
         }
-        edges = signals[name].axes[0].edges
         axes.stairs(yields, edges, baseline=None, linewidth=1.6, zorder=4, **look)
         axes.plot([], [], label=label, **look)
         heights.append(yields)
@@ -212,7 +203,8 @@ def _draw_data(
     counts, variances = as_array([data["yields"], data["variances"]])
     # Counts get Garwood's interval, and weighted data the root of their variance.
     if np.array_equal(counts, variances, equal_nan=True):
-        errors = np.abs(poisson_interval(counts) - counts)
+        low = np.where(counts == 0, 0, gammaincinv(counts, ndtr(-1)))
+        errors = np.abs([low, gammaincinv(counts + 1, ndtr(1))] - counts)
     else:
         errors = np.sqrt([variances, variances])
     centres = (edges[1:] + edges[:-1]) / 2

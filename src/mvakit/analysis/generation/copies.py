@@ -6,7 +6,6 @@ C. Meehan, K. Chaudhuri and S. Dasgupta, arXiv:2004.05675.
 """
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
 from mvakit.analysis.data.dataset import thinned
 from mvakit.analysis.findings import Findings
@@ -49,6 +48,8 @@ def copied_share(run: TrainedAnalysis, name: str) -> Estimate:
     most = int(np.clip(_MOST_PAIRS / len(real), 200, _MOST_ASKED))
     asked = thinned(events.rows_where((events.fold >= 0) & (events.weight != 0)), most)
     x, queries = _as_ranks(events.x[:, columns][real], twins_of(events, method, asked)[:, columns])
+    from sklearn.neighbors import NearestNeighbors  # which every other task would wait for
+
     found = real[NearestNeighbors(n_neighbors=2).fit(x).kneighbors(queries, return_distance=False)]
     nearest = np.where(found[:, 0] == asked, found[:, 1], found[:, 0])
     fold = events.fold[asked]

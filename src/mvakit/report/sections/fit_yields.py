@@ -1,6 +1,7 @@
 """The histograms and yields of a fit, before and after it."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -15,11 +16,11 @@ from mvakit.report.fit_parts import (
     systematics_of,
 )
 from mvakit.report.parts import Item, Plot, Section
-from mvakit.report.stacks import stacked_plot
+from mvakit.report.stacks import stacked_figure
 from mvakit.report.tables import yield_tables
 
 ORDER = 2
-WITHOUT_METHODS = True
+WITHOUT_METHODS = MANY_PLOTS = True
 _DRAWN_POINTS = 6
 _AUTOMATIC_BINS = (
     "The bins are automatic, and each has enough simulated background events. They are drawn "
@@ -58,15 +59,16 @@ def _before(name: str, channel: Channel, note: str) -> Plot:
     shifts = [shifts_of(channel, systematic, False) for systematic in systematics_of(channel)]
     below = sum(np.minimum(pair, 0).min(axis=0) ** 2 for pair in shifts) ** 0.5
     above = sum(np.maximum(pair, 0).max(axis=0) ** 2 for pair in shifts) ** 0.5
-    return stacked_plot(
-        name,
+    draw = partial(
+        stacked_figure,
         channel,
         channel["variable"],
-        "The yields before the fit. " + (_AUTOMATIC_BINS if channel["automatic_bins"] else ""),
         systematic=(below, above) if shifts else None,
         equal_widths=channel["automatic_bins"],
         note=note,
     )
+    remark = _AUTOMATIC_BINS if channel["automatic_bins"] else ""
+    return Plot(name, draw, f"The yields before the fit. {remark}")
 
 
 def _after(name: str, channel: Channel, note: str) -> Plot:
@@ -75,12 +77,15 @@ def _after(name: str, channel: Channel, note: str) -> Plot:
         process: sample | {"yields": sample["fitted_yields"]}
         for process, sample in channel["samples"].items()
     }
-    return stacked_plot(
-        name,
+    draw = partial(
+        stacked_figure,
         fitted,
         channel["variable"],
-        "The yields after the fit. The data are compared with the sum of signal and background.",
         equal_widths=channel["automatic_bins"],
         note=note,
         fitted_errors=as_array(channel["fitted_errors"]),
     )
+    caption = (
+        "The yields after the fit. The data are compared with the sum of signal and background."
+    )
+    return Plot(name, draw, caption)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from mvakit.records.run import RunRecord
-from mvakit.report.parts import Section
-from mvakit.report.stacks import stacked_plot
+from mvakit.report.parts import Plot, Section
+from mvakit.report.stacks import stacked_figure
 
 ORDER = 11
 _CAPTION = (
@@ -17,5 +17,6 @@ def sections(results: RunRecord) -> Iterator[Section]:
     if "fit" in results or "points" in results:
         return
     if histograms := results.get("histograms", {}).get(method := results["leading"]):
-        plot = stacked_plot("score_histograms", histograms, method, _CAPTION, equal_widths=True)
+        figure = stacked_figure(histograms, method, equal_widths=True)
+        plot = Plot("score_histograms", figure, _CAPTION)
         yield Section("Histograms for a fit", [plot])

@@ -1,13 +1,15 @@
 """A stacked plot of each variable, and of the score."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from mvakit.records.plots import ScoreSpectrum, Spectrum, VariableSpectra
 from mvakit.records.run import RunRecord
 from mvakit.report.parts import Plot, Section
+from mvakit.report.stacks import stacked_figure
 
 ORDER = 47
-WITHOUT_METHODS = True
+WITHOUT_METHODS = MANY_PLOTS = True
 _INTRODUCTION = (
     "The simulation has the yields of the analysis file, and is not scaled to the data. The end "
     "bins include underflow and overflow, and events with a missing value are left out."
@@ -56,12 +58,9 @@ def _score_plot(spectrum: ScoreSpectrum) -> Plot:
 def _plot(
     name: str, spectrum: Spectrum, variable: str, caption: str, log: bool | None = None
 ) -> Plot:
-    from mvakit.report.stacks import stacked_plot  # most runs need not import mplhep
-
     ends = zip(("underflow", "overflow"), spectrum["overflowing"], strict=True)
     beyond = " and ".join(text for text, overflowing in ends if overflowing)
     note = "; ".join(filter(None, [spectrum["region"], beyond and f"with {beyond}"]))
     systematic = spectrum.get("systematic")
-    return stacked_plot(
-        name, spectrum, variable, caption, systematic=systematic, log=log, note=note
-    )
+    draw = partial(stacked_figure, spectrum, variable, systematic=systematic, log=log, note=note)
+    return Plot(name, draw, caption)
