@@ -31,9 +31,11 @@ class Predictor(ABC):
 
     kind: ClassVar[str]
 
-    def __init_subclass__(cls, kind: str) -> None:
-        cls.kind = kind
-        KINDS[kind] = dataclass(frozen=True, eq=False, repr=False)(cls)
+    def __init_subclass__(cls, kind: str | None) -> None:
+        """None is for a base class, which no file can hold."""
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+        if kind:
+            cls.kind, KINDS[kind] = kind, cls
 
     def __post_init__(self) -> None:
         for name, hint in field_types(type(self)).items():

@@ -75,7 +75,20 @@ def choice(logits: Float64, uniform: Float64) -> Int64:
     return passed.sum(axis=1)
 
 
-class SplineFlow(Predictor, kind="spline_flow"):
+class Density(Predictor, kind=None):
+    states: States
+    n_given: int  # the number of conditions
+
+    @property
+    def n_inputs(self) -> int:
+        return 2 * self.states.n_inputs
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_inputs
+
+
+class SplineFlow(Density, kind="spline_flow"):
     """An autoregressive flow. It draws all states in turn, and then each z.
 
     Each draw has a network, which takes all that is known by then. That is, in this order: 1,
@@ -87,20 +100,10 @@ class SplineFlow(Predictor, kind="spline_flow"):
     gets a linear term from `trends`.
     """
 
-    states: States
-    n_given: int
     state_networks: tuple[Predictor, ...]
     value_networks: tuple[Predictor, ...]
     trends: tuple[Predictor, ...]
     bumps: Float64  # see `FlowLayout.add_value`
-
-    @property
-    def n_inputs(self) -> int:
-        return 2 * self.states.n_inputs
-
-    @property
-    def n_outputs(self) -> int:
-        return self.n_inputs
 
     def check(self) -> None:
         self.need(0 <= self.n_given < self.states.n_inputs and self.bumps.ndim == 1, "a feature")
@@ -213,26 +216,16 @@ def _slope(raw: float) -> float:
     return np.exp(raw / (1 + abs(raw / _SOFT_LIMIT)))
 
 
-class NormalMixture(Predictor, kind="normal_mixture"):
+class NormalMixture(Density, kind="normal_mixture"):
     """A mixture, in each component of which z is Gaussian and the states are independent.
 
     The conditions change the components' shares, and the Gaussians within them.
     """
 
-    states: States
-    n_given: int
     log_shares: Float64
     log_states: Float64  # components by slots: the logarithm of each state's probability
     means: Float64  # components by columns
     roots: Float64  # the lower Cholesky factor of each component's covariance
-
-    @property
-    def n_inputs(self) -> int:
-        return 2 * self.states.n_inputs
-
-    @property
-    def n_outputs(self) -> int:
-        return self.n_inputs
 
     def check(self) -> None:
         size, width = len(self.log_shares), self.states.n_inputs

@@ -6,6 +6,7 @@ import scipy  # which loads `special` only when it is used
 from mvakit.arrays import Array, Bool, Float32, Float64, Int32, Int64
 from mvakit.folds import feature_hash, uniform
 from mvakit.predictors.base import Predictor
+from mvakit.predictors.densities import Density
 from mvakit.predictors.marginal import Marginal
 from mvakit.runtime.threads import parallel
 
@@ -25,7 +26,7 @@ class Generator(Predictor, kind="generator"):
     order: Int32
     n_given: int
     marginals: tuple[Marginal, ...]
-    density: Predictor  # see `densities.py`
+    density: Density
     ordered: Int32
     regions: Predictor
 
@@ -45,10 +46,9 @@ class Generator(Predictor, kind="generator"):
     def check(self) -> None:
         width = len(self.marginals)
         self.need(np.array_equal(np.sort(self.order), np.arange(width)), "each column once")
-        states = getattr(self.density, "states", None)
         counts = [marginal.n_states for marginal in self.marginals]
-        self.need(states and states.counts.tolist() == counts, "a density of these columns")
-        self.need(getattr(self.density, "n_given", None) == self.n_given, "the same conditions")
+        self.need(self.density.states.counts.tolist() == counts, "a density of these columns")
+        self.need(self.density.n_given == self.n_given, "the same conditions")
         inside = (self.ordered >= 0) & (self.ordered < width)
         self.need(self.ordered.shape[1:] == (2,) and inside.all(), "pairs of columns")
         self.need((self.regions.n_inputs, self.regions.n_outputs) == (width, 2), "regions")

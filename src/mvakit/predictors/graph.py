@@ -20,16 +20,8 @@ PURPOSE = "Applying a network that is stored as ONNX"
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
 
-class Graph(Predictor, kind="onnx"):
-    """A serialised ONNX model, from float32 (n_events, n_features) to (n_events, width).
-
-    The graph may hold only standard operators on tensors of known size. It may have no loops,
-    random numbers, functions or references to other files.
-
-    A constant that depends on the number of slots of a collection has a doc string. For each of its
-    values, that lists in JSON the terms [factor, j, ...] of a polynomial, in which j stands for the
-    number of inputs that are inserted after input j.
-    """
+class OnnxPredictor(Predictor, kind=None):
+    """A serialised ONNX model, from float32 (n_events, n_features) to (n_events, width)."""
 
     graph: UInt8
     n_features: int
@@ -46,6 +38,18 @@ class Graph(Predictor, kind="onnx"):
     def proto(self) -> Any:
         """A fresh `onnx.ModelProto`."""
         return parsed_graph(self.graph.tobytes())
+
+
+class Graph(OnnxPredictor, kind="onnx"):
+    """A network that mvakit has trained.
+
+    The graph may hold only standard operators on tensors of known size. It may have no loops,
+    random numbers, functions or references to other files.
+
+    A constant that depends on the number of slots of a collection has a doc string. For each of its
+    values, that lists in JSON the terms [factor, j, ...] of a polynomial, in which j stands for the
+    number of inputs that are inserted after input j.
+    """
 
     def check(self) -> None:
         self.need(self.n_features > 0 and self.width > 0, "an input and an output")

@@ -9,11 +9,16 @@ from typing import Any
 import numpy as np
 
 from mvakit import limits
-from mvakit.arrays import Array, UInt8
+from mvakit.arrays import Array
 from mvakit.errors import Error
 from mvakit.extras import require
-from mvakit.predictors.base import Predictor
-from mvakit.predictors.graph import PURPOSE, open_session, parsed_graph, runtime_errors
+from mvakit.predictors.graph import (
+    PURPOSE,
+    OnnxPredictor,
+    open_session,
+    parsed_graph,
+    runtime_errors,
+)
 from mvakit.runtime.threads import over_rows
 
 FEWEST_IN_A_BATCH = 16  # which the limit on a network's values presumes
@@ -21,31 +26,16 @@ DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _RANDOM_OPERATORS = ("Random", "Bernoulli", "Multinomial")
 
 
-class ImportedGraph(Predictor, kind="imported_onnx"):
-    """A serialised ONNX model, from float32 (n_events, n_features) to (n_events, width).
+class ImportedGraph(OnnxPredictor, kind="imported_onnx"):
+    """A graph that another tool has written.
 
     Unlike a `Graph`, it may hold branches, loops and the operators of ai.onnx.ml, in any version.
     It is run on `batch_size` events at a time. If `fixed_batch` is not 0, it passes through them in
     groups of that size, and needs a whole number of groups.
     """
 
-    graph: UInt8
-    n_features: int
-    width: int
     batch_size: int
     fixed_batch: int
-
-    @property
-    def n_inputs(self) -> int:
-        return self.n_features
-
-    @property
-    def n_outputs(self) -> int:
-        return self.width
-
-    def proto(self) -> Any:
-        """A fresh `onnx.ModelProto`."""
-        return parsed_graph(self.graph.tobytes())
 
     def check(self) -> None:
         self.need(self.n_features > 0 and self.width > 0, "an input and an output")
