@@ -199,6 +199,8 @@ def _source(module: str) -> tuple[bytes, list[str]]:
     return text, [name.decode() for name in imported]
 
 
-def has_avx512() -> bool:
-    """Whether kernels have 32 registers of 512 bits."""
-    return "+avx512f" in (os.environ.get("NUMBA_CPU_FEATURES") or get_host_cpu_features())
+def has_avx512(extension: str = "f") -> bool:
+    """Whether kernels have 32 registers of 512 bits, or else this extension to them."""
+    config: Any = numba.config
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return f"+avx512{extension}" in features.split(",")

@@ -25,7 +25,7 @@ from mvakit.methods.generation.marginals import (
 from mvakit.methods.generation.regions import fit_regions
 from mvakit.model.model import ScoreKind
 from mvakit.predictors.base import Predictor
-from mvakit.predictors.densities import States
+from mvakit.predictors.densities import Density, States
 from mvakit.predictors.generator import Generator
 from mvakit.runtime.threads import parallel
 
@@ -108,8 +108,8 @@ class EventGenerator(Estimator):
         return _with_true_marginals(generator, x, data.w, rng)
 
     @abstractmethod
-    def _density(self, latent: Latent, data: TrainingSet, rng: np.random.Generator) -> Predictor:
-        """One of `predictors/densities.py`."""
+    def _density(self, latent: Latent, data: TrainingSet, rng: np.random.Generator) -> Density:
+        """The joint distribution of the states and the normal numbers."""
 
 
 def _with_true_marginals(

@@ -11,7 +11,7 @@ from mvakit.extras import require
 from mvakit.methods.constraints import NOT_NEGATIVE, POSITIVE_INTEGER, Constraints, Interval
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.generation.base import EventGenerator, Latent
-from mvakit.predictors.base import Predictor
+from mvakit.predictors.densities import Density
 from mvakit.records.details import Details
 
 _FEWEST_VALIDATION = 10
@@ -128,7 +128,7 @@ class NormalisingFlow(EventGenerator):
 
         return super()._suits_one_thread() and not has_accelerator()
 
-    def _density(self, latent: Latent, data: TrainingSet, rng: np.random.Generator) -> Predictor:
+    def _density(self, latent: Latent, data: TrainingSet, rng: np.random.Generator) -> Density:
         from mvakit.methods.generation.flow_training import FlowOptions, train_flow
         from mvakit.methods.nets.torch_state import borrowed_torch_state
 

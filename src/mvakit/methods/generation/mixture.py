@@ -10,8 +10,7 @@ from mvakit.methods.clustering import GaussianMixture
 from mvakit.methods.constraints import POSITIVE_INTEGER, Constraints
 from mvakit.methods.data import TrainingSet
 from mvakit.methods.generation.base import EventGenerator, Latent
-from mvakit.predictors.base import Predictor
-from mvakit.predictors.densities import NormalMixture
+from mvakit.predictors.densities import Density, NormalMixture
 
 _MOST_PATTERNS, _LEAST_EVENTS, _MOST_EVENTS = 100, 30, 50_000
 _EVENTS_A_PARAMETER = 3
@@ -62,7 +61,7 @@ class MixtureGenerator(EventGenerator):
         self.given = given
         self.random_state = random_state
 
-    def _density(self, latent: Latent, data: TrainingSet, rng: np.random.Generator) -> Predictor:
+    def _density(self, latent: Latent, data: TrainingSet, rng: np.random.Generator) -> Density:
         rows = np.sort(rng.permutation(len(data))[:_MOST_EVENTS])
         state, z, w = latent.state[rows], latent.z[rows], data.w[rows]
         has_z = latent.states.continuous & (state == 0)

@@ -16,6 +16,7 @@ import numpy as np
 from mvakit.arrays import Array, Float32, Float64, Int64, UInt8
 from mvakit.predictors.trees.masks import BLOCK_EVENTS, MaskTables, fill_masks, mask_tables
 from mvakit.predictors.trees.nodes import ForestArrays, leaf_counts, splits_by_level
+from mvakit.predictors.trees.planes import add_eight_trees, value_planes
 from mvakit.predictors.trees.vectors import (
     bitwise_xor,
     empty_vectors,
@@ -48,6 +49,7 @@ class ShallowLayout(NamedTuple):
     groups: Int64  # (n_groups, 8, 3)
     outputs: Int64  # (n_groups,): the first output that the group's trees add to
     values: Float64  # (n_values_per_leaf, n_leaves + 1)
+    planes: UInt8  # the same values as `planes.py` wants them, or empty
 
     def add(self, x: Float32, out: Float64) -> None:
         """Add the trees' values to `out`, of shape (n_events, n_outputs)."""
@@ -92,7 +94,9 @@ def shallow_layout(nodes: ForestArrays) -> ShallowLayout | None:
     trees = np.c_[leaf_offsets - np.arange(len(leaf_offsets)), n_leaves, leaf_offsets]
     padding = [0, 1, len(leaves)]  # a tree of one leaf, whose -0.0 changes no bit of any sum
     groups, outputs = _group_trees(nodes)
-    return ShallowLayout(tables, packed, np.vstack([trees, padding])[groups], outputs, values)
+    groups = np.vstack([trees, padding])[groups]
+    planes = value_planes(values, groups[:, :, 2], n_leaves.max(initial=0))
+    return ShallowLayout(tables, packed, groups, outputs, values, planes)
 
 
 def _group_trees(nodes: ForestArrays) -> tuple[Int64, Int64]:
@@ -134,7 +138,11 @@ def _add_trees(
                 _find_leaves(splits, first, n_leaves, masks, from_leaf, leaf_numbers, 8 * tree)
             for k in range(len(layout.values)):
                 block_totals = totals[layout.outputs[group] + k, start:stop]
-                _add_leaf_values(layout.values[k], groups[group], leaf_numbers, block_totals)
+                if len(layout.planes) and len(block_totals) == BLOCK_EVENTS:
+                    for row in range(8):
+                        add_eight_trees(block_totals, layout.planes, 8 * group, leaf_numbers, row)
+                else:
+                    _add_leaf_values(layout.values[k], groups[group], leaf_numbers, block_totals)
 
 
 @inline
