@@ -90,7 +90,8 @@ def cabinetry(n_systematics, n_samples, n_bins, back_end="jax"):
             except pyhf.exceptions.FailedMinimization:  # it is not tried again
                 found = np.nan
             impacts.append((found - best.bestfit)[model.config.poi_index])
-    print(f"{np.isnan(impacts).sum()} of {len(impacts)} fits failed")
+    if n_failed := np.isnan(impacts).sum():
+        print(f"{n_failed} of {len(impacts)} fits failed")
     return start, best.bestfit[model.config.poi_index], impacts[:2]
 
 

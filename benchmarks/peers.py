@@ -222,7 +222,8 @@ def files():
 
 
 def others():
-    """Imported networks, generation, waveforms, a live stream, and a fit with its impacts."""
+    """Imported networks, generation, expressions, a live stream, and a fit with its impacts."""
+    import awkward as ak
     import fit_speed
     import onnxruntime
 
@@ -239,6 +240,7 @@ def others():
     gaussians = mixture.GaussianMixture(10).fit(gaussianise.fit_transform(X[:4000, :10]))
     trees, slope = bdt().fit(X[:20_000], Y[:20_000]).to_model(), parse("StdDev(Diff(w[4:]))")
     trees.save("trees.mva", force=True)
+    jets = parse("Sum(pt[pt > 0 && abs(eta) < 1])")
 
     def drawn(n):
         return gaussianise.inverse_transform(gaussians.sample(n)[0])
@@ -267,6 +269,13 @@ def others():
             partial(lambda w: np.diff(w[:, 4:].astype(float)).std(axis=1), waves),
         )
         yield f"{n:,} waveforms", "NumPy", *both
+        counts = np.random.default_rng(0).poisson(4, n)
+        pt, eta = (ak.unflatten(np.resize(Z[:, j], counts.sum()), counts) for j in (0, 1))
+        both = (
+            partial(jets.numbers, Table.of({"pt": pt, "eta": eta})),
+            partial(lambda pt, eta: ak.sum(pt[(pt > 0) & (abs(eta) < 1)], axis=1), pt, eta),
+        )
+        yield f"{n:,} lists of jets", "Awkward Array", *both
         tables = [FRAME[:n]] * 10
         yield (
             f"watch 10 tables of {n:,}",

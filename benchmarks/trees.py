@@ -19,7 +19,6 @@ from functools import cache
 from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 from workloads import collisions
@@ -203,29 +202,22 @@ def row_adaboost():
 
 
 def row_threads():
-    """On one thread, the serial share is the time outside the work that threads would share."""
-    x, y = events(1_000_000)
-    bdt(n_estimators=2).fit(x, y)
-    print("\n300 boosted trees of depth 6, 1,000,000 events", flush=True)
-    counts = [n for n in (1, 2, 4, 8, 16) if n <= threads.cores()]
-    alone = None
-    for n in counts:
-        seconds = timed(bdt(n_jobs=n).fit, x, y)
-        alone = alone or seconds
-        print(f"  {n:2} threads {seconds:6.2f} s {alone / seconds:5.2f}×", flush=True)
+    from xgboost import XGBClassifier
 
-    shared, parallel = [], threads.parallel
-
-    def timed_parallel(function, items):
-        start = time.perf_counter()
-        with patch.object(threads, "parallel", parallel):  # inner calls are counted already
-            results = parallel(function, items)
-        shared.append(time.perf_counter() - start)
-        return results
-
-    with patch.object(threads, "parallel", timed_parallel):
-        seconds = timed(bdt(n_jobs=1).fit, x, y)
-    print(f"  serial share {1 - sum(shared) / seconds:.1%}")
+    for size in (100_000, 1_000_000):
+        x, y = events(size)
+        bdt(n_estimators=2).fit(x, y)
+        print(f"\n300 boosted trees of depth 6, {size:,} events", flush=True)
+        alone = None
+        for n in (n for n in (1, 2, 4, 8, 16) if n <= threads.cores()):
+            peer = XGBClassifier(n_estimators=300, max_depth=6, learning_rate=0.1, n_jobs=n)
+            ours, theirs = timed(bdt(n_jobs=n).fit, x, y), timed(peer.fit, x, y)
+            alone = alone or (ours, theirs)
+            print(
+                f"  {n:2} threads {ours:6.2f} s, {alone[0] / ours:.2f}× one thread; "
+                f"XGBoost {theirs:6.2f} s, {alone[1] / theirs:.2f}×",
+                flush=True,
+            )
 
 
 def train_on_file(folder, size):

@@ -40,3 +40,23 @@ def test_helpers_stop_waiting_even_if_nobody_dismisses_them():
     team = Team(3)
     team.run(count_jobs, np.zeros(100, np.int64))
     assert not wait(team._helpers.values(), timeout=120).not_done
+
+
+@kernel
+def fail_at(member, bad_job):
+    begin(member)
+    job = next_job(member, 50_000, -1)
+    while job >= 0:
+        if job == bad_job:
+            raise MemoryError("No room.")
+        job = next_job(member, 50_000, job)
+    linger(member)
+
+
+@pytest.mark.parametrize("bad_job", [0, 30_000, 49_999])
+def test_a_failure_on_any_thread_reaches_the_caller_and_leaves_nobody_waiting(bad_job):
+    team = Team(4)
+    team.run(fail_at, -1)
+    with pytest.raises(MemoryError, match="No room"):
+        team.run(fail_at, bad_job)
+    assert not wait(team._helpers.values(), timeout=120).not_done

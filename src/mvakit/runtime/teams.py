@@ -16,6 +16,7 @@ from mvakit.runtime.intrinsics import atomic_add, atomic_load, atomic_swap, yiel
 from mvakit.runtime.jit import inline
 
 _YIELDS_BEFORE_SLEEP = 10_000
+_ABANDONED = 1 << 62  # more jobs than any call has
 
 
 class Member(NamedTuple):
@@ -39,6 +40,7 @@ class Team:
         self.size, self._turn, self._latest_turn = size, 0, np.zeros(1, np.int64)
         self._call: tuple[Member, Any, tuple[Any, ...]] | None = None
         self._helpers: dict[int, Future[None]] = {}
+        self._failure: Exception | None = None
 
     def __enter__(self) -> "Team":
         return self
@@ -54,7 +56,9 @@ class Team:
         for rank in range(1, self.size):
             if rank not in self._helpers or self._helpers[rank].done():
                 self._helpers[rank] = threads.start(self._help, rank, self._latest_turn)
-        kernel(leader, *arguments)
+        self._take_part(leader, kernel, arguments)
+        if self._failure:
+            raise self._failure
 
     def dismiss(self) -> None:
         """Let the helpers sleep until the next call."""
@@ -70,7 +74,14 @@ class Team:
             if leader.turn == turn or leader.latest_turn is not latest_turn:
                 return
             turn = leader.turn
-            kernel(Member(rank, *leader[1:]), *arguments)
+            self._take_part(Member(rank, *leader[1:]), kernel, arguments)
+
+    def _take_part(self, member: Member, kernel: Any, arguments: tuple[Any, ...]) -> None:
+        try:
+            kernel(member, *arguments)
+        except Exception as error:  # such as a lack of memory
+            self._failure = error
+            member.jobs[1] = _ABANDONED  # or the others would wait for its job for ever
 
 
 @inline

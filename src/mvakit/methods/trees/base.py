@@ -132,7 +132,7 @@ class TreeMethod(Estimator):
         return {"importance": importance, **self._training_details}
 
     def _memory(self, n_events: int, n_features: int) -> int:
-        return n_events * (2 * n_features + 80)
+        return n_events * (2 * n_features + 88)
 
     def _categorical_indices(self, data: TrainingSet) -> list[int]:
         """`categorical_features` as column indices."""

@@ -203,7 +203,7 @@ class _GradientBoosting(FixedPointMethod, TreeEnsemble):
         }
 
     def _memory(self, n_events: int, n_features: int) -> int:
-        return n_events * (2 * n_features + 56)
+        return n_events * (2 * n_features + 64)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
