@@ -6,6 +6,7 @@ import numpy as np
 
 from mvakit.analysis.training.recipes import Recipe
 from mvakit.methods.trees.base import TreeMethod
+from mvakit.methods.trees.booster import load_later_kernels
 from mvakit.predictors.bounds.box import Box
 from mvakit.predictors.bounds.forests import forest_bounds
 from mvakit.predictors.trees.assemble import TreeArrays, assemble
@@ -15,6 +16,7 @@ from mvakit.runtime.garbage import collector_paused
 def prepare_later_stages(recipes: list[Recipe], writes: bool) -> None:
     with collector_paused():
         if any(isinstance(recipe.estimator, TreeMethod) for recipe in recipes):
+            load_later_kernels()
             _load_forest_kernels()
         import_module("uproot")
         if writes:

@@ -12,14 +12,20 @@ import numpy as np
 from mvakit.arrays import Array, Bool, Float64, Int64, UInt8
 from mvakit.methods.trees.growing import Grower
 from mvakit.methods.trees.losses import Derivatives, Loss, Pinball
-from mvakit.methods.trees.nodes import BinnedEvents, GrowthParams, random_bits
+from mvakit.methods.trees.nodes import (
+    NODE_DTYPE,
+    BinnedEvents,
+    BinnedTree,
+    GrowthParams,
+    random_bits,
+)
 from mvakit.methods.trees.quantiles import leaf_quantiles
 from mvakit.methods.trees.routing import find_leaves
 from mvakit.methods.trees.sampling import Sampler
 from mvakit.methods.trees.sums import StatUnits, units_for
 from mvakit.runtime import threads
 from mvakit.runtime.jit import kernel
-from mvakit.runtime.teams import Member, begin, linger, next_job
+from mvakit.runtime.teams import Member, Team, begin, linger, next_job
 
 _BLOCK_SIZE = 1 << 15  # events whose derivatives fit into the cache together
 _MIN_EVENTS_A_SHARD = 120_000  # fewer are prepared in the time that waking a thread takes
@@ -250,6 +256,13 @@ class Booster:
         threads.parallel(measure, range(0, len(self.y), _BLOCK_SIZE))
         self._sampler = Sampler.of(influence, self.w, self.held_out, self.params.subsample)
         self._count_with(self._sampler.weights)
+
+
+def load_later_kernels() -> None:
+    """Those that a round needs once its tree has grown. On a new installation, it compiles them."""
+    leaf = BinnedTree(np.zeros(1, NODE_DTYPE), np.zeros((1, 2), np.int64), units_for(1, 1.0, 1.0))
+    nodes = leaf.select(np.zeros(1, bool)).nodes
+    Team(1).run(_add_tree, np.zeros(1, np.float32), nodes, np.zeros(1), np.ones((1, 1), np.uint8))
 
 
 @kernel
