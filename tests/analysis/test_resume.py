@@ -109,9 +109,9 @@ def work(monkeypatch):
         done["varied"].update(replacements.values())
         return varied(table, replacements, *others)
 
-    def drawing(results, module):
-        done["sections"].add(module.__name__.rpartition(".")[2])
-        return draw(results, module)
+    def drawing(results, share):
+        done["sections"].add(share.module.__name__.rpartition(".")[2])
+        return draw(results, share)
 
     def checking(self, function, *arguments):
         if load(self, self.key(function, arguments)) is None:

@@ -10,7 +10,6 @@ from mvakit.methods import moments
 from mvakit.methods.base import Estimator
 from mvakit.methods.constraints import POSITIVE_INTEGER, Constraints, Interval
 from mvakit.methods.data import TrainingSet
-from mvakit.methods.trees.nodes import random_bits, random_index
 from mvakit.model.model import ScoreKind
 from mvakit.predictors.base import Predictor
 from mvakit.predictors.compose import chain
@@ -129,10 +128,9 @@ class IsolationForest(_AnomalyDetector):
         else:
             samples = [rng.choice(len(data), n_drawn, False) for _ in range(self.n_estimators)]
         value_per_level = -np.log(2) / (self.n_estimators * max(float(_expected_depth(n_drawn)), 1))
-        seeds = rng.integers(1 << 63, size=len(samples))
         trees = []
-        for rows, seed in zip(samples, seeds, strict=True):
-            feature, cut, left, depth, cover = _isolation_tree(data.x[rows], seed)
+        for rows in samples:
+            feature, cut, left, depth, cover = _isolation_tree(data.x[rows], rng)
             values = value_per_level * (depth + _expected_depth(cover)) * (feature < 0)
             right = np.where(feature < 0, -1, left + 1)
             trees.append(TreeArrays(feature, cut, left, right, values, cover=cover))
@@ -146,31 +144,35 @@ def _expected_depth(n: Any) -> Float64:
 
 
 @kernel
-def _isolation_tree(x: Float32, seed: int) -> tuple[Int64, Float64, Int64, Int64, Int64]:
+def _isolation_tree(
+    x: Float32, rng: np.random.Generator
+) -> tuple[Int64, Float64, Int64, Int64, Int64]:
     """A tree of random cuts. For each node: feature, cut, left child, depth and number of events.
 
     The rows of `x` are reordered, so that those of each node lie together.
     """
-    size, max_depth = 2 * len(x), np.ceil(np.log2(len(x)))
+    max_depth = int(np.ceil(np.log2(len(x))))
+    size = 2 << max_depth
     feature, cut, left = np.full(size, -1), np.zeros(size), np.full(size, -1)
     depth, first, cover = np.zeros(size, np.int64), np.zeros(size, np.int64), np.full(size, len(x))
-    untried, node, n_nodes, n_draws = np.arange(x.shape[1]), 0, 1, 0
+    varying, node, n_nodes = np.empty(x.shape[1], np.int64), 0, 1
     while node < n_nodes:
-        events = x[first[node] : first[node] + cover[node]]
-        for n_tried in range(len(untried) if depth[node] < max_depth and len(events) > 1 else 0):
-            n_draws += 2
-            k = n_tried + random_index(random_bits(seed, n_draws), len(untried) - n_tried)
-            untried[n_tried], untried[k] = j, _ = untried[k], untried[n_tried]
+        events, n_varying = x[first[node] : first[node] + cover[node]], 0
+        for j in range(x.shape[1] if depth[node] < max_depth else 0):
+            for row in range(1, len(events)):
+                if events[row, j] != events[0, j]:
+                    varying[n_varying] = j
+                    n_varying += 1
+                    break
+        if n_varying:
+            j = feature[node] = varying[rng.integers(0, n_varying)]
             low, high = np.float64(events[:, j].min()), np.float64(events[:, j].max())
-            if low < high:
-                share = (random_bits(seed, n_draws + 1) >> np.uint64(44)) * 2.0**-20
-                feature[node], cut[node], left[node] = j, low + share * (high - low), n_nodes
-                n_left = _move_left(events, j, cut[node])
-                first[n_nodes], first[n_nodes + 1] = first[node], first[node] + n_left
-                cover[n_nodes], cover[n_nodes + 1] = n_left, len(events) - n_left
-                depth[n_nodes] = depth[n_nodes + 1] = depth[node] + 1
-                n_nodes += 2
-                break
+            cut[node], left[node] = rng.uniform(low, high), n_nodes
+            n_left = _move_left(events, j, cut[node])
+            first[n_nodes], first[n_nodes + 1] = first[node], first[node] + n_left
+            cover[n_nodes], cover[n_nodes + 1] = n_left, len(events) - n_left
+            depth[n_nodes] = depth[n_nodes + 1] = depth[node] + 1
+            n_nodes += 2
         node += 1
     return feature[:node], cut[:node], left[:node], depth[:node], cover[:node]
 
