@@ -35,9 +35,10 @@ def element(lists: Value, index: Value, n_events: int) -> Value:
     return _gathered(lists, places, found, index, np.where(index.state == 0, PAST_END, index.state))
 
 
-def taken(lists: Value, index: Value) -> Value:
-    """`element` for lists of numbers, except that what is not found is simply missing."""
-    return _gathered(lists, *_places(lists.list_lengths[0], index), index, MISSING)
+def taken(lists: Value, index: Value) -> tuple[Value, Bool]:
+    """`element` for lists of numbers, and which were found. The others are simply missing."""
+    places, found = _places(lists.list_lengths[0], index)
+    return _gathered(lists, places, found, index, MISSING), found
 
 
 def _places(lengths: Int64, index: Value) -> tuple[Int64, Bool]:

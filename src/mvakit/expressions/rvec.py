@@ -147,13 +147,12 @@ def _take(value: Value, which: Value, default: Value | None = None) -> Value:
     """The elements at a list of indices, or the first `n`, or for a negative `n` the last."""
     (lengths,) = value.list_lengths
     indices = truncate(which) if which.list_lengths else _first_or_last(lengths, truncate(which))
-    taken = lists.taken(value, indices)
+    taken, found = lists.taken(value, indices)
     if default is None:
         return taken
     if default.list_lengths:
         raise Error("The third argument of Take must be one value, not a list.")
     rows = event_indices(indices.list_lengths)
-    found = (indices.state == 0) & (indices.data >= 0) & (indices.data < lengths[rows])
     data = select(found, taken.data, default.data[rows])
     return Value(data, np.where(found, taken.state, default.state[rows]), indices.list_lengths)
 

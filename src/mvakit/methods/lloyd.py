@@ -40,7 +40,7 @@ def lloyd(
         sums += _moved_sums(x, w, centres, moves, labels, slack)
         of_x, totals, sizes = sums[:, :-2], sums[:, -2:-1], sums[:, -1:]
         history.append(
-            float(squares - np.vdot(centres, 2 * of_x - totals * centres)) / total_weight
+            float(squares - np.sum(centres * (2 * of_x - totals * centres))) / total_weight
         )
         populated = totals > MIN_NET_WEIGHT * sizes + 1e-14 * size  # which rounding may leave
         moved = np.divide(of_x, totals, out=centres.copy(), where=populated)
@@ -50,7 +50,7 @@ def lloyd(
             widest = np.argmax(np.where(populated[:, 0], spreads, -np.inf))
             farthest = x[np.argmax(np.where(labels == widest, squared, -1))]
             moved[populated.argmin()] = 0.999 * moved[widest] + 0.001 * farthest
-        moves, centres = np.sqrt(np.square(moved - centres).sum(axis=1)), moved
+        moves, centres = np.linalg.norm(moved - centres, axis=1), moved
         settled = len(history) > 1 and abs(history[-2] - history[-1]) <= tol * abs(history[-1])
         if settled and populated.all():
             break

@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from scipy.special import gammaincinv, ndtr
 
 from mvakit.arrays import Float64
 from mvakit.records.common import Numbers
@@ -203,8 +202,9 @@ def _draw_data(
     counts, variances = as_array([data["yields"], data["variances"]])
     # Counts get Garwood's interval, and weighted data the root of their variance.
     if np.array_equal(counts, variances, equal_nan=True):
-        low = np.where(counts == 0, 0, gammaincinv(counts, ndtr(-1)))
-        errors = np.abs([low, gammaincinv(counts + 1, ndtr(1))] - counts)
+        from hist.intervals import poisson_interval  # slow to import, and only data need it
+
+        errors = np.abs(poisson_interval(counts) - counts)
     else:
         errors = np.sqrt([variances, variances])
     centres = (edges[1:] + edges[:-1]) / 2
