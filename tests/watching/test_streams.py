@@ -13,6 +13,7 @@ import pytest
 from commands import save_events, save_model
 
 import mvakit
+from mvakit.runtime.garbage import collector_paused
 
 
 @pytest.fixture
@@ -116,7 +117,8 @@ def test_memory_stays_flat(events):
 
     alert = {"on_region": "a < 0.5", "off_region": "a > 0.5", "alpha": 1, "windows": [10, 300]}
     try:
-        watch(tables(), time="t", monitor={"events": 2000}, alert=alert)
+        with collector_paused():  # it runs seldom, so no input may wait for it to be freed
+            watch(tables(), time="t", monitor={"events": 2000}, alert=alert)
     finally:
         tracemalloc.stop()
     assert used[1] - used[0] < 600_000  # the events take 4 MB

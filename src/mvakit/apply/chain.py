@@ -72,26 +72,18 @@ class Chain:
                 steps.remove(step)
                 notes.append(f"{listing(step.outputs)} is left out, for lack of {listing(absent)}.")
         makers = {name: step for step in steps for name in step.outputs}
-        schedule: Schedule = {}
-
-        def add(step: Step, waiting: tuple[Step, ...]) -> None:
-            if step in waiting:
-                names = [name for other in waiting[waiting.index(step) :] for name in other.outputs]
-                raise Error(f"{listing(names)}: each needs another of them to be computed first.")
-            if step in schedule:
-                return
-            needs = {
+        needs = {
+            step: {
                 name: maker
                 for name in step.reads
                 if (maker := makers.get(name)) not in (None, step)
                 and not (in_file(name) and self._comes_later(maker, step, makers))
             }
-            for maker in needs.values():
-                add(maker, (*waiting, step))
-            schedule[step] = needs
-
+            for step in steps
+        }
+        schedule: Schedule = {}
         for step in steps:
-            add(step, ())
+            _add_after_its_makers(step, needs, schedule)
         return schedule, notes
 
     def _comes_later(self, maker: Step, reader: Step, makers: dict[str, Step]) -> bool:
@@ -107,6 +99,18 @@ class Chain:
         for step in needed:
             needed += {makers[name] for name in step.reads if name in makers} - set(needed)
         return reader is first_model or reader in needed
+
+
+def _add_after_its_makers(
+    step: Step, needs: Schedule, schedule: Schedule, waiting: tuple[Step, ...] = ()
+) -> None:
+    if step in waiting:
+        names = [name for other in waiting[waiting.index(step) :] for name in other.outputs]
+        raise Error(f"{listing(names)}: each needs another of them to be computed first.")
+    if step not in schedule:
+        for maker in needs[step].values():
+            _add_after_its_makers(maker, needs, schedule, (*waiting, step))
+        schedule[step] = needs[step]
 
 
 def check_unique(names: Iterable[str]) -> None:

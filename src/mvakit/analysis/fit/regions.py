@@ -42,11 +42,15 @@ class Search:
     thresholds: dict[str, float]  # for each method whose cut precedes the fit
     is_control: bool = False  # whether `run` has the events of the control regions
 
-    @cached_property
+    @property
     def parts(self) -> list["Search"]:
         """Itself, and the same for the control regions."""
+        return [self, self._control] if self._control else [self]
+
+    @cached_property
+    def _control(self) -> "Search | None":
         apart = self.run.apart
-        return [self, replace(self, run=apart, thresholds={}, is_control=True)] if apart else [self]
+        return replace(self, run=apart, thresholds={}, is_control=True) if apart else None
 
     @property
     def methods(self) -> list[str]:

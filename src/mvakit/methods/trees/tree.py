@@ -228,23 +228,26 @@ def _describe_top(
     """The first levels of the tree, for the report to draw."""
     weights = tree.units.weights(tree.sums)
 
-    def describe(index: int, levels: int) -> TreeNodeRecord:
-        feature = int(forest.feature[index])
-        weight_fraction = float(weights[index] / weights[0])
-        node: TreeNodeRecord = {
+    def describe(index: int) -> TreeNodeRecord:
+        return {
             "value": values[index].tolist(),
-            "share": weight_fraction,
-            "leaf": feature < 0,
+            "share": float(weights[index] / weights[0]),
+            "leaf": bool(forest.feature[index] < 0),
         }
-        if feature < 0 or not levels:
-            return node
+
+    root = describe(0)
+    queue = [(root, 0, _LEVELS_IN_REPORT)]
+    for node, index, levels in queue:
+        if node["leaf"] or not levels:
+            continue
+        feature = int(forest.feature[index])
         node["feature"], node["missing_left"] = feature, bool(forest.missing_left[index])
         node["has_missing"] = not bins.by_column[feature].all()
         if bins.categorical[feature]:
             node["categories"] = forest.terms_of(forest.special[index]).tolist()
         elif np.isfinite(forest.threshold[index]):
             node["threshold"] = float(forest.threshold[index])
-        node["children"] = [describe(forest.left[index] + side, levels - 1) for side in (0, 1)]
-        return node
-
-    return describe(0, _LEVELS_IN_REPORT)
+        left = int(forest.left[index])
+        node["children"] = [describe(left), describe(left + 1)]
+        queue += [(child, left + side, levels - 1) for side, child in enumerate(node["children"])]
+    return root
