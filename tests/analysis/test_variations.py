@@ -69,6 +69,15 @@ def test_variations_pass_through_definitions_and_selection_with_the_nominal_fact
     assert run.variations["pileupUp"].x is run.events.x
 
 
+def test_with_too_many_varied_scores_only_the_latest_method_keeps_its_own(trained, monkeypatch):
+    monkeypatch.setattr("mvakit.analysis.task._MOST_KEPT_SCORES", 0)
+    _, run = trained(methods=["fisher", "logistic"], systematics={"jes": {"up": {"pt": "pt + 1"}}})
+    varied = run.variations["jesUp"]
+    for name in ("fisher", "logistic"):
+        assert run.scores_on(name, varied) is run.scores_on(name, varied)
+        assert list(varied.kept_scores) == [name]
+
+
 def test_other_files_are_normalised_by_their_own_sum(trained):
     _, run = trained(systematics={"shower": {"up": {"samples": {"top": {"files": HERWIG}}}}})
     varied = run.variations["showerUp"]

@@ -31,7 +31,7 @@ from mvakit.stats.inputs import Scored
 from mvakit.stats.metrics import Metric
 
 Check = Callable[["TrainedAnalysis"], Findings]
-_MOST_KEPT_SCORES = 30_000_000  # of all methods and variations together
+_MOST_KEPT_SCORES = 30_000_000  # of all methods and variations; above it, one method keeps its own
 
 
 @dataclass(frozen=True)
@@ -282,8 +282,9 @@ class TrainedAnalysis:
             if model is result.model:
                 return scores
         scores = result.scores_on(events, self.work.steps)
-        if scores.size * len(self.methods) * len(self.variations) <= _MOST_KEPT_SCORES:
-            events.kept_scores[method] = result.model, scores
+        if scores.size * len(self.methods) * len(self.variations) > _MOST_KEPT_SCORES:
+            events.kept_scores.clear()
+        events.kept_scores[method] = result.model, scores
         return scores
 
     @property

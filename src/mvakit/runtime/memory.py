@@ -18,6 +18,7 @@ from mvakit.runtime import quotas, threads
 from mvakit.runtime.outputs import writing_temporary
 
 _LEAST_FOR_THREADS = 1 << 22  # bytes
+_TRANSPOSED_ROWS = 1024
 SMALLEST_ON_DISK = 1 << 24  # bytes: a smaller array is not worth a file
 
 
@@ -74,14 +75,27 @@ def empty_like(source: Array, shape: tuple[int, ...], dtype: Any = None) -> Arra
     return empty(shape, dtype or source.dtype, is_on_disk(source))
 
 
+def as_indices(rows: Any) -> Any:
+    """NumPy applies a mask several times more slowly than it finds and takes the same rows."""
+    return np.flatnonzero(rows) if getattr(rows, "dtype", None) == np.bool_ else rows
+
+
 def take(array: Array, index: Any, axis: int = 0) -> Array:
     """`array[index]` along an axis, for a mask, a slice, or indices from 0 that are in range."""
     if isinstance(index, slice):
         return array[index]
-    index = np.asarray(index)
-    index = np.flatnonzero(index) if index.dtype == bool else index.astype(np.intp, copy=False)
+    index = as_indices(np.asarray(index)).astype(np.intp, copy=False)
     shape = (*array.shape[:axis], len(index), *array.shape[axis + 1 :])
     return array.take(index, axis, empty_like(array, shape), "clip")  # "raise" would buffer it
+
+
+def transposed(matrix: Array, on_disk: bool = False) -> Array:
+    """A copy of `matrix.T`, made in blocks that stay in the cache."""
+    columns = empty(matrix.shape[::-1], matrix.dtype, on_disk)
+    for start in range(0, len(matrix), _TRANSPOSED_ROWS):
+        rows = slice(start, start + _TRANSPOSED_ROWS)
+        columns[:, rows] = matrix[rows].T
+    return columns
 
 
 def joined(arrays: list[Array], on_disk: bool) -> Array:

@@ -15,9 +15,10 @@ from numpy.typing import ArrayLike
 
 from mvakit.arrays import Array, Bool, Float64, Int64
 from mvakit.errors import Error, check_choice
+from mvakit.runtime.memory import as_indices
 from mvakit.stats.depletion import tail_weight, unseen_variance, unseen_yield
 from mvakit.stats.events import select, variance_steps
-from mvakit.stats.inputs import Scored, as_indices, check_between, scored, scored_groups
+from mvakit.stats.inputs import Scored, check_between, scored, scored_groups
 from mvakit.stats.merit import (
     li_ma_significance,
     profiled_significance,

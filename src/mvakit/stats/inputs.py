@@ -7,6 +7,7 @@ import numpy as np
 
 from mvakit.arrays import Bool, Float64, Int64
 from mvakit.errors import Error
+from mvakit.runtime.memory import as_indices
 
 
 class Scored(NamedTuple):
@@ -19,11 +20,6 @@ class Scored(NamedTuple):
     def take(self, rows: Any) -> "Scored":
         rows = as_indices(rows)
         return Scored(self.signal[rows], self.score[rows], self.weight[rows])
-
-
-def as_indices(rows: Any) -> Any:
-    """NumPy applies a mask several times more slowly than it finds and takes the same rows."""
-    return np.flatnonzero(rows) if getattr(rows, "dtype", None) == np.bool_ else rows
 
 
 def checked_numbers(name: str, given: Any, size: int | None = None) -> Float64:

@@ -50,7 +50,7 @@ def test_the_tree_is_the_same_on_any_number_of_threads(monkeypatch, depth, max_f
     with threads.limit(n_threads):
         grower = Grower(events, params)
     for _ in range(5):  # the threads share the work differently each time
-        shared = grower.grow(rows, units, 1, params.gain_noise)
+        shared = grower.grow(rows, units, 1)
         np.testing.assert_array_equal(alone.nodes, shared.nodes)
         np.testing.assert_array_equal(alone.sums, shared.sums)
     np.testing.assert_array_equal(rows, all_rows(x)[::-1])

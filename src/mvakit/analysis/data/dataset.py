@@ -11,8 +11,6 @@ from mvakit.arrays import Array, Bool, Float32, Float64, Int32, Int64
 from mvakit.model.inputs import Inputs
 from mvakit.runtime import memory
 
-_BLOCK_VALUES = 1 << 18
-
 
 @dataclass(frozen=True)
 class Dataset:
@@ -124,13 +122,7 @@ class Dataset:
     @cached_property
     def _by_feature(self) -> Float32:
         """On the disk, a column of `x` would take as long to read as all of it. So it is copied."""
-        if not memory.is_on_disk(self.x):
-            return self.x.T
-        columns = memory.empty_like(self.x, self.x.shape[::-1])
-        step = _BLOCK_VALUES // self.x.shape[1] + 1
-        for start in range(0, len(self), step):
-            columns[:, start : start + step] = self.x[start : start + step].T
-        return columns
+        return memory.transposed(self.x, on_disk=True) if memory.is_on_disk(self.x) else self.x.T
 
 
 @dataclass(frozen=True)

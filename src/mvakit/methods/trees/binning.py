@@ -9,6 +9,7 @@ from mvakit.arrays import Bool, Float32, UInt8
 from mvakit.methods.data import TrainingSet
 from mvakit.runtime import threads
 from mvakit.runtime.jit import kernel
+from mvakit.runtime.memory import transposed
 from mvakit.runtime.searching import make_count_below
 
 MAX_BINS = 255
@@ -47,7 +48,7 @@ class BinnedFeatures:
         categorical = np.isin(np.arange(x.shape[1]), data.categorical)
 
         def find_edges(first: int) -> None:
-            columns = _columns(sample[:, first : first + step])
+            columns = transposed(sample[:, first : first + step])
             for j, column in enumerate(columns, first):
                 if categorical[j]:
                     found = _categories(x[:, j], data.features[j] if data.features else str(j))
@@ -67,14 +68,6 @@ class BinnedFeatures:
             len(x),
         )
         return cls(edges, categorical, by_row, by_column)
-
-
-def _columns(x: Float32) -> Float32:
-    """The transpose, copied in blocks that stay in the cache."""
-    columns = np.empty(x.shape[::-1], x.dtype)
-    for start in range(0, len(x), 512):
-        columns[:, start : start + 512] = x[start : start + 512].T
-    return columns
 
 
 def quantile_edges(column: Float32, max_bins: int) -> Float32:

@@ -125,7 +125,8 @@ class Booster:
                 self._prepare_tree(output)
             seed = int(self.rng.integers(1 << 63))
             noise = self.params.random_strength * self._noise_unit
-            tree = self.grower.grow(self._drawn, self._units, seed, noise)
+            self.grower.params = self.grower.params._replace(gain_noise=noise)
+            tree = self.grower.grow(self._drawn, self._units, seed)
             self.trees.append(tree.nodes)
             self.values.append(self.params.learning_rate * self._leaf_values(tree.nodes))
             team, by_column = self.grower.team, self.events.by_column

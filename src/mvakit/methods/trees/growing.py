@@ -49,7 +49,7 @@ class _Tree(NamedTuple):
 
 
 class Grower:
-    """Grows trees on the same events, whose statistics may change in place between them.
+    """Grows trees on the same events, whose statistics and `gain_noise` may change between them.
 
     Its `team` waits a moment for the next tree, unless it is dismissed.
     """
@@ -70,11 +70,9 @@ class Grower:
         self._histograms = np.empty(shape, np.int64)
         self._indices = np.empty((2, n_events), np.uint32)
 
-    def grow(
-        self, sample_indices: Array, units: StatUnits, seed: int, gain_noise: float = 0.0
-    ) -> BinnedTree:
+    def grow(self, sample_indices: Array, units: StatUnits, seed: int) -> BinnedTree:
         """Grow a tree on the events with these indices."""
-        count, params = len(sample_indices), self.params._replace(gain_noise=gain_noise)
+        count, params = len(sample_indices), self.params
         nodes = np.zeros(1 + max_descendants.py_func(count, 0, params), NODE_DTYPE)
         nodes["seed"][0] = seed
         sums = np.empty((len(nodes), self.events.stats.shape[1]), np.int64)
@@ -91,7 +89,7 @@ def grow(
     """Grow a single tree."""
     grower = Grower(events, params)
     with grower.team:
-        return grower.grow(sample_indices, units, seed, params.gain_noise)
+        return grower.grow(sample_indices, units, seed)
 
 
 def is_compiled() -> bool:
