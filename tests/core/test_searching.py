@@ -22,3 +22,10 @@ def test_a_score_on_a_threshold_passes_it(size):
     thresholds = np.array([7.0, 4.0, 3.5, 1.0])
     expected = (scores[:, None] < thresholds).sum(axis=1)
     np.testing.assert_array_equal(first_passed(scores, thresholds), expected)
+
+
+@pytest.mark.parametrize("repeats", [1, 50_000])
+def test_a_missing_score_passes_no_threshold(repeats):
+    scores = np.tile([np.nan, np.inf, -np.inf, 2.0], repeats)
+    found = first_passed(scores, np.array([3.0, 2.0, -np.inf]))
+    assert found.tolist() == [3, 0, 2, 1] * repeats

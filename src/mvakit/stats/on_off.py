@@ -17,6 +17,7 @@ from mvakit.arrays import Array, Bool, Float64, Int64
 from mvakit.stats.events import variance_steps
 from mvakit.stats.inputs import Scored
 from mvakit.stats.merit import li_ma_significance
+from mvakit.stats.weighted import first_passed
 
 _DRAWS, _DRAWS_AT_ONCE = 1000, 100
 _TAIL = 0.05  # below this p-value, too few draws are left and the tail is extrapolated
@@ -75,7 +76,7 @@ def find_peak(
         else np.array([threshold])
     )
     shape = len(radii), len(thresholds) + 1
-    ring, step = np.searchsorted(radii, theta2, "right"), np.searchsorted(-thresholds, -score)
+    ring, step = np.searchsorted(radii, theta2, "right"), first_passed(score, thresholds)
 
     def in_cells(values: Float64 | Bool) -> Float64:
         sums: Array = np.bincount(ring * shape[1] + step, values, shape[0] * shape[1])

@@ -144,7 +144,9 @@ def edges_passed(values: Array, edges: Float64) -> Int64:
 
 def first_passed(scores: Float64, thresholds: Float64) -> Int64:
     """The first of the falling thresholds that each score reaches, or else their number."""
-    return len(thresholds) - edges_passed(scores, thresholds[::-1])
+    n_passed = edges_passed(scores, thresholds[::-1])
+    n_passed[np.isnan(scores)] = 0  # a search puts NaN above every edge
+    return len(thresholds) - n_passed
 
 
 def histogram(

@@ -120,7 +120,7 @@ def _add_rates(search: Search, templates: Templates) -> None:
 
 
 def _add_variations(search: Search, found: list[Templates]) -> None:
-    """One systematic at a time, so that only its scores are in memory."""
+    """One systematic at a time, so that only its binned events are in memory."""
     shapes = {name: one for name, one in search.run.systematics.items() if one.sides}
     if not shapes:
         return
